@@ -1,0 +1,83 @@
+// Package cli is every `hermes …` command: a thin front that parses flags, calls one other
+// package and prints the result.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"hermes-supervisor/internal/exit"
+	"hermes-supervisor/internal/suggest"
+	"hermes-supervisor/internal/version"
+)
+
+// Main runs one command and returns its exit code. The command's context ends on INT or TERM.
+func Main(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+
+	s := &session{in: os.Stdin, out: os.Stdout, errOut: os.Stderr}
+	root := newRoot(s)
+	root.SetArgs(args)
+	cmd, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return 0
+	case !s.parsed:
+		err = exit.With(exit.Usage, err)
+	case errors.Is(err, context.Canceled) && ctx.Err() != nil:
+		return 128 + int(syscall.SIGINT)
+	}
+	if message := err.Error(); message != "" {
+		fmt.Fprintln(s.errOut, "hermes:", message)
+		if exit.Code(err) == exit.Usage {
+			fmt.Fprintf(s.errOut, "See '%s --help'.\n", cmd.CommandPath())
+		}
+	}
+	return exit.Code(err)
+}
+
+func newRoot(s *session) *cobra.Command {
+	root := group("hermes", "Keep AI agents running: profiles, their gateways and their sandboxes")
+	root.Example = `  hermes profile create coder
+  hermes -p coder gateway start
+  hermes -p coder sandbox exec -- 'uname -a'
+  hermes -p coder logs -f
+  hermes status`
+	root.Version = version.Version
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.PersistentPreRun = func(*cobra.Command, []string) { s.parsed = true }
+	root.PersistentFlags().StringVarP(&s.profileFlag, "profile", "p", "", "the profile (default: $HERMES_PROFILE, else \"default\")")
+	_ = root.RegisterFlagCompletionFunc("profile", s.completeProfiles) // Fails only for a flag that does not exist.
+	root.AddCommand(
+		newGateway(s),
+	)
+	return root
+}
+
+// group returns a command that only holds others. An unknown word after it is a usage error.
+func group(use, short string, children ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   use,
+		Short: short,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return nil
+			}
+			var names []string
+			for _, child := range cmd.Commands() {
+				names = append(names, child.Name())
+			}
+			return fmt.Errorf("unknown command %q%s", args[0], suggest.Hint(args[0], names))
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(children...)
+	return cmd
+}

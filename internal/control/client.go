@@ -1,0 +1,144 @@
+package control
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"syscall"
+)
+
+// ErrDown means that no supervisor listens on the control socket.
+var ErrDown = errors.New("the supervisor is not running")
+
+// Client calls the control API. A refusal comes back as an *Error.
+type Client struct {
+	socket string
+	http   *http.Client
+}
+
+// NewClient returns a client for the socket at this path. It connects on first use.
+func NewClient(socket string) *Client {
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", socket)
+	}
+	return &Client{socket: socket, http: &http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}}
+}
+
+// Status returns the supervisor's status, with every service in name order.
+func (c *Client) Status(ctx context.Context) (Status, error) {
+	return call[Status](ctx, c, http.MethodGet, "/v1/status")
+}
+
+// Health says whether all that is wanted up is up and healthy.
+func (c *Client) Health(ctx context.Context) (Health, error) {
+	return call[Health](ctx, c, http.MethodGet, "/v1/health")
+}
+
+// Service returns one service's status.
+func (c *Client) Service(ctx context.Context, name string) (Service, error) {
+	return call[Service](ctx, c, http.MethodGet, servicePath(name))
+}
+
+// Do asks for an action and, with wait, for its result. On a gateway it records the intent first.
+func (c *Client) Do(ctx context.Context, name string, action Action, wait bool) (Service, error) {
+	return call[Service](ctx, c, http.MethodPost, fmt.Sprintf("%s/%s?wait=%t", servicePath(name), action, wait))
+}
+
+// Signal sends a signal, by name or number, to a service's main process.
+func (c *Client) Signal(ctx context.Context, name, signal string) (Service, error) {
+	return call[Service](ctx, c, http.MethodPost, servicePath(name)+"/signal?signal="+url.QueryEscape(signal))
+}
+
+// Reload reads the configuration again and returns the status after applying it.
+func (c *Client) Reload(ctx context.Context) (Status, error) {
+	return call[Status](ctx, c, http.MethodPost, "/v1/reload")
+}
+
+// Shutdown stops every service and ends the supervisor, with this exit code.
+func (c *Client) Shutdown(ctx context.Context, code int) error {
+	_, err := call[struct{}](ctx, c, http.MethodPost, fmt.Sprintf("/v1/shutdown?code=%d", code))
+	return err
+}
+
+// Events passes the recent events to each, and with follow the later ones too, until ctx ends.
+func (c *Client) Events(ctx context.Context, follow bool, each func(Event) error) error {
+	body, err := c.open(ctx, http.MethodGet, fmt.Sprintf("/v1/events?follow=%t", follow))
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	for lines := json.NewDecoder(body); ; {
+		var event Event
+		if err := lines.Decode(&event); errors.Is(err, io.EOF) || ctx.Err() != nil {
+			return ctx.Err()
+		} else if err != nil {
+			return fmt.Errorf("the supervisor's events broke off: %w", err)
+		}
+		if err := each(event); err != nil {
+			return err
+		}
+	}
+}
+
+// ScanProfiles registers new profile folders now, down, and unregisters those that are gone.
+func (c *Client) ScanProfiles(ctx context.Context) error {
+	_, err := call[struct{}](ctx, c, http.MethodPost, "/v1/profiles/scan")
+	return err
+}
+
+// HoldProfile takes a profile, which need not exist, out of the supervisor's hands so that its
+// folder can be moved: the gateway is stopped and unregistered, its log closed, its intent left
+// as it was, and other operations on it wait. On release, or when the caller dies, the folder
+// that then has this name is registered and its intent followed.
+func (c *Client) HoldProfile(ctx context.Context, profile string) (release func(), err error) {
+	body, err := c.open(ctx, http.MethodPost, "/v1/profiles/"+url.PathEscape(profile)+"/hold")
+	if err != nil {
+		return nil, err
+	}
+	return func() { _ = body.Close() }, nil
+}
+
+func servicePath(name string) string { return "/v1/services/" + url.PathEscape(name) }
+
+func call[T Status | Health | Service | struct{}](ctx context.Context, c *Client, method, path string) (T, error) {
+	var answer T
+	body, err := c.open(ctx, method, path)
+	if err != nil {
+		return answer, err
+	}
+	defer body.Close()
+	if err := json.NewDecoder(body).Decode(&answer); err != nil {
+		return answer, fmt.Errorf("cannot read the supervisor's answer: %w", err)
+	}
+	return answer, nil
+}
+
+func (c *Client) open(ctx context.Context, method, path string) (io.ReadCloser, error) {
+	req, err := http.NewRequestWithContext(ctx, method, "http://supervisor"+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := c.http.Do(req)
+	switch {
+	case errors.Is(err, syscall.ENOENT), errors.Is(err, syscall.ECONNREFUSED):
+		return nil, fmt.Errorf("%w: nothing listens at %s; run this in the running container (docker exec), or set SUPERVISOR_RUN_DIR", ErrDown, c.socket)
+	case errors.Is(err, syscall.EACCES):
+		return nil, fmt.Errorf("no permission to use %s; run this as root or as the service user", c.socket)
+	case err != nil:
+		return nil, fmt.Errorf("the supervisor did not answer at %s: %w", c.socket, errors.Unwrap(err))
+	}
+	if resp.StatusCode == http.StatusOK {
+		return resp.Body, nil
+	}
+	defer resp.Body.Close()
+	refusal := new(Error)
+	if err := json.NewDecoder(resp.Body).Decode(refusal); err != nil {
+		return nil, fmt.Errorf("the supervisor answered %s", resp.Status)
+	}
+	return nil, refusal
+}
