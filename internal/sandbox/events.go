@@ -1,0 +1,46 @@
+package sandbox
+
+import "time"
+
+// EventKind says what happened to a sandbox.
+type EventKind string
+
+// The kinds of event. The message of a recovery, a replacement or a warning is also a notice
+// for the caller of the next command.
+const (
+	EventCreated   EventKind = "created"
+	EventRecovered EventKind = "recovered"
+	EventReplaced  EventKind = "replaced"
+	EventReaped    EventKind = "reaped"
+	EventRemoved   EventKind = "removed" // By a reset, or because it was not to be persisted.
+	EventWarning   EventKind = "warning"
+	EventProgress  EventKind = "progress" // Goes to Streams.Progress only.
+)
+
+// Event is something that happened to a sandbox.
+type Event struct {
+	Kind        EventKind
+	Task        string
+	ContainerID string
+	// Message is one line that stands by itself.
+	Message string
+}
+
+// CommandRecord is a finished command, fit for a log.
+type CommandRecord struct {
+	Task string
+	// Command is its first 200 characters, with forwarded secrets masked.
+	Command  string
+	Duration time.Duration
+	// ExitCode is ExitCode(Err) when there is an error.
+	ExitCode int
+	// Job is the id of the background job that it started.
+	Job string
+	Err error
+}
+
+// Hooks lets the owner of a Pool log and count. Either may be nil; both are called concurrently.
+type Hooks struct {
+	Command func(CommandRecord)
+	Event   func(Event)
+}
