@@ -1,0 +1,121 @@
+package profiles
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"hermes-supervisor/internal/safefile"
+)
+
+const supervisorWriter = "supervisor"
+
+func intentWord(running bool) string {
+	if running {
+		return Running
+	}
+	return Stopped
+}
+
+// RecordIntent durably saves what the operator wants, in .gateway-intent and in desired_state.
+// On a full disk it changes neither. Calls for one profile must not overlap.
+func (p Profile) RecordIntent(running bool) error {
+	want := intentWord(running)
+	var updates []update
+	if have, err := p.readIntent(); have != want {
+		updates = append(updates, update{name: intentFile, data: []byte(want + "\n"), keepOld: corrupt(err)})
+	}
+	return p.commitDesired(want, updates...)
+}
+
+// SettleIntent hands the intent back to desired_state once the gateway's process has ended.
+// When that cannot be written, .gateway-intent stays. A profile that is gone needs nothing.
+func (p Profile) SettleIntent(running bool) error {
+	if !isDir(p.Home) {
+		return nil
+	}
+	if err := p.commitDesired(intentWord(running)); err != nil {
+		return err
+	}
+	path := filepath.Join(p.Home, intentFile)
+	if _, err := os.Lstat(path); err != nil {
+		return nil
+	}
+	// Another program may have written desired_state without syncing, and it is about to be the
+	// only copy. The removal needs no sync: a file that comes back says the same.
+	if err := p.syncState(); err != nil {
+		return err
+	}
+	have, _ := p.readIntent()
+	if err := os.RemoveAll(path); err != nil || have == intentWord(running) {
+		return err
+	}
+	return safefile.SyncDir(p.Home)
+}
+
+func (p Profile) syncState() error {
+	f, err := safefile.Open(p.StateFile(), os.O_RDONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return f.Sync()
+}
+
+// commitDesired commits the updates and, after them, desired_state if it differs.
+func (p Profile) commitDesired(want string, updates ...update) error {
+	if state, _ := p.ReadState(); state.Desired != want { // changeState deals with a bad file.
+		defer p.lockState(supervisorPatience)()
+		next, err := p.changeState(func(doc document) { doc.setText(keyDesired, want) })
+		if err != nil {
+			return err
+		}
+		updates = append(updates, next)
+	}
+	return p.commit(supervisorWriter, updates...)
+}
+
+// readIntent returns Running, Stopped, or nothing when there is no usable .gateway-intent.
+func (p Profile) readIntent() (string, error) {
+	path := filepath.Join(p.Home, intentFile)
+	data, err := safefile.ReadText(path)
+	switch intent := word(string(data)); {
+	case errors.Is(err, fs.ErrNotExist):
+		return "", nil
+	case err != nil:
+		return "", err
+	case intent == Running || intent == Stopped:
+		return intent, nil
+	}
+	return "", fmt.Errorf("%s is %w: it says neither running nor stopped", path, errMalformed)
+}
+
+// MarkPlannedStop leaves a note that the signal which this process is about to get was asked for.
+func (p Profile) MarkPlannedStop(pid int) error {
+	started, err := startTime(pid)
+	if err != nil {
+		return err
+	}
+	note := fmt.Appendf(nil, `{"target_pid": %d, "target_start_time": %d, "stopper_pid": %d, "written_at": %q}`+"\n",
+		pid, started, os.Getpid(), timestamp(time.Now()))
+	return p.commit(supervisorWriter, update{name: plannedStopFile, data: note})
+}
+
+// startTime returns field 22 of /proc/PID/stat, which tells a process from a later one with its pid.
+func startTime(pid int) (uint64, error) {
+	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	if err != nil {
+		return 0, err
+	}
+	// Field 2 is the program's name in brackets, and may hold anything.
+	fromThird := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+	if len(fromThird) <= 22-3 {
+		return 0, fmt.Errorf("/proc/%d/stat has no start time", pid)
+	}
+	return strconv.ParseUint(string(fromThird[22-3]), 10, 64)
+}
