@@ -1,0 +1,216 @@
+// Package settings reads a profile's sandbox settings: the `terminal:` section of its config.yaml,
+// overridden by TERMINAL_* variables in its .env and, above those, in the environment.
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"hermes-supervisor/internal/dotenv"
+	"hermes-supervisor/internal/safefile"
+	"hermes-supervisor/internal/scalar"
+)
+
+// The backends that exist.
+const (
+	Docker = "docker"
+	Local  = "local"
+)
+
+// Defaults that other packages treat specially.
+const (
+	DefaultImage = "nikolaik/python-nodejs:python3.11-nodejs20"
+	Workspace    = "/workspace"
+)
+
+// Settings are the values in force for one profile. A limit or timeout of 0 is none.
+type Settings struct {
+	Backend  string // any name is kept; see CheckBackend
+	Image    string
+	Cwd      string // as written; see Workdir
+	Timeout  time.Duration
+	Lifetime time.Duration
+
+	CPU      float64
+	MemoryMB int64
+	DiskMB   int64
+	Pids     int64
+
+	Persistent             bool
+	PersistAcrossProcesses bool
+	OrphanReaper           bool
+	Network                bool
+	MountCwd               bool
+	RunAsHostUser          bool
+
+	SandboxDir      string   // absolute
+	CredentialFiles []string // relative to the profile's home
+	Volumes         []string
+	ExtraArgs       []string
+
+	Env        map[string]string // docker_env; it travels with each command, not in the container's config
+	ForwardEnv []string
+	// Forwarded holds the current value of each name in ForwardEnv that has one. These are secrets.
+	Forwarded map[string]string
+
+	// Warnings are things to tell the user that stop nothing, such as an unknown key.
+	Warnings []string
+
+	sources map[string]string
+}
+
+// Load reads the settings of the profile whose folder is home. A missing file means the defaults.
+func Load(home string) (Settings, error) {
+	config, err := safefile.Read(filepath.Join(home, "config.yaml"))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return Settings{}, fmt.Errorf("cannot read the sandbox settings: %w", err)
+	}
+	secrets, err := dotenv.Load(filepath.Join(home, ".env"))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return Settings{}, err
+	}
+	return Parse(home, config, secrets, os.LookupEnv)
+}
+
+// CheckFile reports whether config would be a usable config.yaml in home, overrides aside.
+func CheckFile(home string, config []byte) (warnings []string, err error) {
+	s, err := Parse(home, config, nil, func(string) (string, bool) { return "", false })
+	return s.Warnings, err
+}
+
+// Parse is Load with its inputs given: config.yaml's bytes, the values in .env, and the environment.
+func Parse(home string, config []byte, secrets map[string]string, lookupEnv func(string) (string, bool)) (Settings, error) {
+	file := filepath.Join(home, "config.yaml")
+	section, err := readSection(file, config)
+	if err != nil {
+		return Settings{}, err
+	}
+	s := Defaults(home)
+	s.Warnings = append(s.Warnings, section.warnings...)
+	var problems []error
+	for _, k := range keys() {
+		variable := Variable(k.name)
+		in, found := section.values[k.name]
+		if text, _ := lookupEnv(variable); strings.TrimSpace(text) != "" {
+			in, found = input{text: text, source: variable + " in the environment"}, true
+		} else if text := secrets[variable]; strings.TrimSpace(text) != "" {
+			in, found = input{text: text, source: variable + " in " + filepath.Join(home, ".env"), secret: true}, true
+		}
+		if found {
+			s.sources[k.name] = in.source
+			problems = append(problems, k.assign(&s, in))
+		}
+	}
+	if err := errors.Join(problems...); err != nil {
+		return Settings{}, err
+	}
+	if err := s.resolvePaths(home); err != nil {
+		return Settings{}, err
+	}
+	for _, name := range s.ForwardEnv {
+		if value, ok := lookupEnv(name); ok {
+			s.Forwarded[name] = value
+		} else if value, ok := secrets[name]; ok {
+			s.Forwarded[name] = value
+		}
+	}
+	return s, nil
+}
+
+// Defaults are the settings of a profile that sets nothing.
+func Defaults(home string) Settings {
+	return Settings{
+		Backend: Docker, Image: DefaultImage, Cwd: Workspace,
+		Timeout: 180 * time.Second, Lifetime: 300 * time.Second,
+		CPU: 1, MemoryMB: 5120, DiskMB: 51200, Pids: 256,
+		Persistent: true, PersistAcrossProcesses: true, OrphanReaper: true, Network: true,
+		SandboxDir: filepath.Join(home, "sandboxes"),
+		Forwarded:  map[string]string{},
+		sources:    map[string]string{},
+	}
+}
+
+// resolvePaths applies the rules that need the profile's home, or two keys at once.
+func (s *Settings) resolvePaths(home string) error {
+	if !filepath.IsAbs(s.SandboxDir) {
+		s.SandboxDir = filepath.Join(home, strings.TrimPrefix(s.SandboxDir, "~/"))
+	}
+	s.SandboxDir = filepath.Clean(s.SandboxDir)
+	if rel, err := filepath.Rel(s.SandboxDir, home); err == nil && filepath.IsLocal(rel) {
+		return s.Errorf("sandbox_dir", "%s holds the profile itself; name a folder that is only for sandboxes", s.SandboxDir)
+	}
+	for i, file := range s.CredentialFiles {
+		rel := filepath.Clean(strings.TrimPrefix(file, "~/.hermes/"))
+		if inside, err := filepath.Rel(home, rel); err == nil && filepath.IsAbs(rel) {
+			rel = inside
+		}
+		if !filepath.IsLocal(rel) || rel == "." {
+			return s.Errorf("credential_files", "%q is not inside the profile; give a path relative to %s", file, home)
+		}
+		s.CredentialFiles[i] = rel
+	}
+	if s.MountCwd && (!filepath.IsAbs(s.Cwd) || s.Source("cwd") == SourceDefault) {
+		return s.Errorf("docker_mount_cwd_to_workspace", "set terminal.cwd to the absolute path of the folder to mount")
+	}
+	return nil
+}
+
+// Workdir is where a new shell starts in the sandbox: an absolute path, "~", or one that starts with "~/".
+func (s Settings) Workdir() string {
+	switch {
+	case s.MountCwd && s.Backend == Docker:
+		return Workspace
+	case s.Cwd == "~" || strings.HasPrefix(s.Cwd, "~/") || path.IsAbs(s.Cwd):
+		return s.Cwd
+	}
+	return path.Join(Workspace, s.Cwd)
+}
+
+// ReapAge is how long a stopped sandbox is kept.
+func (s Settings) ReapAge() time.Duration {
+	return max(2*s.Lifetime, s.Lifetime, 120*time.Second) // the middle term covers an overflow
+}
+
+// CheckBackend says why commands cannot run on the chosen backend, and the fix. Load accepts
+// any backend, so that a gateway can stay up and report this.
+func (s Settings) CheckBackend() error {
+	fix := "run `hermes config set terminal.backend docker`"
+	if strings.HasPrefix(s.Source("backend"), Variable("backend")) {
+		fix = "set that variable to docker"
+	}
+	switch {
+	case s.Backend == Docker, s.Backend == Local && scalar.EnvOn("HERMES_ALLOW_LOCAL_BACKEND"):
+		return nil
+	case s.Backend == Local:
+		return s.Errorf("backend", "local would run commands in this container, with no sandbox; %s, "+
+			"or allow it by starting the container with -e HERMES_ALLOW_LOCAL_BACKEND=1", fix)
+	}
+	return s.Errorf("backend", "%q is not supported (there are docker and local); %s", s.Backend, fix)
+}
+
+// Errorf makes an error about a key's value that names the key and its source.
+func (s Settings) Errorf(key, format string, args ...any) error {
+	return &Error{Key: key, Source: s.Source(key), Err: fmt.Errorf(format, args...)}
+}
+
+// Error is a wrong value.
+type Error struct {
+	Key    string
+	Source string
+	Err    error
+}
+
+func (e *Error) Error() string {
+	if e.Source == "" {
+		return fmt.Sprintf("terminal.%s: %v", e.Key, e.Err)
+	}
+	return fmt.Sprintf("terminal.%s (%s): %v", e.Key, e.Source, e.Err)
+}
+
+func (e *Error) Unwrap() error { return e.Err }
