@@ -1,0 +1,109 @@
+package logs
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// archiveLayout is how lumberjack names an archive of Current. The names sort by time.
+const archiveLayout = Current + "-2006-01-02T15-04-05.000"
+
+// IsArchive reports whether name is that of a rotated Current.
+func IsArchive(name string) bool {
+	_, err := time.Parse(archiveLayout, name)
+	return err == nil
+}
+
+// archives returns the names of the archives beside the file, oldest first.
+func (a *appender) archives() []string {
+	dir, err := os.OpenFile(filepath.Dir(a.path), os.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(0)
+	names = slices.DeleteFunc(names, func(name string) bool { return !IsArchive(name) })
+	slices.Sort(names)
+	return names
+}
+
+func (a *appender) beside(name string) string { return filepath.Join(filepath.Dir(a.path), name) }
+
+// nextArchive returns a name that sorts after all others, and whether the clock would give one too.
+// It would not for two rotations in one millisecond, or after the clock was set back.
+func nextArchive(archives []string) (name string, byClock bool) {
+	name = time.Now().UTC().Format(archiveLayout)
+	if len(archives) == 0 || name > archives[len(archives)-1] {
+		return name, true
+	}
+	newest, _ := time.Parse(archiveLayout, archives[len(archives)-1])
+	return newest.Add(time.Millisecond).Format(archiveLayout), false
+}
+
+// rotate archives the file and opens a new one.
+//
+// A lumberjack.Logger keeps a goroutine for good and prunes from it, so a Logger for each file
+// would cost a stack for each service and, on a hung disk, a thread. Each writer has one instead,
+// set to prune nothing, and points it at the file in hand.
+func (a *appender) rotate(t turn) error {
+	if !a.owner.proceed() {
+		return os.ErrClosed
+	}
+	a.close()
+	archives := a.archives()
+	var err error
+	if name, byClock := nextArchive(archives); byClock {
+		t.rotator.Filename = a.path
+		err = errors.Join(t.rotator.Rotate(), t.rotator.Close())
+	} else {
+		err = os.Rename(a.path, a.beside(name))
+	}
+	if _, statErr := os.Lstat(a.path); err == nil || statErr != nil {
+		a.remove(archives, t.limits.keep-1)
+	}
+	if openErr := a.open(); openErr != nil {
+		return openErr
+	}
+	if a.size == 0 {
+		return nil // Such as a refused chown: the rotation itself is done.
+	}
+	return err
+}
+
+func (a *appender) prune(keep int) { a.remove(a.archives(), keep) }
+
+// remove deletes all but the newest keep archives. One that cannot go is tried again at the next rotation.
+func (a *appender) remove(archives []string, keep int) {
+	for _, name := range archives[:max(0, len(archives)-keep)] {
+		if a.owner.proceed() {
+			_ = unix.Unlink(a.beside(name))
+		}
+	}
+}
+
+// clearWay renames what stands at the path and cannot be written, and reports whether it did.
+// Another user's log becomes an archive; a link, pipe or folder is kept under a name that nothing reads.
+func (a *appender) clearWay(openErr error) bool {
+	info, err := os.Lstat(a.path)
+	if err != nil {
+		return false
+	}
+	name, _ := nextArchive(a.archives())
+	if !info.Mode().IsRegular() {
+		name, openErr = name+".not-a-log", errNotRegular
+	} else if !errors.Is(openErr, fs.ErrPermission) {
+		return false
+	}
+	if os.Rename(a.path, a.beside(name)) != nil {
+		return false
+	}
+	a.owner.disk.notice(fmt.Sprintf("cannot write %s: %v; renamed it to %s and began a new file", a.path, openErr, name))
+	return true
+}

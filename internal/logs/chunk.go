@@ -1,0 +1,45 @@
+package logs
+
+import (
+	"bytes"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+var newline = []byte{'\n'}
+
+// chunk is whole lines on their way to a file, with the one time that they all get.
+type chunk struct {
+	data    []byte
+	at      time.Time
+	lines   int
+	dropped *atomic.Uint64
+}
+
+// block is the largest thing that cutLines emits.
+type block = [MaxLine + 1]byte
+
+var blocks = sync.Pool{New: func() any { return new(block) }}
+
+// newChunk copies lines. Only a busy service takes a pooled block.
+func newChunk(lines []byte, dropped *atomic.Uint64) chunk {
+	var data []byte
+	if len(lines) > MaxLine/4 {
+		b, _ := blocks.Get().(*block)
+		data = b[:0]
+	}
+	return chunk{data: append(data, lines...), at: time.Now(), lines: bytes.Count(lines, newline), dropped: dropped}
+}
+
+// cost is the memory that the chunk holds while it is queued.
+func (c chunk) cost() int { return cap(c.data) + 64 }
+
+// drop counts the chunk's last n lines against its stream.
+func (c chunk) drop(n int) { c.dropped.Add(uint64(n)) } //nolint:gosec // A count is not negative.
+
+func (c chunk) free() {
+	if cap(c.data) == len(block{}) {
+		blocks.Put((*block)(c.data[:cap(c.data)]))
+	}
+}

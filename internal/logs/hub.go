@@ -1,0 +1,116 @@
+// Package logs copies what services print to the container's stdout and to timestamped,
+// rotated files. Package logs/history reads those files back.
+//
+// One goroutine, the pump, reads every pipe through one epoll and never waits for anything
+// else. It queues whole lines for the console and for the disk, whose writers exist only while
+// they have work. A full queue stops the pump reading the pipes that feed it, which slows those
+// services; once the queue's writer is stuck, that copy is dropped and counted instead.
+package logs
+
+import (
+	"fmt"
+	"os"
+	"sync"
+	"time"
+)
+
+// MaxBlockingThreads is the most threads that a Hub and its OwnLog hold in blocking calls:
+// the disk's writers, the console's and stderr's.
+const MaxBlockingThreads = diskWriters + 2
+
+// MaxLine is the longest line, without its newline, that is kept in one piece.
+const MaxLine = 64 << 10
+
+const (
+	// unfinishedAfter is how long a line may wait for its newline.
+	unfinishedAfter = time.Second
+	// closeWait bounds the wait for a slow reader or disk when closing.
+	closeWait = 3 * time.Second
+	// ownCloseWait is the further time given to the notices about that wait.
+	ownCloseWait = time.Second
+)
+
+// Options says where a stream's lines go.
+type Options struct {
+	// Dir is the folder of `current` and its archives; without one there is no file.
+	Dir string
+	// MaxSizeMB is the size at which the file is rotated; 0 means 1.
+	MaxSizeMB int
+	// Keep is the number of archives; 0 means 10.
+	Keep int
+	// Console sends the lines to the container's stdout too.
+	Console bool
+}
+
+// Hub owns the pipes, the console and the files of all streams.
+type Hub struct {
+	pump    *pump
+	console *outlet
+	disk    *disk
+	notice  func(string)
+
+	mu      sync.Mutex
+	streams map[*Stream]struct{}
+	own     *OwnLog
+	closing sync.Once
+}
+
+// NewHub starts a hub that copies to console, whose flags it never changes. It calls notice, with
+// no lock held, to report lost lines and trouble with the disk; notice may write to the OwnLog.
+func NewHub(console *os.File, notice func(message string)) (*Hub, error) {
+	p, err := newPump()
+	if err != nil {
+		return nil, fmt.Errorf("cannot watch log pipes: %w", err)
+	}
+	h := &Hub{
+		pump:    p,
+		console: newOutlet(console, &loss{where: "the container's stdout", notice: notice}, p.wake),
+		disk:    newDisk(notice, p.wake),
+		notice:  notice,
+		streams: map[*Stream]struct{}{},
+	}
+	go p.run()
+	return h, nil
+}
+
+// Stream returns the log of one service. It does no I/O: the file is opened on its first line.
+func (h *Hub) Stream(name string, o Options) *Stream {
+	s := &Stream{hub: h, name: name}
+	s.Configure(o)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.streams[s] = struct{}{}
+	return s
+}
+
+func (h *Hub) forget(s *Stream) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.streams, s)
+}
+
+// Close writes out what is left in every pipe and queue, and reports what it had to give up.
+// It returns within about four seconds whatever the reader and the disk do.
+func (h *Hub) Close() { h.closing.Do(h.close) }
+
+func (h *Hub) close() {
+	deadline := time.Now().Add(closeWait)
+	h.pump.stop()
+
+	h.mu.Lock()
+	streams, own := h.streams, h.own
+	h.streams = map[*Stream]struct{}{}
+	h.mu.Unlock()
+
+	files := make([]*file, 0, len(streams))
+	for s := range streams {
+		files = append(files, s.detach())
+	}
+	for _, f := range files {
+		f.await(deadline)
+	}
+	h.console.close(deadline)
+	if own != nil {
+		own.close(time.Now().Add(ownCloseWait))
+	}
+}

@@ -1,0 +1,199 @@
+package logs
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+// rig is a hub whose console is a real pipe.
+type rig struct {
+	*Hub
+	t      *testing.T
+	dir    string
+	stdout *os.File // The console's read end.
+
+	mu      sync.Mutex
+	notices []string
+	printed bytes.Buffer
+}
+
+func check[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// newDeafRig returns a rig whose console nobody reads yet.
+func newDeafRig(t *testing.T) *rig {
+	t.Helper()
+	r, w, err := os.Pipe()
+	must(t, err)
+	defer w.Close()
+	w.Fd() // Makes it blocking, as a container's stdout is.
+	g := newRigOn(t, w)
+	g.stdout = r
+	t.Cleanup(func() { _ = r.Close() })
+	return g
+}
+
+func newRigOn(t *testing.T, console *os.File) *rig {
+	t.Helper()
+	g := &rig{t: t, dir: t.TempDir()}
+	g.Hub = check(NewHub(console, func(message string) {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.notices = append(g.notices, message)
+	}))
+	t.Cleanup(g.Close)
+	return g
+}
+
+func newRig(t *testing.T) *rig {
+	t.Helper()
+	g := newDeafRig(t)
+	g.listen()
+	return g
+}
+
+// listen starts reading the console. The channel is closed at its end of file.
+func (g *rig) listen() <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_, _ = io.Copy(g, g.stdout)
+	}()
+	return done
+}
+
+func (g *rig) Write(data []byte) (int, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.printed.Write(data)
+}
+
+func (g *rig) console() string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.printed.String()
+}
+
+func (g *rig) noticed() string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return strings.Join(g.notices, "\n")
+}
+
+// lost adds up the counts in the notices about one destination.
+func (g *rig) lost(where string) int {
+	return sum(`lost (\d+) log lines? for \S*`+regexp.QuoteMeta(where), g.noticed())
+}
+
+func sum(pattern, text string) (total int) {
+	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+		total += check(strconv.Atoi(match[1]))
+	}
+	return total
+}
+
+func (g *rig) options(name string) Options {
+	return Options{Dir: filepath.Join(g.dir, name), Keep: 1000, Console: true}
+}
+
+// service returns a stream with both copies, and a pipe to it.
+func (g *rig) service(name string) (*Stream, *os.File) {
+	s := g.Stream(name, g.options(name))
+	w := check(s.Pipe())
+	g.t.Cleanup(func() { _ = w.Close() })
+	return s, w
+}
+
+// file returns the text of a service's archives and current file, without the timestamps.
+func (g *rig) file(name string) string { return unstamped(g.t, filepath.Join(g.dir, name)) }
+
+func unstamped(t *testing.T, dir string) string {
+	t.Helper()
+	var text strings.Builder
+	for _, path := range append(check(filepath.Glob(dir+"/current-*[0-9]")), dir+"/current") {
+		data, _ := os.ReadFile(path)
+		for line := range bytes.Lines(data) {
+			if line[len(line)-1] != '\n' {
+				break // It is being written.
+			}
+			stamp, rest, _ := bytes.Cut(line, []byte(" "))
+			if len(stamp) != len(TimeLayout) || stamp[len(stamp)-1] != 'Z' {
+				t.Fatalf("%s: no timestamp in %.80q", path, line)
+			}
+			text.Write(rest)
+		}
+	}
+	return text.String()
+}
+
+func (g *rig) expectBoth(name, want string) {
+	g.t.Helper()
+	eventually(g.t, "the console copy", func() bool { return len(g.console()) >= len(want) })
+	same(g.t, "console", g.console(), want)
+	g.expectFile(name, want)
+}
+
+func (g *rig) expectFile(name, want string) {
+	g.t.Helper()
+	eventually(g.t, "the file copy", func() bool { return len(g.file(name)) >= len(want) })
+	same(g.t, "file", g.file(name), want)
+}
+
+func same(t *testing.T, what, got, want string) {
+	t.Helper()
+	if got == want {
+		return
+	}
+	at := 0
+	for at < min(len(got), len(want)) && got[at] == want[at] {
+		at++
+	}
+	at = max(at-20, 0)
+	t.Fatalf("%s has %d bytes, want %d; from byte %d:\n got %.120q\nwant %.120q", what, len(got), len(want), at, got[at:], want[at:])
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("gave up waiting for", what)
+		}
+	}
+}
+
+// numbered returns count lines of 100 bytes.
+func numbered(name string, count int) string {
+	var text strings.Builder
+	padding := strings.Repeat("x", 90-len(name))
+	for i := range count {
+		fmt.Fprintf(&text, "%s %07d %s\n", name, i, padding)
+	}
+	return text.String()
+}
+
+func say(t *testing.T, w *os.File, text string) {
+	t.Helper()
+	if _, err := w.WriteString(text); err != nil {
+		t.Error(err)
+	}
+}

@@ -1,0 +1,76 @@
+package logs
+
+import (
+	"errors"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// poller is an edge-triggered epoll that is itself watched by Go's poller, so waiting holds no thread.
+type poller struct {
+	fd, bell int
+	file     *os.File
+	conn     syscall.RawConn
+	events   [128]unix.EpollEvent
+}
+
+func newPoller() (*poller, error) {
+	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	blockErr := unix.SetNonblock(fd, true)
+	p := &poller{fd: fd, file: os.NewFile(uintptr(fd), "epoll")}
+	var connErr, bellErr error
+	p.conn, connErr = p.file.SyscallConn()
+	if p.bell, bellErr = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); bellErr == nil {
+		bellErr = p.watch(p.bell)
+	}
+	// Setting a deadline fails if Go's poller did not accept the descriptor.
+	if err := errors.Join(blockErr, connErr, bellErr, p.file.SetReadDeadline(time.Time{})); err != nil {
+		p.close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *poller) watch(fd int) error {
+	return unix.EpollCtl(p.fd, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLET, Fd: int32(fd)}) //nolint:gosec // Descriptors are C ints.
+}
+
+// drop closes fd. Closing alone would leave it watched while a child between fork and exec holds a copy.
+func (p *poller) drop(fd int) {
+	_ = unix.EpollCtl(p.fd, unix.EPOLL_CTL_DEL, fd, nil)
+	_ = unix.Close(fd)
+}
+
+// ring ends the current or the next wait. Each write is a new edge, so the counter is never read.
+func (p *poller) ring() { _, _ = unix.Write(p.bell, []byte{1, 0, 0, 0, 0, 0, 0, 0}) }
+
+// poll returns the events that are there now.
+func (p *poller) poll() []unix.EpollEvent {
+	for {
+		n, err := unix.EpollWait(p.fd, p.events[:], 0)
+		if !errors.Is(err, unix.EINTR) {
+			return p.events[:max(n, 0)]
+		}
+	}
+}
+
+// wait returns events, or none at the deadline. A zero deadline never comes.
+func (p *poller) wait(deadline time.Time) (events []unix.EpollEvent) {
+	_ = p.file.SetReadDeadline(deadline)
+	_ = p.conn.Read(func(uintptr) bool { // The only error is the deadline.
+		events = p.poll()
+		return len(events) > 0
+	})
+	return events
+}
+
+func (p *poller) close() {
+	_ = p.file.Close()
+	_ = unix.Close(p.bell)
+}
