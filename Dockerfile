@@ -1,0 +1,52 @@
+# Builds with or without BuildKit, so it uses no --mount, --chmod or heredoc.
+ARG GO_IMAGE=golang:1.26-bookworm
+ARG BASE_IMAGE=debian:bookworm-slim
+
+FROM --platform=${BUILDPLATFORM:-linux} ${GO_IMAGE} AS dependencies
+ARG TARGETARCH
+ENV CGO_ENABLED=0 GOARCH=${TARGETARCH} GOFLAGS="-trimpath -buildvcs=false"
+WORKDIR /src
+COPY go.mod go.sum ./
+# Compiling the large libraries here makes a change to the source rebuild in seconds.
+RUN go mod download && go build \
+      github.com/docker/cli/opts \
+      github.com/docker/docker/client \
+      github.com/fsnotify/fsnotify \
+      github.com/hashicorp/yamux \
+      github.com/modelcontextprotocol/go-sdk/mcp \
+      github.com/rs/zerolog \
+      github.com/spf13/cobra \
+      go.yaml.in/yaml/v3 \
+      golang.org/x/term
+
+FROM dependencies AS build
+COPY . .
+ARG VERSION=dev
+RUN cp -R rootfs /out && cd /out \
+ && mkdir -p opt/hermes/bin opt/hermes/libexec usr/local/bin etc/hermes/supervisor.d etc/ssl/certs \
+ && go build -C /src -ldflags "-s -w -X hermes-supervisor/internal/version.Version=${VERSION}" \
+      -o /out/opt/hermes/libexec/ ./cmd/... \
+ && find opt/hermes/libexec -name supervisor -exec mv {} init \; \
+ && for name in hermes hermesctl; do \
+      ln -s ../libexec/shim opt/hermes/bin/$name && ln -s /opt/hermes/libexec/shim usr/local/bin/$name; \
+    done \
+ && cp /etc/ssl/certs/ca-certificates.crt etc/ssl/certs/ \
+ && chmod -R u=rwX,go=rX /out
+
+FROM ${BASE_IMAGE}
+# A new volume copies the mode of /opt/data. Open to all, it works under any --user; started as
+# root, /init gives it to the service user and closes it.
+RUN groupadd --gid 10000 hermes \
+ && useradd --uid 10000 --gid hermes --home-dir /opt/data --no-create-home --no-log-init --shell /bin/bash hermes \
+ && install -d -m 1777 /opt/data
+# A sandbox knows an image built on this one by the first label, and boots no supervisor in it.
+LABEL io.hermes-supervisor.image=1 \
+      org.opencontainers.image.title=hermes-supervisor \
+      org.opencontainers.image.description="Keeps AI agents running, each with a Docker sandbox" \
+      org.opencontainers.image.licenses=Apache-2.0
+ENV PATH=/opt/hermes/bin:${PATH}
+VOLUME /opt/data
+HEALTHCHECK --interval=10s --timeout=10s --start-period=60s CMD ["hermes", "health"]
+ENTRYPOINT ["/init"]
+CMD ["gateway", "run"]
+COPY --from=build /out/ /

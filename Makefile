@@ -1,0 +1,47 @@
+IMAGE   ?= hermes-supervisor:dev
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+# Which end-to-end tests to run: make e2e PKG=./e2e/users RUN=TestShim ARGS=-v
+PKG     ?= ./e2e/...
+RUN     ?= .
+ARGS    ?=
+
+export IMAGE VERSION
+
+.PHONY: build image up down tools test test-full unit e2e lint clean help
+
+build: ## Build the four programs into bin/
+	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X hermes-supervisor/internal/version.Version=$(VERSION)' -o bin/ ./cmd/...
+
+image: ## Build the image; OFFLINE=1 uses local stand-ins for its bases
+	scripts/build-image $(IMAGE)
+
+up: image ## Start docker-compose.yml and wait until it is healthy
+	@scripts/up
+
+down: ## Stop it; the data stays
+	scripts/compose down
+
+tools: ## Install the Debian packages that the tests need
+	@scripts/install-packages
+
+test: unit e2e ## Run the unit tests, then the end-to-end tests
+
+test-full: export E2E_FULL = 1
+test-full: test ## The same, with the slow tests too
+
+unit: tools ## Run the unit tests, which need no Docker
+	go test -race ./...
+
+e2e: tools ## Rebuild the image, pulling nothing, and run the end-to-end tests
+	OFFLINE=1 scripts/build-image $(IMAGE) -q
+	E2E_IMAGE=$(IMAGE) go test -tags e2e -count=1 -p 2 -parallel 4 -timeout 60m -run '$(RUN)' $(ARGS) $(PKG)
+
+lint: ## Run go vet and golangci-lint
+	go vet -tags e2e ./...
+	scripts/golangci-lint run
+
+clean: ## Remove bin/ and dist/
+	rm -rf bin dist
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile

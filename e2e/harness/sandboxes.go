@@ -1,0 +1,49 @@
+package harness
+
+import (
+	"slices"
+	"strings"
+	"testing"
+)
+
+// Sandbox is a sandbox container on the engine.
+type Sandbox struct {
+	ID, State, Install, Profile, Task string
+
+	image, mounts string
+}
+
+// Sandboxes returns the sandboxes of this container's install, stopped ones too. The install is
+// known by a sandbox that runs SandboxImage or mounts a part of the data volume.
+func (c *Container) Sandboxes(t testing.TB) []Sandbox {
+	t.Helper()
+	all := allSandboxes(t)
+	ours := make(map[string]bool)
+	for _, s := range all {
+		if s.image == c.SandboxImage || (c.Data != nil && strings.Contains(s.mounts, c.Data.Dir+"/")) {
+			ours[s.Install] = true
+		}
+	}
+	return slices.DeleteFunc(all, func(s Sandbox) bool { return !ours[s.Install] })
+}
+
+func allSandboxes(t testing.TB) []Sandbox {
+	t.Helper()
+	const format = `{{.ID}}|{{.State}}|{{.Label "hermes-install"}}|{{.Label "hermes-profile"}}|{{.Label "hermes-task-id"}}|{{.Image}}|{{.Mounts}}`
+	var all []Sandbox
+	for line := range strings.Lines(Docker(t, "ps", "--all", "--no-trunc", "--filter", "label=hermes-install", "--format", format).OK()) {
+		f := strings.SplitN(line, "|", 7)
+		all = append(all, Sandbox{ID: f[0], State: f[1], Install: f[2], Profile: f[3], Task: f[4], image: f[5], mounts: f[6]})
+	}
+	return all
+}
+
+func (c *Container) removeSandboxes(t testing.TB) {
+	var ids []string
+	for _, s := range c.Sandboxes(t) {
+		ids = append(ids, s.ID)
+	}
+	if len(ids) > 0 {
+		Docker(t, append([]string{"rm", "--force", "--volumes"}, ids...)...)
+	}
+}

@@ -1,0 +1,14 @@
+# The image's configuration. Leave this file as it is and put your changes in
+# /etc/hermes/supervisor.d/*.yaml, which is merged over it key by key.
+# `/init --check` validates the result.
+
+user: hermes
+data_dir: /opt/data
+logs: {max_size: 1MB, keep: 10}
+
+# The template for each profile's service. {profile} is the profile's name, and {socket} is where
+# its built-in gateway serves. A new `command` drops the `ready` and `health` given here.
+gateway:
+  command: [hermes, -p, "{profile}", gateway, run, --replace]
+  ready: {http: "http://gateway/health", socket: "{socket}"}
+  health: {http: "http://gateway/health", socket: "{socket}", interval: 10s}
