@@ -1,0 +1,122 @@
+// Command shim is `hermes` on PATH. Run by root, it becomes the service user, so that
+// `docker exec` leaves no file that the gateways cannot use; then it execs hermesctl.
+//
+// As `shim --user USER[:GROUP] COMMAND…` it runs any command as any user.
+//
+// It exits 126 when it cannot change user or run the program, and 127 when there is no such program.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"hermes-supervisor/internal/exit"
+	"hermes-supervisor/internal/identity"
+	"hermes-supervisor/internal/layout"
+)
+
+const bootWait = 5 * time.Second
+
+func main() {
+	// Ids are changed on this thread only, and exec ends all the others.
+	runtime.LockOSThread()
+	name := filepath.Base(os.Args[0])
+	if os.Getuid() != os.Geteuid() || os.Getgid() != os.Getegid() {
+		check(errors.New("it would let anyone be anyone"), "refusing to run setuid or setgid")
+	}
+	if name == "shim" && len(os.Args) > 1 && os.Args[1] == "--user" {
+		runAs(os.Args[2:])
+	}
+	self, err := os.Executable()
+	check(err, "cannot find hermesctl")
+	keepRoot := slices.Contains([]string{"1", "true", "yes"}, strings.ToLower(os.Getenv("HERMES_DOCKER_EXEC_AS_ROOT")))
+	if os.Geteuid() == 0 && !keepRoot {
+		user, err := serviceUser()
+		check(err, "cannot tell who the service user is (HERMES_DOCKER_EXEC_AS_ROOT=1 stays root)")
+		// Where the gateways themselves run as root there is nothing to drop.
+		if user.UID != 0 {
+			become(user)
+		}
+		check(errors.Join(os.Setenv("HOME", user.Home), os.Setenv("USER", user.Name), os.Setenv("LOGNAME", user.Name)), "cannot set the environment")
+	}
+	program := filepath.Join(filepath.Dir(self), "hermesctl")
+	check(unix.Exec(program, append([]string{name}, os.Args[1:]...), os.Environ()), "cannot run "+program)
+}
+
+func runAs(args []string) {
+	if len(args) < 2 {
+		fmt.Fprintln(os.Stderr, "usage: shim --user USER[:GROUP] COMMAND [ARGUMENT…]")
+		os.Exit(exit.Usage)
+	}
+	user, err := identity.Lookup(args[0])
+	check(err, "cannot change user")
+	become(user)
+	check(os.Setenv("HOME", user.Home), "cannot set HOME")
+	program, err := exec.LookPath(args[1])
+	if err == nil || errors.Is(err, exec.ErrDot) {
+		err = unix.Exec(program, args[1:], os.Environ())
+	}
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		fail(exit.NotFound, args[1]+": not found")
+	}
+	check(err, "cannot run "+args[1])
+}
+
+// serviceUser asks the supervisor's identity file, or /etc/passwd when there is no supervisor.
+func serviceUser() (identity.Identity, error) {
+	for deadline := time.Now().Add(bootWait); ; time.Sleep(10 * time.Millisecond) {
+		user, err := identity.Read(layout.FindRunDir().Identity())
+		if !errors.Is(err, fs.ErrNotExist) {
+			return user, err
+		}
+		if !booting() || time.Now().After(deadline) {
+			return identity.Lookup(identity.Service)
+		}
+	}
+}
+
+// booting reports whether PID 1 is /init, the program that starts it, or `runc init` about to become it.
+func booting() bool {
+	line, _ := os.ReadFile("/proc/1/cmdline") // With no /proc there is nothing to wait for.
+	args := strings.Split(string(line), "\x00")
+	return slices.Contains(args, "/init") || slices.Contains(args[1:], "init")
+}
+
+func become(user identity.Identity) {
+	to := "cannot become " + user.Name
+	check(unix.Setgroups(user.Groups), to+": setgroups needs root with CAP_SETGID")
+	check(setAll(unix.SYS_SETRESGID, user.GID, os.Getegid), to+": setgid needs root with CAP_SETGID")
+	check(setAll(unix.SYS_SETRESUID, user.UID, os.Geteuid), to+": setuid needs root with CAP_SETUID")
+}
+
+// setAll sets this thread's real, effective and saved id, and reads it back.
+func setAll(call uintptr, id int, get func() int) error {
+	if _, _, errno := unix.RawSyscall(call, uintptr(id), uintptr(id), uintptr(id)); errno != 0 {
+		return errno
+	}
+	if get() != id {
+		return fmt.Errorf("asked for %d and got %d", id, get())
+	}
+	return nil
+}
+
+func check(err error, what string) {
+	if err != nil {
+		fail(exit.NotExecutable, what+": "+err.Error())
+	}
+}
+
+func fail(code int, message string) {
+	fmt.Fprintf(os.Stderr, "%s: %s\n", filepath.Base(os.Args[0]), message)
+	os.Exit(code)
+}
