@@ -94,7 +94,7 @@ func Writable(path string, user identity.Identity) bool {
 func mayWrite(path string, user identity.Identity) (writable, sticky bool) {
 	var stat unix.Stat_t
 	var mount unix.Statfs_t
-	if unix.Lstat(path, &stat) != nil || (unix.Statfs(path, &mount) == nil && mount.Flags&unix.ST_RDONLY != 0) {
+	if unix.Stat(path, &stat) != nil || (unix.Statfs(path, &mount) == nil && mount.Flags&unix.ST_RDONLY != 0) {
 		return false, false
 	}
 	if int(stat.Uid) == user.UID {
