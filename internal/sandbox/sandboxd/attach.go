@@ -1,0 +1,153 @@
+package sandboxd
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"hermes-supervisor/internal/sandbox/wire"
+)
+
+// greetingPatience is how long a server may take to greet before it counts as hung.
+const greetingPatience = 3 * time.Second
+
+// attach hands its stdin and stdout to the server and waits until that is done with them. The
+// server then reads and writes the engine's pipes itself, which saves copying every byte.
+func attach(at place) error {
+	server, err := findServer(at)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	err = control(server, func(fd int) error {
+		return syscall.Sendmsg(fd, []byte{0}, syscall.UnixRights(syscall.Stdin, syscall.Stdout), nil, 0)
+	})
+	if err != nil {
+		return fmt.Errorf("cannot reach the server: %w", err)
+	}
+	_, err = io.Copy(io.Discard, server)
+	return err
+}
+
+// findServer connects to a server of this version. It starts one if there is none, and kills one
+// that is hung or of another version.
+func findServer(at place) (*os.File, error) {
+	var err error
+	for attempt := range 20 {
+		time.Sleep(time.Duration(attempt/2) * 10 * time.Millisecond)
+		var server *os.File
+		var pid int
+		if server, pid, err = dial(at); err != nil {
+			if err := startServer(at); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		_ = syscall.Kill(pid, syscall.SIGCONT) // A command may have stopped it; otherwise this does nothing.
+		if err = awaitGreeting(server); err == nil {
+			return server, nil
+		}
+		server.Close()
+		if errors.Is(err, wire.ErrProtocol) || errors.Is(err, os.ErrDeadlineExceeded) {
+			_ = syscall.Kill(pid, syscall.SIGKILL) // If it is gone, so much the better.
+		}
+	}
+	return nil, fmt.Errorf("no server answers in %s: %w", at.dir, err)
+}
+
+// awaitGreeting waits in steps, so that time spent in a paused container counts as only one.
+func awaitGreeting(server *os.File) (err error) {
+	const steps = 6
+	for range steps {
+		if err = server.SetReadDeadline(time.Now().Add(greetingPatience / steps)); err != nil {
+			return err
+		}
+		if err = wire.ReadGreeting(server); !errors.Is(err, os.ErrDeadlineExceeded) {
+			break
+		}
+	}
+	return errors.Join(err, server.SetReadDeadline(time.Time{}))
+}
+
+// dial connects to the server's socket and says which process listens there.
+func dial(at place) (*os.File, int, error) {
+	fd, err := newSocket()
+	if err != nil {
+		return nil, 0, err
+	}
+	var peer *syscall.Ucred
+	err = at.atSocket(func(address *syscall.SockaddrUnix) error { return syscall.Connect(fd, address) })
+	if err == nil {
+		peer, err = syscall.GetsockoptUcred(fd, syscall.SOL_SOCKET, syscall.SO_PEERCRED)
+	}
+	if err == nil && peer.Pid <= 0 {
+		err = errors.New("the socket belongs to another container")
+	}
+	if err != nil {
+		_ = syscall.Close(fd)
+		return nil, 0, err
+	}
+	return os.NewFile(uintptr(fd), socketName), int(peer.Pid), nil
+}
+
+func newSocket() (int, error) {
+	return syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC|syscall.SOCK_NONBLOCK, 0)
+}
+
+// startServer starts a server in a session of its own and waits until it listens or has given
+// way to another. Either way it closes its stderr, having said nothing.
+func startServer(at place) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	argv := []string{self, "serve"}
+	if !at.contained {
+		argv = append(argv, at.dir)
+	}
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer null.Close()
+	complaints, stderr, err := pipeFromChild()
+	if err != nil {
+		return err
+	}
+	defer complaints.Close()
+	pid, err := syscall.ForkExec(self, argv, &syscall.ProcAttr{
+		Dir: "/", Env: os.Environ(), Files: []uintptr{null.Fd(), null.Fd(), stderr.Fd()},
+		Sys: &syscall.SysProcAttr{Setsid: true},
+	})
+	stderr.Close()
+	if err != nil {
+		return fmt.Errorf("cannot start the server: %w", err)
+	}
+	if said, _ := io.ReadAll(io.LimitReader(complaints, 500)); len(said) > 0 {
+		firstLine, _, _ := strings.Cut(string(said), "\n")
+		return errors.New(firstLine)
+	}
+	_, _ = syscall.Wait4(pid, nil, syscall.WNOHANG, nil) // Collects one that gave way.
+	return nil
+}
+
+// stop ends the server, if there is one, and waits until it has ended its commands.
+func stop(at place) error {
+	server, pid, err := dial(at)
+	if err != nil {
+		return nil //nolint:nilerr // Nothing listens, so there is nothing to stop.
+	}
+	defer server.Close()
+	if awaitGreeting(server) != nil {
+		return syscall.Kill(pid, syscall.SIGKILL)
+	}
+	if err := errors.Join(syscall.Kill(pid, syscall.SIGTERM), server.SetReadDeadline(time.Now().Add(10*time.Second))); err != nil {
+		return err
+	}
+	_, err = io.Copy(io.Discard, server)
+	return err
+}

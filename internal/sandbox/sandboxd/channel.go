@@ -1,0 +1,167 @@
+package sandboxd
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"syscall"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"hermes-supervisor/internal/sandbox/wire"
+)
+
+// channel is one request and the frames that belong to it.
+type channel struct {
+	request wire.Request
+	out     *wire.Writer
+	// left ends when the client closes the channel or goes away.
+	left    context.Context //nolint:containedctx // It is the channel's own lifetime.
+	goAhead chan struct{}
+	// input is closed by InputEnd, never by the client's leaving.
+	input   chan []byte
+	resized chan wire.Size
+}
+
+func (s *server) serveChannel(stream *yamux.Stream) {
+	defer stream.Close()
+	frame, err := wire.NewReader(stream, wire.MaxRequest).Next()
+	if err != nil {
+		return
+	}
+	request, err := wire.Decode[wire.Request](frame, wire.KindRequest)
+	if err != nil {
+		return
+	}
+	left, leave := context.WithCancel(context.Background())
+	c := &channel{
+		request: request, out: wire.NewWriter(stream), left: left,
+		goAhead: make(chan struct{}), input: make(chan []byte, wire.InputWindow), resized: make(chan wire.Size, 1),
+	}
+	go func() {
+		c.receive(wire.NewReader(stream, wire.MaxPayload))
+		leave()
+		_ = stream.SetWriteDeadline(time.Now()) // Frees a write that waits for the client to read.
+	}()
+	done, err := s.handle(c)
+	s.repair()
+	if err != nil {
+		_ = wire.Send(c.out, wire.KindFailure, failure(err)) // A client that has left needs no answer.
+	} else {
+		_ = wire.Send(c.out, wire.KindDone, done)
+	}
+	// The client closes first. Were it the other way round, yamux would in time reset the channel
+	// and drop what a slow reader has not taken yet.
+	<-left.Done()
+}
+
+func (s *server) handle(c *channel) (wire.Done, error) {
+	switch c.request.Op {
+	case wire.OpExec:
+		return s.exec(c)
+	case wire.OpStartJob:
+		return s.startJob(c)
+	}
+	if err := c.ready(); err != nil {
+		return wire.Done{}, err
+	}
+	switch c.request.Op {
+	case wire.OpJobs, wire.OpJob, wire.OpJobOutput, wire.OpWaitJob, wire.OpKillJob:
+		return s.jobs.handle(c)
+	default:
+		return s.handleFile(c)
+	}
+}
+
+// ready tells the client that the request can be carried out, and waits for its word.
+func (c *channel) ready() error {
+	if err := c.out.Signal(wire.KindReady); err != nil {
+		return err
+	}
+	select {
+	case <-c.goAhead:
+		return c.left.Err()
+	case <-c.left.Done():
+		return c.left.Err()
+	}
+}
+
+// receive hands out the client's frames until it leaves or breaks the protocol. It never waits
+// for anything but the client.
+func (c *channel) receive(frames *wire.Reader) {
+	if frame, err := frames.Next(); err != nil || frame.Kind != wire.KindGo {
+		return
+	}
+	close(c.goAhead)
+	for inputOpen := true; ; {
+		frame, err := frames.Next()
+		switch {
+		case err != nil:
+			return
+		case frame.Kind == wire.KindInput && inputOpen && len(c.input) < cap(c.input):
+			c.input <- bytes.Clone(frame.Payload)
+		case frame.Kind == wire.KindInputEnd && inputOpen:
+			inputOpen = false
+			close(c.input)
+		default:
+			size, err := wire.Decode[wire.Size](frame, wire.KindResize)
+			if err != nil {
+				return
+			}
+			select {
+			case <-c.resized: // Only the latest size matters.
+			default:
+			}
+			c.resized <- size
+		}
+	}
+}
+
+// inputReader reads what the client sends. It gives io.EOF only if the client has sent it all.
+type inputReader struct {
+	channel *channel
+	rest    []byte
+}
+
+func (r *inputReader) Read(p []byte) (int, error) {
+	for len(r.rest) == 0 {
+		var open bool
+		select {
+		case <-r.channel.left.Done():
+			return 0, r.channel.left.Err()
+		case r.rest, open = <-r.channel.input:
+		}
+		if !open {
+			return 0, io.EOF
+		}
+		if err := r.channel.out.Signal(wire.KindInputTaken); err != nil {
+			return 0, err
+		}
+	}
+	n := copy(p, r.rest)
+	r.rest = r.rest[n:]
+	return n, nil
+}
+
+func failure(err error) *wire.Failure {
+	if known, ok := errors.AsType[*wire.Failure](err); ok {
+		return known
+	}
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return failuref(errno, "%v", err)
+}
+
+func failuref(errno syscall.Errno, format string, args ...any) *wire.Failure {
+	return &wire.Failure{Errno: errno, Message: fmt.Sprintf("%.2000s", fmt.Sprintf(format, args...))}
+}
+
+// cause strips an error down to the system's reason, for a message that names the path itself.
+func cause(err error) error {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return errno
+	}
+	return err
+}

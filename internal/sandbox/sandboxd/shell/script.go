@@ -1,0 +1,127 @@
+// Package shell makes separate shell processes behave as one terminal session: each starts with
+// the folder and the exported variables that the last one ended with.
+package shell
+
+import (
+	"bytes"
+	"strconv"
+	"strings"
+)
+
+// Boot is the argument of `sh -c`. The shell waits on descriptor 3 for a Script, so it runs
+// nothing until it is fed, a line may be of any length, and the line never shows in `ps`.
+const Boot = `. /proc/self/fd/3;exec 3<&-;eval "$__hermes_line";{ __hermes_end $?;} 2>/dev/null`
+
+// Script returns what to feed a shell so that it runs line and then writes a report to the file
+// at reportPath. The report is written after the line's last statement, in case the line sets its
+// own EXIT trap, or else on exit.
+func Script(line, reportPath string) string {
+	return `__hermes_end() { set +eux; [ -n "$__hermes_ended" ] || { __hermes_ended=1; trap '' XFSZ; ` +
+		`{ command pwd; command printf '\0'; export -p; command printf '\0'; } >|` + reportPath + `; }; return "$1"; }
+trap '{ __hermes_end 0; } 2>/dev/null' EXIT
+__hermes_line=` + Quote(line) + "\n"
+}
+
+// Quote returns text as one shell word.
+func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+// Report is the state in which a shell ended.
+type Report struct {
+	Cwd string
+	Env Env
+}
+
+// ParseReport reads what a Script wrote. It fails if the shell did not get to finish it.
+func ParseReport(data []byte) (Report, bool) {
+	parts := bytes.Split(data, []byte{0})
+	if len(parts) != 3 {
+		return Report{}, false
+	}
+	report := Report{Cwd: strings.TrimSuffix(string(parts[0]), "\n"), Env: Env{}}
+	for text := string(parts[1]); text != ""; {
+		var words []string
+		words, text = nextStatement(text)
+		// bash prints `declare -x NAME="value"`, other shells `export NAME='value'`.
+		if len(words) < 2 || len(words) > 3 || len(words) == 3 && strings.ContainsAny(words[1], "aA") {
+			continue // An array, which no child would see.
+		}
+		if name, value, ok := strings.Cut(words[len(words)-1], "="); ok && isName(name) {
+			report.Env[name] = value
+		}
+	}
+	return report, true
+}
+
+func isName(name string) bool {
+	for i, c := range []byte(name) {
+		if c != '_' && (c|0x20 < 'a' || c|0x20 > 'z') && (i == 0 || c < '0' || c > '9') {
+			return false
+		}
+	}
+	return name != ""
+}
+
+// nextStatement splits the first statement of text into unquoted words.
+func nextStatement(text string) (words []string, rest string) {
+	var word []byte
+	for text != "" {
+		c := text[0]
+		text = text[1:]
+		switch {
+		case c == '\n':
+			return append(words, string(word)), text
+		case c == ' ':
+			words, word = append(words, string(word)), word[:0]
+		case c == '\'':
+			var quoted string
+			quoted, text, _ = strings.Cut(text, "'")
+			word = append(word, quoted...)
+		case c == '"':
+			word, text = unquote(word, text, '"', plainEscape)
+		case c == '$' && strings.HasPrefix(text, "'"):
+			word, text = unquote(word, text[1:], '\'', cEscape)
+		case c == '\\' && text != "":
+			word, text = append(word, text[0]), text[1:]
+		default:
+			word = append(word, c)
+		}
+	}
+	return append(words, string(word)), ""
+}
+
+// unquote appends the text up to the closing quote to word.
+func unquote(word []byte, text string, quote byte, escape func(string) (byte, string)) ([]byte, string) {
+	for text != "" {
+		c := text[0]
+		text = text[1:]
+		if c == quote {
+			break
+		}
+		if c == '\\' && text != "" {
+			c, text = escape(text)
+		}
+		word = append(word, c)
+	}
+	return word, text
+}
+
+// plainEscape decodes what follows a backslash between double quotes.
+func plainEscape(text string) (byte, string) {
+	if strings.IndexByte("\"\\$`", text[0]) < 0 {
+		return '\\', text
+	}
+	return text[0], text[1:]
+}
+
+// cEscape decodes what follows a backslash in $'…', as far as bash writes it.
+func cEscape(text string) (byte, string) {
+	if i := strings.IndexByte("abEefnrtv", text[0]); i >= 0 {
+		return "\a\b\x1b\x1b\f\n\r\t\v"[i], text[1:]
+	}
+	if len(text) >= 3 {
+		if code, err := strconv.ParseUint(text[:3], 8, 8); err == nil {
+			return byte(code), text[3:]
+		}
+	}
+	return text[0], text[1:]
+}

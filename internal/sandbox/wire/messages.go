@@ -1,0 +1,148 @@
+package wire
+
+import (
+	"encoding/base64"
+	"io/fs"
+	"syscall"
+	"time"
+)
+
+// Exact is a string that crosses JSON byte for byte, even when it is not UTF-8.
+type Exact string
+
+// MarshalText encodes the string in base 64.
+func (e Exact) MarshalText() ([]byte, error) {
+	return base64.StdEncoding.AppendEncode(nil, []byte(e)), nil
+}
+
+// UnmarshalText is the inverse of MarshalText.
+func (e *Exact) UnmarshalText(text []byte) error {
+	decoded, err := base64.StdEncoding.AppendDecode(nil, text)
+	*e = Exact(decoded)
+	return err
+}
+
+// Welcome tells the first client of a new sandboxd what became of the one before it.
+type Welcome struct {
+	// Restarted is set when that one died and the sandbox went on running.
+	Restarted bool     `json:"restarted,omitempty"`
+	LostJobs  []string `json:"lost_jobs,omitempty"`
+}
+
+// Op is what a request asks for.
+type Op string
+
+// The operations.
+const (
+	OpExec      Op = "exec"
+	OpStartJob  Op = "start-job"
+	OpJobs      Op = "jobs"
+	OpJob       Op = "job"
+	OpJobOutput Op = "job-output"
+	OpWaitJob   Op = "wait-job"
+	OpKillJob   Op = "kill-job"
+	OpStat      Op = "stat"
+	OpRead      Op = "read"
+	OpWrite     Op = "write"
+	OpList      Op = "list"
+	OpRemove    Op = "remove"
+	OpReadTar   Op = "read-tar"
+	OpWriteTar  Op = "write-tar"
+)
+
+// Request opens a channel.
+type Request struct {
+	Op Op `json:"op"`
+	// Start is where a new shell starts.
+	Start   Exact   `json:"start"`
+	Command Command `json:"command,omitzero"`
+
+	Path      Exact `json:"path,omitempty"`
+	Recursive bool  `json:"recursive,omitempty"`
+
+	Job    string `json:"job,omitempty"`
+	Offset int64  `json:"offset,omitempty"`
+	Limit  int64  `json:"limit,omitempty"`
+	Follow bool   `json:"follow,omitempty"`
+}
+
+// Command is a shell line and how to run it.
+type Command struct {
+	// Line empty, with a terminal, is an interactive shell.
+	Line Exact `json:"line"`
+	// Label stands for the line in a job's record. It holds no secret.
+	Label   string `json:"label,omitempty"`
+	Workdir Exact  `json:"workdir,omitempty"`
+	// Variables as NAME=value: the profile's own, the forwarded ones, and those for this command.
+	Configured []Exact `json:"configured,omitempty"`
+	Secrets    []Exact `json:"secrets,omitempty"`
+	Once       []Exact `json:"once,omitempty"`
+
+	Timeout   time.Duration `json:"timeout,omitempty"`
+	Stdin     bool          `json:"stdin,omitempty"`
+	Stateless bool          `json:"stateless,omitempty"`
+	Terminal  *Size         `json:"terminal,omitempty"`
+}
+
+// Size is a terminal's size in characters.
+type Size struct {
+	Rows uint16 `json:"rows"`
+	Cols uint16 `json:"cols"`
+}
+
+// Done ends a request that succeeded. Which fields are set depends on the operation.
+type Done struct {
+	Exit    Exit  `json:"exit,omitzero"`
+	Job     Job   `json:"job,omitzero"`
+	File    File  `json:"file,omitzero"`
+	Next    int64 `json:"next,omitempty"`
+	Skipped int64 `json:"skipped,omitempty"`
+}
+
+// Exit is how a command ended.
+type Exit struct {
+	Code     int           `json:"code"`
+	TimedOut bool          `json:"timed_out,omitempty"`
+	Cwd      string        `json:"cwd"`
+	Duration time.Duration `json:"duration"`
+	Notices  []string      `json:"notices,omitempty"`
+}
+
+// The states of a job.
+const (
+	JobRunning  = "running"
+	JobExited   = "exited"
+	JobKilled   = "killed"
+	JobTimedOut = "timed_out"
+	JobLost     = "lost"
+)
+
+// Job is the record of a background job.
+type Job struct {
+	ID      string    `json:"id"`
+	Label   string    `json:"label"`
+	State   string    `json:"state"`
+	Code    int       `json:"code"`
+	Started time.Time `json:"started"`
+	Ended   time.Time `json:"ended,omitzero"`
+	Printed int64     `json:"printed"`
+}
+
+// File describes a file.
+type File struct {
+	Path string      `json:"path"`
+	Mode fs.FileMode `json:"mode"`
+	Size int64       `json:"size"`
+	// Modified is in nanoseconds since 1970, because a file may have a date that JSON refuses.
+	Modified int64  `json:"modified"`
+	Target   string `json:"target,omitempty"`
+}
+
+// Failure ends a request that failed.
+type Failure struct {
+	Message    string        `json:"message"`
+	Errno      syscall.Errno `json:"errno,omitempty"`
+	BadWorkdir bool          `json:"bad_workdir,omitempty"`
+}
+
+func (f *Failure) Error() string { return f.Message }
