@@ -1,0 +1,123 @@
+// Package mcpserver offers a profile's sandbox to a model as six MCP tools, over stdio and
+// streamable HTTP. Results are plain text, sized for a context window, and say what to do next.
+package mcpserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/google/jsonschema-go/jsonschema"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"hermes-supervisor/internal/api"
+	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/version"
+)
+
+const instructions = `These tools work in a Linux sandbox of your own, not on the user's machine. ` +
+	`The shell's folder, its exported variables and background jobs last from one call to the next. ` +
+	`Keep your work in the folder where the shell starts (usually /workspace). ` +
+	`A relative path starts at the shell's current folder, in every tool.`
+
+// tools holds the handlers.
+type tools struct {
+	service sandbox.Service
+	// editing is held by a patch or a write: a model may send several at once for one file.
+	editing chan struct{}
+}
+
+// caller is what a transport knows of a call.
+type caller struct {
+	task string
+	// wanted ends when nobody waits for the result any more.
+	wanted context.Context
+}
+
+type callerKey struct{}
+
+// invocation is one call of a tool.
+type invocation struct {
+	task string
+	// progress tells the client about a slow step, if it asked for that.
+	progress func(line string)
+}
+
+func (in invocation) at(path string) sandbox.Path { return sandbox.Path{Task: in.task, Path: path} }
+
+// ServeStdio serves one client, on a task's sandbox, until it closes in or ctx ends.
+func ServeStdio(ctx context.Context, service sandbox.Service, task string, in io.ReadCloser, out io.WriteCloser) error {
+	transport := &mcp.IOTransport{Reader: in, Writer: out, MaxLineLength: api.MaxJSON}
+	err := newServer(service).Run(context.WithValue(ctx, callerKey{}, caller{task: task, wanted: ctx}), transport)
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+func newServer(service sandbox.Service) *mcp.Server {
+	server := mcp.NewServer(
+		&mcp.Implementation{Name: "hermes-sandbox", Title: "Hermes sandbox", Version: version.Version},
+		&mcp.ServerOptions{Instructions: instructions, Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}},
+	)
+	t := &tools{service: service, editing: make(chan struct{}, 1)}
+	reads := &mcp.ToolAnnotations{ReadOnlyHint: true, OpenWorldHint: new(false)}
+	edits := &mcp.ToolAnnotations{OpenWorldHint: new(false)}
+	add(server, &mcp.Tool{Name: "terminal", Title: "Run a command", Description: terminalHelp}, t.terminal)
+	add(server, &mcp.Tool{Name: "process", Title: "Manage background jobs", Description: processHelp, Annotations: edits}, t.process)
+	add(server, &mcp.Tool{Name: "read_file", Title: "Read a file", Description: readHelp, Annotations: reads}, t.readFile)
+	add(server, &mcp.Tool{Name: "write_file", Title: "Write a file", Description: writeHelp, Annotations: edits}, t.writeFile)
+	add(server, &mcp.Tool{Name: "patch", Title: "Edit a file", Description: patchHelp, Annotations: edits}, t.patch)
+	add(server, &mcp.Tool{Name: "search_files", Title: "Search files", Description: searchHelp, Annotations: reads}, t.search)
+	return server
+}
+
+// add registers a tool. A handler's error reaches the model as a result that is marked as one.
+func add[Args any](server *mcp.Server, tool *mcp.Tool, handle func(context.Context, invocation, Args) (string, error)) {
+	tool.InputSchema = schemaFor[Args]()
+	mcp.AddTool(server, tool, func(ctx context.Context, req *mcp.CallToolRequest, args Args) (*mcp.CallToolResult, any, error) {
+		from, ok := ctx.Value(callerKey{}).(caller)
+		if !ok {
+			return nil, nil, errors.New("the call reached the server without its task, and nothing was done")
+		}
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(from.wanted, cancel)()
+		text, err := handle(ctx, invocation{task: from.task, progress: progressOf(ctx, req)}, args)
+		if err != nil {
+			return nil, nil, err
+		}
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}}, nil, nil
+	})
+}
+
+// schemaFor describes a tool's arguments in the plain subset of JSON Schema that all model
+// vendors take: one type for each property.
+func schemaFor[Args any]() *jsonschema.Schema {
+	schema, err := jsonschema.For[Args](nil)
+	if err != nil {
+		panic(fmt.Sprintf("a tool's arguments have no schema: %v", err))
+	}
+	choices := map[string][]any{"action": {actionList, actionPoll, actionWait, actionKill}, "target": {targetContent, targetFiles}}
+	for name, property := range schema.Properties {
+		if types := slices.DeleteFunc(property.Types, func(t string) bool { return t == "null" }); len(types) == 1 {
+			property.Type, property.Types = types[0], nil
+		}
+		property.Enum = choices[name]
+	}
+	return schema
+}
+
+func progressOf(ctx context.Context, req *mcp.CallToolRequest) func(string) {
+	token := req.Params.GetProgressToken()
+	if token == nil {
+		return nil
+	}
+	var step float64
+	return func(line string) {
+		step++
+		_ = req.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: token, Progress: step, Message: line})
+	}
+}
