@@ -32,6 +32,8 @@ type Options struct {
 	NoData bool
 	// Docker mounts the engine's socket, and names Container.SandboxImage in TERMINAL_DOCKER_IMAGE.
 	Docker bool
+	// Socket is mounted in place of the engine's, such as a proxy's.
+	Socket string
 	// NoSandboxImage leaves that variable unset, for a test that names the image in config.yaml.
 	NoSandboxImage bool
 	// Network attaches the container to the default bridge.
@@ -94,7 +96,7 @@ func (c *Container) flags(t testing.TB, o Options) []string {
 		flags = append(flags, "-v", c.Data.Source+":/opt/data")
 	}
 	if o.Docker {
-		flags = append(flags, "-v", "/var/run/docker.sock:/var/run/docker.sock")
+		flags = append(flags, "-v", cmp.Or(o.Socket, EngineSocket)+":"+EngineSocket)
 		if !o.NoSandboxImage {
 			flags = append(flags, "-e", "TERMINAL_DOCKER_IMAGE="+c.SandboxImage)
 		}

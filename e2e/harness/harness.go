@@ -18,6 +18,9 @@ import (
 // Label is on every container, volume and image that a test makes.
 const Label = "io.hermes-supervisor.test"
 
+// EngineSocket is where the engine's socket is, on the host and in a container.
+const EngineSocket = "/var/run/docker.sock"
+
 // Patience is how long any one thing may take. It is far more than is needed, so that a busy
 // machine fails no test.
 const Patience = 3 * time.Minute
