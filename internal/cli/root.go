@@ -57,6 +57,9 @@ func newRoot(s *session) *cobra.Command {
 	_ = root.RegisterFlagCompletionFunc("profile", s.completeProfiles) // Fails only for a flag that does not exist.
 	root.AddCommand(
 		newGateway(s),
+		newProfile(s),
+		newConfig(s),
+		newSecret(s),
 	)
 	return root
 }

@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/docker/go-units"
+	"github.com/spf13/cobra"
+
+	"hermes-supervisor/internal/exit"
+	"hermes-supervisor/internal/profileops"
+	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/profiles/archive"
+)
+
+func newProfileExport(s *session) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "export NAME",
+		Short: "Save a profile and its workspaces as a .tar.gz",
+		Example: `  docker exec hermes hermes profile export coder -o - > coder.tar.gz
+  hermes profile export coder --with-secrets`,
+		Args:              takes("NAME"),
+		ValidArgsFunction: firstArg(s.completeProfiles),
+	}
+	output := cmd.Flags().StringP("output", "o", "", "the file, or - for standard output (default: a new file in the volume's profile-exports/)")
+	withSecrets := cmd.Flags().Bool("with-secrets", false, "include .env, auth.json and terminal.credential_files")
+	cmd.RunE = s.withOps(func(ctx context.Context, ops *profileops.Ops, args []string) error {
+		p, err := s.namedProfile(args)
+		if err == nil && *output == "" {
+			*output, err = ops.ExportPath(p)
+		}
+		if err != nil {
+			return err
+		}
+		var report archive.Report
+		messages, where := s.out, *output
+		switch {
+		case *output != "-" && *output != "/dev/stdout":
+			report, err = ops.ExportFile(ctx, p, *output, *withSecrets)
+		case isTerminal(s.out):
+			return exit.Errorf(exit.Usage, "a terminal would garble the archive; redirect the output, and run docker exec without -t")
+		default:
+			messages, where = s.errOut, "standard output"
+			report, err = ops.Export(ctx, p, s.out, *withSecrets)
+		}
+		if err == nil {
+			fmt.Fprintf(messages, "Exported profile %s to %s (%s)\n", p.Name, where, contents(report))
+			printLeftOut(messages, report)
+		}
+		return err
+	})
+	return cmd
+}
+
+func newProfileImport(s *session) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "import FILE|-",
+		Short: "Make a profile from an export; its gateway stays down",
+		Example: `  docker exec -i hermes hermes profile import - < coder.tar.gz
+  hermes profile import /opt/data/profile-exports/default-20261225-073857.tar.gz --name copy`,
+		Args: takes("FILE"),
+	}
+	name := cmd.Flags().String("name", "", "the new profile's name (default: the one in the archive)")
+	cmd.RunE = s.withOps(func(ctx context.Context, ops *profileops.Ops, args []string) error {
+		in, err := s.openArchive(args[0])
+		if err != nil {
+			return err
+		}
+		defer in.Close()
+		// Through a pipe, an interrupt also ends a read from a sender that has stalled.
+		r, w := io.Pipe()
+		defer r.Close()
+		defer context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })()
+		go func() {
+			_, err := io.Copy(w, in)
+			w.CloseWithError(err)
+		}()
+		p, report, err := ops.Import(ctx, r, *name)
+		if err == nil {
+			s.printArrival("Imported", p, report)
+		}
+		return err
+	})
+	return cmd
+}
+
+func (s *session) openArchive(path string) (io.ReadCloser, error) {
+	if path == "-" {
+		if isTerminal(s.in) {
+			return nil, exit.Errorf(exit.Usage, "standard input is a terminal; redirect the archive into it, and run docker exec with -i but without -t")
+		}
+		return io.NopCloser(s.in), nil
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("%w; for a file on the host, run: docker exec -i CONTAINER hermes profile import - < FILE", err)
+	}
+	return f, nil
+}
+
+func (s *session) printArrival(verb string, p profiles.Profile, report archive.Report) {
+	fmt.Fprintf(s.out, "%s profile %s in %s (%s)\n", verb, p.Name, p.Home, contents(report))
+	printLeftOut(s.out, report)
+	s.printStartHint(p)
+}
+
+func contents(report archive.Report) string {
+	noun := "files"
+	if report.Files == 1 {
+		noun = "file"
+	}
+	return fmt.Sprintf("%d %s, %s", report.Files, noun, units.HumanSizeWithPrecision(float64(report.Bytes), 3))
+}
+
+// printLeftOut prints one line for each reason.
+func printLeftOut(w io.Writer, report archive.Report) {
+	const most = 12
+	var reasons []string
+	paths := map[string][]string{}
+	for _, o := range report.LeftOut {
+		if paths[o.Reason] == nil {
+			reasons = append(reasons, o.Reason)
+		}
+		paths[o.Reason] = append(paths[o.Reason], o.Path)
+	}
+	for _, reason := range reasons {
+		listed := paths[reason]
+		if len(listed) > most {
+			listed = append(listed[:most], fmt.Sprintf("and %d more", len(listed)-most))
+		}
+		fmt.Fprintf(w, "Left out (%s): %s\n", reason, printable(strings.Join(listed, ", ")))
+	}
+}

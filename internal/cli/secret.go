@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"hermes-supervisor/internal/dotenv"
+	"hermes-supervisor/internal/profileops"
+	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/safefile"
+)
+
+func newSecret(s *session) *cobra.Command {
+	return group("secret", "Keep secrets in a profile's .env", newSecretSet(s), newSecretUnset(s), newSecretList(s))
+}
+
+// secretName accepts one name. Its errors do not repeat what was typed, which may be the secret.
+func secretName(cmd *cobra.Command, args []string) error {
+	if len(args) > 1 || len(args) == 1 && strings.Contains(args[0], "=") {
+		return errors.New("give only the NAME: a value on the command line shows in ps and in your shell's history, so it is read from a prompt or standard input")
+	}
+	if err := takes("NAME")(cmd, args); err != nil {
+		return err
+	}
+	return dotenv.CheckName(args[0])
+}
+
+func newSecretSet(s *session) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "set NAME",
+		Short: "Save a secret, read from a hidden prompt or from standard input",
+		Example: `  docker exec -it hermes hermes -p coder secret set GITHUB_TOKEN --forward
+  docker exec -i hermes hermes -p coder secret set API_SERVER_KEY < key.txt`,
+		Args:              secretName,
+		ValidArgsFunction: firstArg(s.completeSecrets),
+	}
+	forward := cmd.Flags().Bool("forward", false, "let sandbox commands see it (adds it to terminal.docker_forward_env)")
+	cmd.RunE = s.onProfile(func(ctx context.Context, ops *profileops.Ops, p profiles.Profile, args []string) error {
+		value, err := s.readSecret(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		if value == "" {
+			return errors.New("no value was given, so nothing changed; with docker exec, pass -it for a prompt or -i for a pipe")
+		}
+		if err := ops.SetSecret(p, args[0], value, *forward); err != nil {
+			return err
+		}
+		fmt.Fprintf(s.out, "Saved %s in %s\n", args[0], p.EnvFile())
+		if *forward {
+			fmt.Fprintln(s.out, "The next sandbox command sees it")
+		}
+		return nil
+	})
+	return cmd
+}
+
+// readSecret drops the line end that echo or an editor puts after a value.
+func (s *session) readSecret(ctx context.Context, name string) (string, error) {
+	fd := int(s.in.Fd())
+	if modes, err := term.GetState(fd); err == nil {
+		fmt.Fprintf(s.errOut, "Value for %s (hidden): ", name)
+		defer func() {
+			_ = term.Restore(fd, modes) // After Ctrl-C the abandoned read cannot.
+			fmt.Fprintln(s.errOut)
+		}()
+		return interruptible(ctx, func() (string, error) {
+			value, err := term.ReadPassword(fd)
+			return string(value), err
+		})
+	}
+	return interruptible(ctx, func() (string, error) {
+		value, err := io.ReadAll(io.LimitReader(s.in, safefile.Limit+1))
+		if len(value) > safefile.Limit {
+			return "", fmt.Errorf("the value is %w", safefile.ErrTooLarge)
+		}
+		return strings.TrimSuffix(string(safefile.Text(value)), "\n"), err
+	})
+}
+
+func newSecretUnset(s *session) *cobra.Command {
+	return &cobra.Command{
+		Use:               "unset NAME",
+		Short:             "Remove a secret",
+		Example:           "  hermes -p coder secret unset GITHUB_TOKEN",
+		Args:              secretName,
+		ValidArgsFunction: firstArg(s.completeSecrets),
+		RunE: s.onProfile(func(_ context.Context, ops *profileops.Ops, p profiles.Profile, args []string) error {
+			found, err := ops.UnsetSecret(p, args[0])
+			if err == nil {
+				s.printRemoval(args[0], p.EnvFile(), found)
+			}
+			return err
+		}),
+	}
+}
+
+func newSecretList(s *session) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "list",
+		Aliases: []string{"ls"},
+		Short:   "List the names of the secrets, never their values",
+		Example: "  hermes -p coder secret list",
+		Args:    cobra.NoArgs,
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = s.onProfile(func(_ context.Context, _ *profileops.Ops, p profiles.Profile, _ []string) error {
+		secrets, err := profileops.Secrets(p)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(s.out, map[string][]profileops.Secret{"secrets": secrets})
+		}
+		var rows [][]string
+		for _, secret := range secrets {
+			rows = append(rows, []string{secret.Name, map[bool]string{true: "yes", false: "no"}[secret.Forwarded]})
+		}
+		s.printTable([]string{"NAME", "FORWARDED"}, rows)
+		return nil
+	})
+	return cmd
+}
+
+func (s *session) completeSecrets(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
+	if p, err := s.profile(); err == nil {
+		secrets, _ := profileops.Secrets(p) // A completion has no way to show an error.
+		for _, secret := range secrets {
+			names = append(names, secret.Name)
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}

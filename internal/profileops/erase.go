@@ -1,0 +1,118 @@
+package profileops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"hermes-supervisor/internal/profiles"
+)
+
+// workPrefix starts the name of a folder in profiles/ that is being built or erased. It is on the
+// profiles' own file system, and no profile can have such a name.
+const workPrefix = ".work-"
+
+// newDraft makes a folder in which to build a profile, locked against a sweep until done.
+func (o *Ops) newDraft() (dir string, done func(), err error) {
+	if err := os.MkdirAll(o.volume.Dir(), 0o755); err != nil {
+		return "", nil, err
+	}
+	if dir, err = os.MkdirTemp(o.volume.Dir(), workPrefix); err != nil {
+		return "", nil, err
+	}
+	done, _ = claim(dir) // Nobody sweeps a folder this young.
+	return dir, done, nil
+}
+
+// claim locks a folder unless another process is working on it.
+func claim(dir string) (done func(), ok bool) {
+	f, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
+	if err != nil {
+		return func() {}, true
+	}
+	err = syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	return func() { _ = f.Close() }, !errors.Is(err, syscall.EWOULDBLOCK)
+}
+
+// sweep erases expired trash, and what a killed command left half built or half erased.
+func (o *Ops) sweep(ctx context.Context) {
+	var dead []string
+	trash, _ := o.trash() // What cannot be listed cannot be swept.
+	for _, d := range trash {
+		if time.Now().After(d.Expires) {
+			dead = append(dead, d.Path)
+		}
+	}
+	entries, _ := os.ReadDir(o.volume.Dir())
+	for _, e := range entries {
+		if !strings.HasPrefix(e.Name(), workPrefix) {
+			continue
+		}
+		if info, err := e.Info(); err == nil && time.Since(info.ModTime()) > time.Minute {
+			dead = append(dead, filepath.Join(o.volume.Dir(), e.Name()))
+		}
+	}
+	for _, dir := range dead {
+		done, ok := claim(dir)
+		if ok {
+			if err := o.erase(ctx, dir); err != nil {
+				o.warnf("%v", err)
+			}
+		}
+		done()
+	}
+}
+
+// erase removes a tree that is no longer in use, with what a sandbox made in it as root.
+// It follows no link.
+func (o *Ops) erase(ctx context.Context, dir string) error {
+	remove := func() error {
+		if err := os.RemoveAll(dir); !errors.Is(err, fs.ErrPermission) {
+			return err
+		}
+		makeWritable(dir)
+		return os.RemoveAll(dir)
+	}
+	err := remove()
+	if errors.Is(err, fs.ErrPermission) {
+		if err := o.engine(o.volume.At(profiles.Default)).Reclaim(ctx, dir); err != nil {
+			return fmt.Errorf("%s holds files that only root can remove, and removing them through a container failed: %w", dir, err)
+		}
+		err = remove()
+	}
+	if err != nil {
+		return fmt.Errorf("cannot erase %s: %w", dir, err)
+	}
+	return nil
+}
+
+// makeWritable opens up the read-only folders that are ours, such as those of Go's module cache.
+func makeWritable(dir string) {
+	if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
+		return
+	}
+	if root, err := os.OpenRoot(dir); err == nil {
+		openUp(root)
+	}
+}
+
+// openUp closes root. Folders that refuse are left for the removal to report.
+func openUp(root *os.Root) {
+	defer root.Close()
+	entries, _ := fs.ReadDir(root.FS(), ".")
+	for _, e := range entries {
+		if !e.IsDir() {
+			continue
+		}
+		_ = root.Chmod(e.Name(), 0o700)
+		if sub, err := root.OpenRoot(e.Name()); err == nil {
+			openUp(sub)
+		}
+	}
+}

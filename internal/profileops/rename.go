@@ -1,0 +1,43 @@
+package profileops
+
+import (
+	"context"
+
+	"hermes-supervisor/internal/profiles"
+)
+
+// Rename gives a profile another name. Its intent, logs and workspaces follow, so a running
+// gateway starts again. Its containers are removed, because their labels cannot change.
+func (o *Ops) Rename(ctx context.Context, oldName, newName string) (profiles.Profile, error) {
+	from, err := o.existing(oldName, "renamed")
+	if err != nil {
+		return from, err
+	}
+	to, err := o.vacancy(newName)
+	if err != nil {
+		return to, err
+	}
+	if err := o.begin(ctx); err != nil {
+		return to, err
+	}
+	release, err := o.hold(ctx, from.Name, to.Name)
+	if err != nil {
+		return to, err
+	}
+	defer release()
+	// Another command may have had either hold before us.
+	if _, err := o.volume.Get(from.Name); err != nil {
+		return to, err
+	}
+	if err := o.checkFree(to); err != nil {
+		return to, err
+	}
+	if err := o.removeContainers(ctx, from, false); err != nil {
+		return to, err
+	}
+	if err := o.moveTo(from.Home, to); err != nil {
+		return to, err
+	}
+	o.moveLogs(o.logsOf(from.Name), o.logsOf(to.Name))
+	return to, nil
+}
