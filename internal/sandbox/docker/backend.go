@@ -1,0 +1,82 @@
+// Package docker keeps a profile's sandboxes as containers on a Docker engine, or on one that
+// speaks its API. It finds, makes, recovers and reaps them; package spec says what they look like.
+package docker
+
+import (
+	"context"
+	"crypto/rand"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sandbox/spec"
+)
+
+// Options say whose sandboxes a Backend keeps.
+type Options struct {
+	Volume  string // the data volume's top folder
+	Profile string
+	Home    string
+	// Sandboxd is the program to copy into each container. By default it lies beside this one.
+	Sandboxd string
+}
+
+// Backend is the sandbox.Backend of one profile.
+type Backend struct {
+	opts   Options
+	engine *engine
+	// process tells this Backend's unshared containers from those of any other.
+	process string
+
+	mu         sync.Mutex
+	place      *place
+	abilities  *spec.Abilities
+	alive      *os.File          // holds the lock that shows this process to be alive
+	started    map[string]string // task -> when its container started, as last seen
+	pullFailed time.Time         // when the default image last could not be pulled
+	warned     map[string]string // task -> the standing notice that it was last given
+}
+
+var _ sandbox.Backend = (*Backend)(nil)
+
+// New returns a Backend. It reaches for the engine only when it is used.
+func New(opts Options) *Backend {
+	b := &Backend{opts: opts, process: spec.Hash(rand.Text()), started: map[string]string{}, warned: map[string]string{}}
+	b.engine = &engine{variable: b.variable}
+	return b
+}
+
+// Ping says whether the engine answers, and if not, why not and what to do.
+func (b *Backend) Ping(ctx context.Context) error { return b.engine.ping(ctx) }
+
+// plan works out a task's sandbox under these settings.
+func (b *Backend) plan(ctx context.Context, s settings.Settings, task string) (*spec.Spec, error) {
+	p, err := b.locate(ctx)
+	if err != nil {
+		return nil, err
+	}
+	sp, err := spec.Plan(s, p.site(s), b.identity(p, s, task))
+	if err != nil {
+		return nil, sandbox.Errorf(sandbox.CodeBadSettings, "%w", err)
+	}
+	return sp, nil
+}
+
+func (b *Backend) identity(p *place, s settings.Settings, task string) spec.Identity {
+	id := spec.Identity{Install: p.install, Profile: b.opts.Profile, Task: task}
+	if !s.PersistAcrossProcesses {
+		id.Process = b.process
+	}
+	return id
+}
+
+func (b *Backend) sandboxd() (string, error) {
+	if b.opts.Sandboxd != "" {
+		return b.opts.Sandboxd, nil
+	}
+	self, err := os.Executable()
+	return filepath.Join(filepath.Dir(self), "sandboxd"), err
+}

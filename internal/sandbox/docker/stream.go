@@ -1,0 +1,165 @@
+package docker
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+
+	"github.com/docker/docker/api/types"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/client"
+	"github.com/docker/docker/pkg/stdcopy"
+
+	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/settings"
+)
+
+// maxQuoted bounds how much of a container's own words goes into an error.
+const maxQuoted = 2048
+
+// stream is the stdin and stdout of a process in a container.
+type stream struct {
+	backend  *Backend
+	id, task string
+	workdir  string
+	fits     string
+
+	conn   net.Conn
+	frames io.Reader
+	header [8]byte
+	left   int64 // bytes of stdout that the current frame still holds
+	stderr bytes.Buffer
+}
+
+func (c *connection) attach(ctx context.Context, id string) (*stream, error) {
+	s, err := c.exec(ctx, id, container.ExecOptions{AttachStdin: true, Cmd: []string{sandbox.SandboxdPath, "attach"}})
+	if err != nil {
+		return nil, err
+	}
+	s.task, s.workdir, s.fits = c.Task, c.spec.Workdir, c.containerSettings(c.settings)
+	return s, nil
+}
+
+func (b *Backend) exec(ctx context.Context, id string, options container.ExecOptions) (*stream, error) {
+	options.AttachStdout, options.AttachStderr, options.WorkingDir = true, true, "/"
+	hijacked, err := ask(ctx, b.engine, changeLimit, func(ctx context.Context, c *client.Client) (types.HijackedResponse, error) {
+		made, err := c.ContainerExecCreate(ctx, id, options)
+		if err != nil {
+			return types.HijackedResponse{}, err
+		}
+		return hijack(ctx, c, made.ID)
+	})
+	if err != nil {
+		return nil, failed("enter the sandbox", err)
+	}
+	return &stream{backend: b, id: id, conn: hijacked.Conn, frames: hijacked.Reader}, nil
+}
+
+// hijack is ContainerExecAttach, but for ending with ctx, which that does not.
+func hijack(ctx context.Context, c *client.Client, exec string) (types.HijackedResponse, error) {
+	type result struct {
+		types.HijackedResponse
+		err error
+	}
+	done := make(chan result)
+	go func() {
+		hijacked, err := c.ContainerExecAttach(ctx, exec, container.ExecAttachOptions{})
+		select {
+		case done <- result{hijacked, err}:
+		case <-ctx.Done():
+			if err == nil {
+				hijacked.Close()
+			}
+		}
+	}()
+	select {
+	case r := <-done:
+		return r.HijackedResponse, r.err
+	case <-ctx.Done():
+		return types.HijackedResponse{}, ctx.Err()
+	}
+}
+
+// Read takes stdout straight from the engine's frames. With stdcopy it would cost a goroutine and
+// a copy for every reply.
+func (s *stream) Read(p []byte) (int, error) {
+	for s.left == 0 {
+		if _, err := io.ReadFull(s.frames, s.header[:]); err != nil {
+			return 0, s.ended(err)
+		}
+		size := int64(binary.BigEndian.Uint32(s.header[4:]))
+		if stdcopy.StdType(s.header[0]) == stdcopy.Stdout {
+			s.left = size
+			continue
+		}
+		kept, err := io.CopyN(&s.stderr, s.frames, min(size, int64(maxQuoted-s.stderr.Len())))
+		if err == nil {
+			_, err = io.CopyN(io.Discard, s.frames, size-kept)
+		}
+		if err != nil {
+			return 0, s.ended(err)
+		}
+	}
+	n, err := s.frames.Read(p[:min(int64(len(p)), s.left)])
+	s.left -= int64(n)
+	return n, s.ended(err)
+}
+
+func (s *stream) ended(err error) error {
+	if err != nil && s.stderr.Len() > 0 {
+		return fmt.Errorf("%w, after %q", err, bytes.TrimSpace(s.stderr.Bytes()))
+	}
+	return err
+}
+
+func (s *stream) Write(p []byte) (int, error) { return s.conn.Write(p) }
+
+func (s *stream) Close() error { return s.conn.Close() }
+
+func (s *stream) ContainerID() string { return s.id }
+
+func (s *stream) Workdir(now settings.Settings) string { return cmp.Or(s.workdir, now.Workdir()) }
+
+func (s *stream) Fits(now settings.Settings) bool { return s.fits == s.backend.containerSettings(now) }
+
+// containerSettings stands for the settings that bear on the container, rather than on one command.
+func (b *Backend) containerSettings(s settings.Settings) string {
+	var mounted string
+	if s.MountCwd {
+		mounted = s.Cwd
+	}
+	var present []string
+	for _, file := range s.CredentialFiles {
+		if _, err := os.Stat(filepath.Join(b.opts.Home, file)); err == nil {
+			present = append(present, file)
+		}
+	}
+	return fmt.Sprintf("%q %v %q", []string{s.Image, s.SandboxDir, mounted},
+		[]any{s.CPU, s.MemoryMB, s.DiskMB, s.Pids, s.Persistent, s.PersistAcrossProcesses, s.Network, s.RunAsHostUser},
+		[][]string{s.Volumes, s.ExtraArgs, s.CredentialFiles, present})
+}
+
+func (s *stream) Revive(ctx context.Context, report func(sandbox.Event)) error {
+	c, err := s.backend.inspect(ctx, s.id)
+	if err != nil || c.State.Status == container.StateRunning {
+		return err
+	}
+	if c.State.Status != container.StatePaused {
+		return sandbox.Errorf(sandbox.CodeFailed, "the sandbox's container is %s", c.State.Status)
+	}
+	if err := s.backend.resume(ctx, s.id); err != nil {
+		// Several commands may be reviving it at once.
+		if now, lookErr := s.backend.inspect(ctx, s.id); lookErr == nil && now.State.Status == container.StateRunning {
+			return nil
+		}
+		return err
+	}
+	report(sandbox.Event{Kind: sandbox.EventRecovered, Task: s.task, ContainerID: s.id, Message: resumed})
+	return nil
+}

@@ -1,0 +1,314 @@
+package spec
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/docker/cli/opts"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
+	"github.com/docker/go-units"
+
+	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/settings"
+)
+
+const (
+	home = "/root"
+	// profileFiles is where an agent's scripts expect its skills and credentials.
+	profileFiles = home + "/.hermes"
+)
+
+// TaskFolder holds a task's workspace and home.
+func TaskFolder(s settings.Settings, task string) string {
+	return filepath.Join(s.SandboxDir, "docker", Clean(task))
+}
+
+// SandboxdVolume names the volume that holds sandboxd in a container with a read-only root.
+func SandboxdVolume(containerName string) string { return containerName + "-sandboxd" }
+
+// addVolume takes what `docker run -v` takes.
+func (sp *Spec) addVolume(volume string) error {
+	parts := strings.Split(volume, ":")
+	if len(parts) == 1 {
+		if err := sp.claim(volume); err != nil {
+			return err
+		}
+		sp.config.Volumes[path.Clean(volume)] = struct{}{}
+		return nil
+	}
+	if len(parts) > 3 || slices.Contains(parts, "") {
+		return fmt.Errorf("%q is not SOURCE:TARGET or SOURCE:TARGET:OPTIONS", volume)
+	}
+	if len(parts) == 3 {
+		known := strings.Fields("ro rw z Z nocopy cached delegated consistent shared slave private rshared rslave rprivate U O")
+		for option := range strings.SplitSeq(parts[2], ",") {
+			if !slices.Contains(known, option) {
+				return fmt.Errorf("%q has the unknown option %q; the usual ones are ro, rw and z", volume, option)
+			}
+		}
+	}
+	err := sp.claim(parts[1])
+	if err != nil {
+		return err
+	}
+	if strings.ContainsAny(parts[0][:1], ".~$") || strings.Contains(parts[0], "/") {
+		parts[0], err = sp.bindSource(parts[0], true)
+	} else {
+		err = sp.site.refuseHomeVolume(parts[0], "")
+	}
+	sp.host.Binds = append(sp.host.Binds, strings.Join(parts, ":"))
+	return err
+}
+
+// addMount takes what `docker run --mount` takes.
+func (sp *Spec) addMount(value string) error {
+	var parsed opts.MountOpt
+	if err := parsed.Set(value); err != nil {
+		return err
+	}
+	m := parsed.Value()[0]
+	err := sp.claim(m.Target)
+	switch {
+	case err != nil:
+	case m.Type == mount.TypeBind:
+		m.Source, err = sp.bindSource(m.Source, false)
+	case m.Type == mount.TypeVolume && m.Source != "":
+		// An engine before API 1.45 ignores a subpath and mounts the whole volume.
+		err = sp.site.refuseHomeVolume(m.Source, "")
+	}
+	sp.host.Mounts = append(sp.host.Mounts, m)
+	return err
+}
+
+func (sp *Spec) addTmpfsFlag(value string) error {
+	target, options, _ := strings.Cut(value, ":")
+	if err := sp.claim(target); err != nil {
+		return err
+	}
+	sp.host.Tmpfs[path.Clean(target)] = options
+	return nil
+}
+
+// bindSource translates a source that is under one of this container's mounts, and passes any
+// other as written. With create, one that is missing here is made before the engine makes it root's.
+func (sp *Spec) bindSource(source string, create bool) (string, error) {
+	site := sp.site
+	if source == "." || source == ".." || strings.HasPrefix(source, "./") || strings.HasPrefix(source, "../") {
+		source = filepath.Join(site.Home, source)
+	}
+	if !filepath.IsAbs(source) {
+		return "", fmt.Errorf("the source %q must be an absolute path or a volume's name; no shell expands it", source)
+	}
+	here := filepath.Clean(source)
+	if _, ours := site.Paths.OnEngine(here); !ours && !Within(site.Volume, here) {
+		return source, site.refuseHome(source)
+	}
+	there, exists, err := site.Shared(here)
+	if err != nil {
+		return "", err
+	}
+	if create && !exists {
+		sp.Sources = append(sp.Sources, here)
+	}
+	return there, site.refuseHome(there)
+}
+
+// claim checks the target of a mount that the user asked for.
+func (sp *Spec) claim(target string) error {
+	clean := path.Clean(target)
+	switch {
+	case !path.IsAbs(target) || clean == "/":
+		return fmt.Errorf("the target %q must be an absolute path in the sandbox, other than /", target)
+	case Within(sandbox.SandboxdDir, clean):
+		return fmt.Errorf("%s is reserved for the sandbox's own program; choose another target", sandbox.SandboxdDir)
+	case sp.taken(clean):
+		return fmt.Errorf("%s is the target of two mounts; remove one", clean)
+	}
+	return nil
+}
+
+func (sp *Spec) taken(target string) bool {
+	_, tmpfs := sp.host.Tmpfs[target]
+	_, anonymous := sp.config.Volumes[target]
+	return tmpfs || anonymous ||
+		slices.ContainsFunc(sp.host.Mounts, func(m mount.Mount) bool { return path.Clean(m.Target) == target }) ||
+		slices.ContainsFunc(sp.host.Binds, func(bind string) bool {
+			parts := strings.Split(bind, ":")
+			return len(parts) > 1 && path.Clean(parts[1]) == target
+		})
+}
+
+// addOwnMounts adds the default mounts wherever the user's have left room.
+func (sp *Spec) addOwnMounts(s settings.Settings) error {
+	switch {
+	case sp.taken(settings.Workspace):
+		sp.Workspace = "the mount named in the settings"
+	case s.MountCwd:
+		if exists, err := sp.bind(s.Cwd, settings.Workspace, false); err != nil {
+			return s.Errorf("cwd", "%w", err)
+		} else if !exists {
+			return s.Errorf("cwd", "%s does not exist, so docker_mount_cwd_to_workspace cannot mount it", s.Cwd)
+		}
+		sp.Workspace = s.Cwd
+	case !s.Persistent:
+		sp.Workspace = "memory, lost when the sandbox stops"
+	}
+	for _, folder := range [][2]string{{"workspace", settings.Workspace}, {"home", home}} {
+		if s.Persistent && !sp.taken(folder[1]) {
+			if err := sp.persist(s, folder[0], folder[1]); err != nil {
+				return s.Errorf("sandbox_dir", "%w", err)
+			}
+		}
+	}
+	if sp.ReadOnly() {
+		sp.addOwnVolume(SandboxdVolume(sp.Identity.Name()), sandbox.SandboxdDir)
+	}
+	sp.addAgentFolders()
+	for _, file := range s.CredentialFiles {
+		if err := sp.addCredential(file); err != nil {
+			return s.Errorf("credential_files", "%w", err)
+		}
+	}
+	return nil
+}
+
+func (sp *Spec) persist(s settings.Settings, name, target string) error {
+	place := filepath.Join(TaskFolder(s, sp.Identity.Task), name)
+	if sp.site.Paths.Remote {
+		volume := sp.Identity.Shared().Name() + "-" + name
+		sp.addOwnVolume(volume, target)
+		sp.VolumeTargets = append(sp.VolumeTargets, target)
+		place = "the volume " + volume + " on the remote engine"
+	} else {
+		if _, err := sp.bind(place, target, false); err != nil {
+			return err
+		}
+		sp.Folders = append(sp.Folders, place)
+	}
+	if target == settings.Workspace {
+		sp.Workspace = place
+	}
+	return nil
+}
+
+func (sp *Spec) addOwnVolume(name, target string) {
+	sp.host.Mounts = append(sp.host.Mounts, mount.Mount{
+		Type: mount.TypeVolume, Source: name, Target: target,
+		VolumeOptions: &mount.VolumeOptions{Labels: sp.Identity.Shared().Labels()},
+	})
+}
+
+// bind uses Mounts and not Binds: given a wrong path the engine then fails, where it would
+// otherwise make an empty folder.
+func (sp *Spec) bind(here, target string, readOnly bool) (exists bool, err error) {
+	there, exists, err := sp.site.Shared(filepath.Clean(here))
+	if err == nil {
+		err = sp.site.refuseHome(there)
+	}
+	if err == nil {
+		sp.host.Mounts = append(sp.host.Mounts, mount.Mount{Type: mount.TypeBind, Source: there, Target: target, ReadOnly: readOnly})
+	}
+	return exists, err
+}
+
+// addAgentFolders mounts skills/ and cache/ even before they exist, so that a first skill does not
+// replace the container.
+func (sp *Spec) addAgentFolders() {
+	for _, name := range []string{"skills", "cache"} {
+		here, target := filepath.Join(sp.site.Home, name), path.Join(profileFiles, name)
+		if sp.site.Paths.Remote || sp.taken(target) {
+			continue
+		}
+		if exists, err := sp.bind(here, target, true); err != nil {
+			sp.warn("%s/ is not in the sandbox: %v", name, err)
+		} else if !exists {
+			resolved, _, _ := sp.site.Resolve(here) // bind has just resolved it
+			sp.Sources = append(sp.Sources, resolved)
+		}
+	}
+}
+
+func (sp *Spec) addCredential(file string) error {
+	here, target := filepath.Join(sp.site.Home, file), path.Join(profileFiles, file)
+	if _, _, err := sp.site.Shared(here); err != nil {
+		return err
+	}
+	resolved, exists, err := sp.site.Resolve(here)
+	switch {
+	case err != nil:
+		return err
+	case !Within(sp.site.Home, resolved) || Within(filepath.Join(sp.site.Home, "profiles"), resolved):
+		return errors.New(file + " leads out of this profile; copy the file into it")
+	case !exists:
+		sp.warn("terminal.credential_files: %s does not exist, so it is not in the sandbox", here)
+	case !sp.taken(target):
+		_, err = sp.bind(here, target, true)
+	}
+	return err
+}
+
+// tmpfsCap keeps a tmpfs to half of the memory limit. Its pages count against that limit and
+// cannot be reclaimed, so a full one would leave no room to run the command that empties it.
+func tmpfsCap(size, memory int64) int64 {
+	if memory > 0 {
+		return min(size, memory/2)
+	}
+	return size
+}
+
+func (sp *Spec) addTmpfs(host *container.HostConfig, im Image, ownInit bool, user string) {
+	host.Tmpfs = maps.Clone(host.Tmpfs)
+	add := func(target, options string, size int64) {
+		if _, added := host.Tmpfs[target]; !added && !sp.taken(target) {
+			host.Tmpfs[target] = fmt.Sprintf("rw,nosuid,%s,size=%s", options, sizeOption(tmpfsCap(size, host.Memory)))
+		}
+	}
+	// A tmpfs takes the mode of the folder beneath it, so its owner is what lets a user write.
+	own := "exec"
+	if uid, _, _ := strings.Cut(user, ":"); numeric(user) && !IsRoot(user) {
+		own += ",uid=" + uid
+	}
+	add("/tmp", "exec", 512*units.MiB)
+	add("/var/tmp", "noexec", 256*units.MiB)
+	if ownInit {
+		add("/run", own, 64*units.MiB)
+	}
+	add("/run", "noexec", 64*units.MiB)
+	if !sp.persistent {
+		add(settings.Workspace, own, 10*units.GiB)
+		add("/home", own, units.GiB)
+		add(home, own, units.GiB)
+	}
+	for _, target := range im.Volumes {
+		add(path.Clean(target), own, units.GiB) // Else the engine makes an anonymous volume.
+	}
+	if host.ShmSize == 0 {
+		host.ShmSize = tmpfsCap(units.GiB, host.Memory)
+	}
+}
+
+func sizeOption(size int64) string {
+	if size%units.GiB == 0 {
+		return fmt.Sprintf("%dg", size/units.GiB)
+	}
+	return fmt.Sprintf("%dm", max(size/units.MiB, 1))
+}
+
+// Closed lists the mounts that only root can write to when the container starts, and that must be
+// opened to its user. The uid of a user known by name is not known before then.
+func (sp *Spec) Closed(user string) []string {
+	var targets []string
+	if sp.IsStranger(user) {
+		targets = slices.Clone(sp.VolumeTargets)
+	}
+	if !sp.persistent && !IsRoot(user) && !numeric(user) {
+		targets = append(targets, slices.DeleteFunc([]string{settings.Workspace, "/home", home}, sp.taken)...)
+	}
+	return targets
+}

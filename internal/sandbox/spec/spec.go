@@ -1,0 +1,238 @@
+// Package spec turns a profile's settings into the container that the engine is asked for. It
+// calls no engine. Plan does what needs no image, and Spec.Request the rest.
+package spec
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/network"
+	"github.com/docker/go-units"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/settings"
+)
+
+// Spec is a sandbox as its settings describe it.
+type Spec struct {
+	Identity Identity
+	Image    string
+	Pull     PullPolicy
+	Platform *ocispec.Platform
+	// Shape is a hash of all that can only be changed by replacing the container.
+	Shape string
+	// Workdir is set by --workdir only.
+	Workdir string
+	// Workspace says, for people, where /workspace is kept.
+	Workspace string
+	// Folders are the sandbox's persistent folders here, and Sources other folders that it mounts.
+	// Both must be made before it starts.
+	Folders, Sources []string
+	// VolumeTargets are where it mounts persistent volumes of its own, in place of Folders.
+	VolumeTargets []string
+	Warnings      []string
+
+	config     container.Config
+	host       container.HostConfig
+	networks   []attachment
+	endpoint   network.EndpointSettings // what --ip and --network-alias add to the first network
+	persistent bool
+	hostUser   string
+	diskMB     int64
+	site       Site
+}
+
+// PullPolicy says when an image is pulled.
+type PullPolicy string
+
+// The values of --pull.
+const (
+	PullMissing PullPolicy = "missing"
+	PullAlways  PullPolicy = "always"
+	PullNever   PullPolicy = "never"
+)
+
+// Plan works out a sandbox. An error names the setting that is wrong.
+func Plan(s settings.Settings, site Site, id Identity) (*Spec, error) {
+	sp := &Spec{
+		Identity: id, Image: s.Image, Pull: PullMissing, site: site, persistent: s.Persistent, diskMB: s.DiskMB,
+		hostUser: fmt.Sprintf("%d:%d", site.UID, site.GID),
+		config:   container.Config{Labels: id.Labels(), Volumes: map[string]struct{}{}},
+		host:     container.HostConfig{Tmpfs: map[string]string{}},
+	}
+	sp.host.NanoCPUs = int64(s.CPU*1000+0.5) * 1e6
+	sp.host.Memory = s.MemoryMB * units.MiB
+	sp.host.PidsLimit = new(s.Pids)
+	if s.RunAsHostUser {
+		sp.config.User = sp.hostUser
+	}
+	for _, volume := range s.Volumes {
+		if err := sp.addVolume(volume); err != nil {
+			return nil, s.Errorf("docker_volumes", "%w", err)
+		}
+	}
+	if err := sp.applyFlags(s.ExtraArgs); err != nil {
+		return nil, s.Errorf("docker_extra_args", "%w", err)
+	}
+	if !s.Network && len(sp.networks) == 0 {
+		sp.networks = []attachment{{name: network.NetworkNone}}
+	} else if !s.Network && sp.networks[0].name != network.NetworkNone {
+		sp.warn("terminal.docker_network is false, but --network in docker_extra_args wins: the sandbox has a network")
+	}
+	if err := sp.addOwnMounts(s); err != nil {
+		return nil, err
+	}
+	sp.Shape = sp.shape(s)
+	return sp, nil
+}
+
+// nowhere stands for the profile's folder in Check, which reads no file.
+const nowhere = "/PROFILE"
+
+// Check finds the mistakes in docker_volumes and docker_extra_args that show without an engine.
+func Check(s settings.Settings) error {
+	asWritten := func(path string) (string, bool, error) { return path, true, nil }
+	s.CredentialFiles, s.MountCwd, s.Persistent = nil, false, false
+	_, err := Plan(s, Site{Volume: nowhere, Home: nowhere, Paths: Paths{Mounts: []Mount{{Here: nowhere, There: nowhere}}}, Resolve: asWritten}, Identity{})
+	return err
+}
+
+// shape hashes the user's choices and not the request, so that an upgrade which words the request
+// differently does not cost anyone their installed packages.
+func (sp *Spec) shape(s settings.Settings) string {
+	mounts := slices.Clone(sp.host.Binds)
+	for _, m := range sp.host.Mounts {
+		mounts = append(mounts, m.Source+":"+m.Target)
+	}
+	mounts = slices.AppendSeq(mounts, maps.Keys(sp.config.Volumes))
+	slices.Sort(mounts)
+	return Hash(sp.Identity.Process, sp.config.User, fmt.Sprint(s.Network, s.Persistent), Hash(mounts...), Hash(s.ExtraArgs...))
+}
+
+func (sp *Spec) warn(format string, args ...any) {
+	sp.Warnings = append(sp.Warnings, fmt.Sprintf(format, args...))
+}
+
+// ReadOnly reports whether the container's root file system is read-only.
+func (sp *Spec) ReadOnly() bool { return sp.host.ReadonlyRootfs }
+
+// Image is what matters of the image that a sandbox will run.
+type Image struct {
+	Ref        string
+	StandIn    bool
+	User       string
+	Entrypoint []string
+	Env        []string
+	Volumes    []string
+	Labels     map[string]string
+}
+
+func (im Image) sets(variable string) bool {
+	return slices.ContainsFunc(im.Env, func(v string) bool { return strings.HasPrefix(v, variable+"=") })
+}
+
+// Request is what the engine's create call takes.
+type Request struct {
+	Config  *container.Config
+	Host    *container.HostConfig
+	Network *network.NetworkingConfig
+}
+
+// Request completes the spec for one image and one engine.
+func (sp *Spec) Request(im Image, engine Abilities) Request {
+	config, host := sp.config, sp.host
+	config.Image = im.Ref
+	config.Labels = sp.labels(im)
+	config.WorkingDir = settings.Workspace
+	if config.User == "" {
+		config.User = im.User
+	}
+	config.Env = append(sp.environment(im, config.User), config.Env...)
+	config.Healthcheck = &container.HealthConfig{Test: []string{"NONE"}}
+	if config.StopSignal == "" {
+		config.StopSignal = "SIGTERM" // The image's own signal was meant for the entrypoint that is replaced.
+	}
+
+	keep := []string{sandbox.SandboxdPath, "keep"}
+	ownInit := len(im.Entrypoint) > 0 && im.Entrypoint[0] == "/init" && im.Labels[LabelOurImage] == ""
+	if ownInit {
+		config.Entrypoint, config.Cmd = im.Entrypoint, keep
+	} else {
+		config.Entrypoint, config.Cmd = keep[:1], keep[1:]
+	}
+	if ownInit || host.Init == nil {
+		host.Init = new(!ownInit)
+	}
+
+	sp.harden(&host)
+	sp.limit(&host, engine)
+	sp.addTmpfs(&host, im, ownInit, config.User)
+	return Request{Config: &config, Host: &host, Network: sp.connect(&host)}
+}
+
+func (sp *Spec) labels(im Image) map[string]string {
+	labels := map[string]string{}
+	for _, name := range ownLabels() {
+		if im.Labels[name] != "" {
+			labels[name] = "" // An image committed from a sandbox passes its labels on.
+		}
+	}
+	maps.Copy(labels, sp.config.Labels)
+	labels[LabelShape], labels[LabelImage], labels[LabelDisk] = sp.Shape, Hash(sp.Image), strconv.FormatInt(sp.diskMB, 10)
+	if im.StandIn {
+		labels[LabelStandIn] = "1"
+	}
+	return labels
+}
+
+func (sp *Spec) environment(im Image, user string) []string {
+	var env []string
+	// A user named in the image keeps the home it has there, unless a tmpfs hides that.
+	hasHome := sp.persistent && user != sp.hostUser && (im.sets("HOME") || !numeric(user))
+	if !IsRoot(user) && !hasHome {
+		env = append(env, "HOME="+home)
+	}
+	// Git refuses a repository whose top folder belongs to someone else, as this one does.
+	if len(sp.Folders) > 0 && user != sp.hostUser && !im.sets("GIT_CONFIG_PARAMETERS") {
+		env = append(env, "GIT_CONFIG_PARAMETERS='safe.directory="+settings.Workspace+"'")
+	}
+	return env
+}
+
+// harden adds the default capabilities, but for those that a --cap-drop names.
+func (sp *Spec) harden(host *container.HostConfig) {
+	kept := []string{"DAC_OVERRIDE", "CHOWN", "FOWNER"}
+	if sp.config.User != sp.hostUser {
+		kept = append(kept, "SETUID", "SETGID", "KILL")
+	}
+	kept = slices.DeleteFunc(kept, func(name string) bool { return slices.Contains(host.CapDrop, name) })
+	host.CapAdd = slices.Concat(kept, host.CapAdd)
+	if !slices.Contains(host.CapAdd, "ALL") {
+		host.CapDrop = slices.Concat([]string{"ALL"}, host.CapDrop)
+	}
+	if !slices.ContainsFunc(host.SecurityOpt, func(opt string) bool { return strings.HasPrefix(opt, "no-new-privileges") }) {
+		host.SecurityOpt = slices.Concat([]string{"no-new-privileges"}, host.SecurityOpt)
+	}
+}
+
+// IsRoot reports whether a container's `user[:group]` is root.
+func IsRoot(user string) bool {
+	name, _, _ := strings.Cut(user, ":")
+	return name == "" || name == "0" || name == "root"
+}
+
+// IsStranger reports whether a container's user is neither root nor the owner of its folders.
+func (sp *Spec) IsStranger(user string) bool {
+	return !IsRoot(user) && (user != sp.hostUser || sp.site.Paths.Remote)
+}
+
+func numeric(user string) bool {
+	name, _, _ := strings.Cut(user, ":")
+	_, err := strconv.ParseUint(name, 10, 32)
+	return err == nil
+}
