@@ -60,6 +60,7 @@ func newRoot(s *session) *cobra.Command {
 		newProfile(s),
 		newConfig(s),
 		newSecret(s),
+		newLogs(s),
 	)
 	return root
 }
