@@ -34,7 +34,7 @@ unit: tools ## Run the unit tests, which need no Docker
 
 e2e: tools ## Rebuild the image, pulling nothing, and run the end-to-end tests
 	OFFLINE=1 scripts/build-image $(IMAGE) -q
-	E2E_IMAGE=$(IMAGE) go test -tags e2e -count=1 -p 2 -parallel 4 -timeout 60m -run '$(RUN)' $(ARGS) $(PKG)
+	E2E_IMAGE=$(IMAGE) go test -tags e2e -count=1 -p 2 -parallel 4 -timeout 60m -run '$(value RUN)' $(ARGS) $(PKG)
 
 lint: ## Run go vet and golangci-lint
 	go vet -tags e2e ./...

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -112,7 +113,7 @@ func TestLaterBootsDoNotWalkTheTree(t *testing.T) {
 	for n := range 4 * glanceEntries {
 		many = append(many, fmt.Sprintf("cache/%d", n))
 	}
-	files := append(many, deep...)
+	files := slices.Concat(many, deep)
 	dir := folder(t, files...)
 	prepare(t, dir)
 	// A file that is root's again shows whether the next boot came by.
