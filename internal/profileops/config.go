@@ -1,12 +1,14 @@
 package profileops
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sandbox/spec"
 	"hermes-supervisor/internal/suggest"
 	"hermes-supervisor/internal/yamledit"
 )
@@ -31,7 +33,7 @@ func cleanKey(typed string) (string, error) {
 	if key, err := settings.CleanKey(head); err == nil && !nested {
 		return key, nil
 	}
-	return "", fmt.Errorf("unknown key %.80q%s; `hermes config get` lists the keys, and an agent's own are edited in config.yaml",
+	return "", fmt.Errorf("unknown key %.80q (`hermes config get` lists the keys; an agent's own are edited in config.yaml)%s",
 		typed, suggest.Hint(typed, ConfigKeys()))
 }
 
@@ -127,8 +129,11 @@ func draftConfig(p profiles.Profile, change func(old []byte) ([]byte, error)) (*
 }
 
 func checkConfig(p profiles.Profile, config []byte) error {
-	_, err := fileSettings(p, config)
-	return err
+	s, err := fileSettings(p, config)
+	if err != nil {
+		return err
+	}
+	return spec.Check(s)
 }
 
 // warnOfEffect says when the file's value is not the one in force.
@@ -138,7 +143,7 @@ func (o *Ops) warnOfEffect(p profiles.Profile, key string) {
 		if source := s.Source(key); strings.HasPrefix(source, settings.Variable(key)) {
 			o.warnf("%s overrides config.yaml", source)
 		}
-		err = s.CheckBackend()
+		err = cmp.Or(s.CheckBackend(), spec.Check(s))
 	}
 	if err != nil {
 		o.warnf("sandbox commands will fail until this is mended: %v", err)

@@ -3,7 +3,7 @@
 #   hermes -p NAME config get                        what is in force, and from where
 #   hermes -p NAME config set terminal.timeout 600   checks the value first
 
-# The sandbox in which the agent's commands run. Each line shows the default.
+# The sandbox in which the agent's commands run. The commented lines show defaults.
 terminal:
   backend: docker
   # docker_image: nikolaik/python-nodejs:python3.11-nodejs20

@@ -53,7 +53,7 @@ func (o *Ops) Clone(ctx context.Context, source, name string) (profiles.Profile,
 			unpacked <- err
 		}()
 		var packErr error
-		report, packErr = archive.Pack(ctx, w, o.source(from, selection{secrets: true}))
+		report, packErr = o.pack(ctx, w, from, selection{secrets: true})
 		w.CloseWithError(packErr)
 		if err := <-unpacked; packErr == nil {
 			return p, err

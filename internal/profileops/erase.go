@@ -81,7 +81,9 @@ func (o *Ops) erase(ctx context.Context, dir string) error {
 	}
 	err := remove()
 	if errors.Is(err, fs.ErrPermission) {
-		if err := o.engine(o.volume.At(profiles.Default)).Reclaim(ctx, dir); err != nil {
+		engine := o.engine(o.volume.At(profiles.Default))
+		defer engine.Close(ctx)
+		if err := engine.Reclaim(ctx, dir); err != nil {
 			return fmt.Errorf("%s holds files that only root can remove, and removing them through a container failed: %w", dir, err)
 		}
 		err = remove()

@@ -15,6 +15,7 @@ import (
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/docker"
 	"hermes-supervisor/internal/sandbox/settings"
 )
 
@@ -30,6 +31,7 @@ type Engine interface {
 	RemoveProfile(ctx context.Context, purge bool) error
 	Reclaim(ctx context.Context, dir string) error
 	ReadTar(ctx context.Context, dir string) (io.ReadCloser, error)
+	Close(ctx context.Context) error
 }
 
 // Ops operates on one volume's profiles. It also works while the supervisor is down.
@@ -43,7 +45,7 @@ type Ops struct {
 // New returns the operations on a volume. They pass warn whatever is worth saying but stops nothing.
 func New(volume profiles.Volume, supervisor Supervisor, warn func(message string)) *Ops {
 	engine := func(p profiles.Profile) Engine {
-		return noEngine{}
+		return docker.New(docker.Options{Volume: string(volume), Profile: p.Name, Home: p.Home})
 	}
 	return &Ops{volume: volume, supervisor: supervisor, engine: engine, warn: warn}
 }
@@ -151,7 +153,9 @@ func (o *Ops) removeContainers(ctx context.Context, p profiles.Profile, purge bo
 	s := settingsOf(p)
 	_, err := os.Lstat(s.SandboxDir)
 	mayHaveSandbox := err == nil || !s.Persistent || s.MountCwd || len(s.Volumes) > 0
-	switch err := o.engine(p).RemoveProfile(ctx, purge); {
+	engine := o.engine(p)
+	defer engine.Close(ctx)
+	switch err := engine.RemoveProfile(ctx, purge); {
 	case err == nil, sandbox.CodeOf(err) == sandbox.CodeNoEngine && !mayHaveSandbox:
 		return nil
 	case sandbox.CodeOf(err) == sandbox.CodeNoEngine && errors.Is(err, fs.ErrNotExist):
@@ -160,6 +164,12 @@ func (o *Ops) removeContainers(ctx context.Context, p profiles.Profile, purge bo
 	default:
 		return fmt.Errorf("cannot remove the sandboxes of %s, so its folder stays where it is: %w", p.Name, err)
 	}
+}
+
+// remoteWorkspaces reports whether a profile's workspaces, if it has any, are volumes on another machine.
+func remoteWorkspaces(p profiles.Profile) bool {
+	host, s := os.Getenv("DOCKER_HOST"), settingsOf(p)
+	return host != "" && !strings.HasPrefix(host, "unix:") && s.Persistent && !exists(s.SandboxDir)
 }
 
 // settingsOf returns the defaults for a profile whose settings are broken: it can still be moved or saved.

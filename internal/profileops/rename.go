@@ -38,6 +38,9 @@ func (o *Ops) Rename(ctx context.Context, oldName, newName string) (profiles.Pro
 	if err := o.moveTo(from.Home, to); err != nil {
 		return to, err
 	}
+	if remoteWorkspaces(to) {
+		o.warnf("workspaces on the engine at DOCKER_HOST stay with the name %s; rename it back to reach them", from.Name)
+	}
 	o.moveLogs(o.logsOf(from.Name), o.logsOf(to.Name))
 	return to, nil
 }

@@ -40,13 +40,16 @@ func (o *Ops) Export(ctx context.Context, p profiles.Profile, w io.Writer, withS
 	if err != nil {
 		return archive.Report{}, err
 	}
-	report, err := archive.Pack(ctx, compressed, o.source(p, chosen))
+	report, err := o.pack(ctx, compressed, p, chosen)
 	if err != nil {
 		// The stream is left without its end, so that no import accepts it.
 		return report, fmt.Errorf("cannot export %s: %w", p.Name, err)
 	}
 	if dir := settingsOf(p).SandboxDir; within(p.Home, dir) == "" {
 		report.LeftOut = append(report.LeftOut, archive.Omission{Path: dir, Reason: "terminal.sandbox_dir is outside the profile"})
+	}
+	if remoteWorkspaces(p) {
+		report.LeftOut = append(report.LeftOut, archive.Omission{Path: "sandboxes", Reason: "workspaces are volumes on the engine at DOCKER_HOST"})
 	}
 	return report, errors.Join(compressed.Close(), buffered.Flush())
 }
@@ -80,7 +83,7 @@ func (o *Ops) ExportFile(ctx context.Context, p profiles.Profile, path string, w
 	return report, safefile.SyncDir(filepath.Dir(path))
 }
 
-func (o *Ops) source(p profiles.Profile, chosen selection) archive.Source {
+func (o *Ops) pack(ctx context.Context, w io.Writer, p profiles.Profile, chosen selection) (archive.Report, error) {
 	s := settingsOf(p)
 	sandboxes := within(p.Home, s.SandboxDir)
 	exclude := func(path string, info fs.FileInfo) string {
@@ -88,8 +91,8 @@ func (o *Ops) source(p profiles.Profile, chosen selection) archive.Source {
 		switch {
 		case chosen.output != nil && os.SameFile(info, chosen.output):
 			return "this archive"
-		case top && runFileReason(path) != "":
-			return runFileReason(path)
+		case top && profiles.RunFile(path), sandboxes != "" && isContainerRecord(within(sandboxes, path)):
+			return runState
 		case p.Name == profiles.Default && slices.Contains([]string{"profiles", "logs", trashFolder, exportFolder, ".install-id"}, path):
 			return "belongs to the whole volume"
 		case !chosen.secrets && (top && holdsSecrets(path) || slices.Contains(s.CredentialFiles, path)):
@@ -99,15 +102,25 @@ func (o *Ops) source(p profiles.Profile, chosen selection) archive.Source {
 		}
 		return ""
 	}
-	return archive.Source{
+	engine := o.engine(p)
+	defer engine.Close(ctx)
+	return archive.Pack(ctx, w, archive.Source{
 		Name: p.Name, Home: p.Home, Exclude: exclude, Follow: []string{"config.yaml", ".env"},
-		Sandboxes: sandboxes, ReadAsRoot: o.engine(p).ReadTar,
-	}
+		Sandboxes: sandboxes, ReadAsRoot: engine.ReadTar,
+	})
+}
+
+const runState = "state of a run"
+
+// isContainerRecord knows the file, under sandboxes/, that names a task's last container.
+func isContainerRecord(path string) bool {
+	matches, _ := filepath.Match("docker/*/.container", path) // The pattern is well formed.
+	return matches
 }
 
 func runFileReason(name string) string {
 	if profiles.RunFile(name) {
-		return "state of a run"
+		return runState
 	}
 	return ""
 }
@@ -141,10 +154,11 @@ func (o *Ops) Import(ctx context.Context, r io.Reader, name string) (profiles.Pr
 		if name != "" {
 			return nil
 		}
-		if p, err = o.vacancy(top); err != nil {
-			return fmt.Errorf("import it with --name NEW, because %w", err)
+		p, err = o.vacancy(top)
+		if _, taken := errors.AsType[*ExistsError](err); taken || p.Name == "" {
+			return fmt.Errorf("the archive's name %.80q is taken or not allowed here; import it under another with --name NEW", top)
 		}
-		return nil
+		return err
 	}
 	p, err = o.build(ctx, func(dir string) (_ profiles.Profile, err error) {
 		report, err = archive.Unpack(ctx, r, archive.Target{Dir: dir, Accept: accept, Exclude: runFileReason})

@@ -97,7 +97,7 @@ func (v Volume) Owner() (holder Holder, held bool, err error) {
 // owned takes the exclusive lock unless an owner has it. A shared lock is only a call of Owner
 // passing by, and is waited out.
 func owned(f *os.File) bool {
-	for range 100 {
+	for range 1000 {
 		if !busy(f, syscall.LOCK_EX) {
 			return false
 		}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -77,7 +76,9 @@ func Unset(data []byte, path []string) (edited []byte, found bool, err error) {
 	if len(at.parent.Content) == 0 && at.parent.Style&yaml.FlowStyle == 0 {
 		at.parent.Kind, at.parent.Tag = yaml.ScalarNode, "!!null"
 	}
-	edited, err = d.result(lines)
+	if edited, err = d.result(lines); err == nil {
+		edited, _, err = Unset(edited, path) // The key may be there twice.
+	}
 	return edited, true, err
 }
 
@@ -115,8 +116,7 @@ func parse(data []byte) (*document, error) {
 	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || !isNull(second.Content[0])) {
 		return nil, errors.New("it holds more than one YAML document")
 	}
-	_, err := meaning(&d.tree)
-	return d, err
+	return d, nil
 }
 
 // place is the deepest part of a path that exists.
@@ -129,31 +129,38 @@ type place struct {
 }
 
 func (d *document) find(path []string) (place, error) {
-	at := place{value: d.tree.Content[0], limit: len(d.lines)}
-	for _, name := range path {
-		if isNull(at.value) {
-			break
-		}
-		if at.value.Kind != yaml.MappingNode {
-			return at, fmt.Errorf("line %d: expected keys and values, among which to put %s; edit this part by hand", at.value.Line, name)
-		}
-		pairs, i := at.value.Content, 0
-		for i < len(pairs) && !strings.EqualFold(strings.ReplaceAll(pairs[i].Value, "-", "_"), name) {
-			i += 2
-		}
-		if i == len(pairs) {
-			break
-		}
-		at = place{depth: at.depth + 1, parent: at.value, key: pairs[i], value: pairs[i+1], limit: at.limit}
-		if i+2 < len(pairs) {
-			at.limit = pairs[i+2].Line - 1
-		}
+	at := descend(place{value: d.tree.Content[0], limit: len(d.lines)}, path)
+	if at.depth < len(path) && !isNull(at.value) && at.value.Kind != yaml.MappingNode {
+		return at, fmt.Errorf("line %d: expected keys and values, among which to put %s; edit this part by hand", at.value.Line, path[at.depth])
 	}
 	// YAML knows line breaks that we do not split at.
 	if at.limit > len(d.lines) || at.key != nil && at.key.Line > len(d.lines) {
 		return at, errors.New("it has unusual line breaks; edit it by hand")
 	}
 	return at, nil
+}
+
+// descend also finds its way in a file that repeats a key, as one that was appended to does.
+// The longest match counts, and of those the last.
+func descend(from place, path []string) place {
+	best := from
+	if len(path) == 0 || from.value.Kind != yaml.MappingNode {
+		return best
+	}
+	pairs := from.value.Content
+	for i := 0; i < len(pairs); i += 2 {
+		if !strings.EqualFold(strings.ReplaceAll(pairs[i].Value, "-", "_"), strings.ReplaceAll(path[0], "-", "_")) {
+			continue
+		}
+		at := place{depth: from.depth + 1, parent: from.value, key: pairs[i], value: pairs[i+1], limit: from.limit}
+		if i+2 < len(pairs) {
+			at.limit = pairs[i+2].Line - 1
+		}
+		if at = descend(at, path[1:]); at.depth >= best.depth {
+			best = at
+		}
+	}
+	return best
 }
 
 func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null" }
@@ -167,18 +174,15 @@ func nest(path []string, value *yaml.Node) *yaml.Node {
 
 // result returns the edited lines if they mean what the edited tree does, and else the tree.
 func (d *document) result(lines []string) ([]byte, error) {
-	want, err := meaning(&d.tree)
-	if err != nil {
-		return nil, err
-	}
 	means := func(text []byte) bool {
-		var got any
-		return yaml.Unmarshal(text, &got) == nil && reflect.DeepEqual(got, want)
+		edited, err := parse(text)
+		return err == nil && same(&edited.tree, &d.tree)
 	}
 	text := []byte(strings.Join(append(lines, ""), "\n"))
 	if !means(text) {
+		var err error
 		if text, err = encode(&d.tree); err != nil || !means(text) {
-			return nil, errors.New("the change would alter other keys, which refer to this one; edit the file by hand")
+			return nil, errors.New("the change would disturb other keys, such as an alias of this one; edit the file by hand")
 		}
 	}
 	if d.crlf {
@@ -187,9 +191,15 @@ func (d *document) result(lines []string) ([]byte, error) {
 	return text, nil
 }
 
-func meaning(node *yaml.Node) (value any, err error) {
-	err = node.Decode(&value)
-	return value, err
+// same compares what two trees say, however they are laid out.
+func same(a, b *yaml.Node) bool {
+	if a.Kind != b.Kind || a.Anchor != b.Anchor {
+		return false
+	}
+	if a.Kind == yaml.ScalarNode && a.ShortTag() != b.ShortTag() {
+		return false
+	}
+	return (a.Value == b.Value || isNull(a)) && slices.EqualFunc(a.Content, b.Content, same)
 }
 
 func encode(node *yaml.Node) ([]byte, error) {

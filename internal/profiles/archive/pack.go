@@ -50,7 +50,7 @@ type Source struct {
 	// Follow names the files that are stored by content even when they are links.
 	Follow []string
 	// Sandboxes is the folder that may hold files which only root can read, and ReadAsRoot
-	// returns a tar of that folder's contents.
+	// returns a tar of it, in which names start with the folder's own.
 	Sandboxes  string
 	ReadAsRoot func(ctx context.Context, dir string) (io.ReadCloser, error)
 }
@@ -269,7 +269,10 @@ func (p *packer) sandboxesAsRoot(ctx context.Context) error {
 
 func (p *packer) copyEntry(h *tar.Header, content io.Reader) error {
 	// Cleaning from "/" keeps any name inside the folder.
-	inside := func(name string) string { return path.Join(p.Sandboxes, path.Clean("/"+name)) }
+	inside := func(name string) string {
+		_, below, _ := strings.Cut(name, "/")
+		return path.Join(p.Sandboxes, path.Clean("/"+below))
+	}
 	rel := inside(h.Name)
 	if rel == p.Sandboxes {
 		return nil
