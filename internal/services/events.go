@@ -1,0 +1,151 @@
+package services
+
+import (
+	"syscall"
+	"time"
+)
+
+// Run names one process of one service. Events about an earlier run are ignored.
+type Run struct {
+	Name string
+	Seq  uint64
+}
+
+// Event is something that the machine is told.
+type Event interface{ event() }
+
+type (
+	// Apply registers or updates services and removes others, in one step.
+	Apply struct {
+		Specs  []*Spec
+		Remove []string
+		// Reason explains why a new service is up or down, in place of the default.
+		Reason string
+	}
+	// Want is an operator's wish.
+	Want struct {
+		Name   string
+		Wish   Wish
+		Reason string
+	}
+	// Send asks for a signal to a service's main process.
+	Send struct {
+		Name   string
+		Signal syscall.Signal
+	}
+	// Shutdown stops every service, for good.
+	Shutdown struct{}
+	// Tick says only that time has passed.
+	Tick struct{}
+	// Spawned says that a Spawn effect made a process.
+	Spawned struct {
+		Run Run
+		PID int
+	}
+	// Exited says that the process has ended, or could not be made.
+	Exited struct {
+		Run  Run
+		Exit Exit
+	}
+	// Checked is the result of a readiness or health check. Problem is empty when it passed.
+	Checked struct {
+		Run     Run
+		Problem string
+	}
+)
+
+// Wish is what an operator can ask of a service.
+type Wish int
+
+// The wishes.
+const (
+	WishUp Wish = iota
+	WishDown
+	WishRestart
+	// WishOnce is WishUp until the next exit.
+	WishOnce
+)
+
+func (Apply) event()    {}
+func (Want) event()     {}
+func (Send) event()     {}
+func (Shutdown) event() {}
+func (Tick) event()     {}
+func (Spawned) event()  {}
+func (Exited) event()   {}
+func (Checked) event()  {}
+
+// Effect is something that the machine wants done.
+type Effect interface{ effect() }
+
+type (
+	// Spawn asks for a process. The answer is Spawned and later Exited, or Exited alone. In
+	// between, Checked reports on Ready.
+	Spawn struct {
+		Run     Run
+		Spec    *Spec
+		Command []string
+		Ready   Ready
+	}
+	// Cancel ends the checks of a run, and keeps it from starting if it has not yet.
+	Cancel struct{ Run Run }
+	// Signal asks for a signal to a process, or to its whole group.
+	Signal struct {
+		Name   string
+		PID    int
+		Signal syscall.Signal
+		Group  bool
+	}
+	// Probe asks for one health check, answered by Checked.
+	Probe struct {
+		Run  Run
+		Spec *Spec
+	}
+	// Registered says that a service is new or has a new spec.
+	Registered struct{ Spec *Spec }
+	// Unregistered says that a removed service has ended and is forgotten.
+	Unregistered struct{ Name string }
+	// Note is news for the log and for `hermes events`.
+	Note struct {
+		At      time.Time
+		Name    string
+		Kind    Kind
+		Message string
+		PID     int
+		Exit    *Exit
+		// Trouble is set when an operator would not have wanted this.
+		Trouble bool
+	}
+	// GiveUp says that an essential service has failed for good.
+	GiveUp struct {
+		Name string
+		Code int
+	}
+	// Quiet says that the shutdown is complete.
+	Quiet struct{}
+)
+
+// Kind sorts notes.
+type Kind string
+
+// The kinds of note.
+const (
+	KindStart     Kind = "start"
+	KindReady     Kind = "ready"
+	KindExit      Kind = "exit"
+	KindRestart   Kind = "restart"
+	KindStop      Kind = "stop"
+	KindUnhealthy Kind = "unhealthy"
+	KindFailed    Kind = "failed"
+	KindRemoved   Kind = "removed"
+)
+
+func (Spawn) effect()        {}
+func (Cancel) effect()       {}
+func (Signal) effect()       {}
+func (Probe) effect()        {}
+func (Registered) effect()   {}
+func (Unregistered) effect() {}
+func (Note) effect()         {}
+func (GiveUp) effect()       {}
+func (Quiet) effect()        {}

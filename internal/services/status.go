@@ -1,0 +1,79 @@
+package services
+
+import (
+	"fmt"
+	"syscall"
+	"time"
+
+	"hermes-supervisor/internal/scalar"
+)
+
+// State is what a service is, as opposed to what is wanted of it.
+type State string
+
+// The states.
+const (
+	Waiting  State = "waiting"
+	Starting State = "starting"
+	Running  State = "running"
+	Stopping State = "stopping"
+	Backoff  State = "backoff"
+	Stopped  State = "stopped"
+	Done     State = "done"
+	Failed   State = "failed"
+)
+
+// Exit is how a process ended, or why it never began.
+type Exit struct {
+	// Code is the exit code, or 128+N after signal N.
+	Code   int
+	Signal syscall.Signal
+	// Problem says why the process could not be started.
+	Problem string
+	At      time.Time
+}
+
+func (e Exit) String() string {
+	switch {
+	case e.Problem != "":
+		return "could not start: " + e.Problem
+	case e.Signal != 0:
+		return "was killed by signal " + scalar.SignalName(e.Signal)
+	}
+	return fmt.Sprintf("exited with code %d", e.Code)
+}
+
+// Status is a copy of one service's state.
+type Status struct {
+	Spec     *Spec
+	State    State
+	Since    time.Time
+	Reason   string
+	WantedUp bool
+	PID      int
+	Started  time.Time
+	LastExit *Exit
+	// Restarts counts the restarts that nobody asked for.
+	Restarts int
+	// Setbacks counts the exits that nobody asked for, and missed checks that ended a process.
+	Setbacks int
+	// Blocked is set while it waits for a service that is not on its way up.
+	Blocked   bool
+	Healthy   bool
+	CrashLoop bool
+	Paused    bool
+}
+
+// Up reports whether the service has reached what "up" means for its kind.
+func (s Status) Up() bool { return s.State == Running || s.State == Done }
+
+func (s *service) status(now time.Time) Status {
+	return Status{
+		Spec: s.spec, State: s.state, Since: s.since, Reason: s.reason, WantedUp: s.wanted,
+		PID: s.process.pid, Started: s.process.started, LastExit: s.lastExit,
+		Restarts: s.restarts, Setbacks: s.setbacks, Blocked: s.blocked,
+		Healthy:   s.process.misses == 0,
+		CrashLoop: s.crashLooping(now),
+		Paused:    s.process.paused,
+	}
+}
