@@ -47,6 +47,9 @@ func Confine(user identity.Identity) error {
 	return nil
 }
 
+// Confined reports whether Confine has taken root's file rights away.
+func Confined() bool { return confined.Load() }
+
 // AsRoot calls f with root's file rights, which a goroutine that f starts does not share. It must
 // never be used on a path that the service user can change.
 func AsRoot(f func() error) error {

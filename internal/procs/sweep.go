@@ -1,0 +1,55 @@
+package procs
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+// Sweep ends the descendants that outlived their services: TERM, then KILL after grace. It
+// signals only this process's own children, to which their children fall in turn.
+func (r *Reaper) Sweep(grace time.Duration) {
+	asked := make(map[int]bool)
+	gone := pollUntil(grace, func() bool {
+		return r.sweepOnce(func(pid int) {
+			if !asked[pid] {
+				asked[pid] = true
+				_ = syscall.Kill(pid, syscall.SIGTERM) // KILL follows whatever comes of these.
+				_ = syscall.Kill(pid, syscall.SIGCONT)
+			}
+		})
+	})
+	if !gone {
+		pollUntil(groupGrace, func() bool {
+			return r.sweepOnce(func(pid int) { _ = syscall.Kill(pid, syscall.SIGKILL) })
+		})
+	}
+}
+
+// sweepOnce passes each child to end, and reports whether there was none.
+func (r *Reaper) sweepOnce(end func(pid int)) bool {
+	if !r.reap() {
+		return true
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	entries, _ := os.ReadDir("/proc") // Without /proc, the end of the container is the sweep.
+	self := strconv.Itoa(os.Getpid())
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil && parentOf(entry.Name()) == self {
+			end(pid)
+		}
+	}
+	return false
+}
+
+func parentOf(pid string) string {
+	stat, _ := os.ReadFile("/proc/" + pid + "/stat") // A process that has gone has no parent.
+	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+	if len(fields) < 2 {
+		return ""
+	}
+	return string(fields[1])
+}
