@@ -1,0 +1,202 @@
+// Package config reads supervisor.yaml and its drop-in files into service specs.
+//
+// Reading has three steps: Read finds the files, Parse merges and checks them without looking
+// at the system, and Resolve ties the result to the users that exist.
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/services"
+)
+
+// MaxServices is the most services that a configuration may hold.
+const MaxServices = 10_000
+
+// Config is a whole, valid configuration.
+type Config struct {
+	// User is the service user as written, or "" for whoever started the supervisor.
+	User string
+	// DataDir is "" when there are no log files.
+	DataDir string
+	// App is the program to which `hermes` passes its verbs, or "".
+	App  string
+	Logs services.Logs
+	// StopTimeout is how long the container's command has after TERM.
+	StopTimeout time.Duration
+
+	// gateway is the template of each profile's service, or nil for a plain init.
+	gateway  *service
+	services []*service
+
+	sources   Sources
+	userAt    place
+	dataDirAt place
+	// namedUsers holds the `user` of every file, also of those that a later one overrides.
+	namedUsers []string
+}
+
+// service is a spec whose user is still a name, with the places that errors point at.
+type service struct {
+	services.Spec
+	user string
+
+	at, userAt, commandAt, envFileAt place
+	needsAt                          []place
+}
+
+// HasGateway reports whether there are profiles and gateways, or this is a plain init.
+func (c *Config) HasGateway() bool { return c.gateway != nil }
+
+// Parse merges and checks the files. getenv supplies HERMES_HOME and the ${VAR} values.
+func Parse(sources Sources, getenv func(string) string) (*Config, error) {
+	d := &decoder{getenv: getenv}
+	c := &Config{
+		sources: sources, StopTimeout: defaultStopTimeout,
+		Logs: services.Logs{MaxSizeMB: 1, Keep: 10, Console: true},
+	}
+	root := &node{kind: mapNode}
+	for _, file := range sources.Files {
+		tree := d.parse(file)
+		if user := tree.child("user"); user != nil && user.kind == textNode {
+			c.namedUsers = append(c.namedUsers, strings.TrimSpace(new(decoder{getenv: getenv}).text(user)))
+		}
+		overlay(root, tree)
+	}
+	if d.err() != nil {
+		return nil, d.err()
+	}
+	d.top(root, c)
+	d.checkNeeds(c)
+	if d.err() != nil {
+		return nil, d.err()
+	}
+	return c, nil
+}
+
+func (d *decoder) top(root *node, c *Config) {
+	var gateway, list *node
+	d.fields(root, "", []field{
+		{"user", func(n *node) { c.User, c.userAt = d.word(n), n.at }},
+		{"data_dir", func(n *node) { c.DataDir, c.dataDirAt = d.path(n), n.at }},
+		{"app", func(n *node) { c.App = d.word(n) }},
+		{"logs", func(n *node) { d.logs(n, &c.Logs) }},
+		{"stop", func(n *node) {
+			d.fields(n, "stop", []field{{"timeout", func(n *node) { c.StopTimeout = d.duration(n) }}})
+		}},
+		{"gateway", func(n *node) { gateway = n }},
+		{"services", func(n *node) { list = n }},
+	})
+	if home := strings.TrimSpace(d.getenv("HERMES_HOME")); home != "" {
+		c.DataDir, c.dataDirAt = absolute(home), place{}
+	}
+	if gateway != nil {
+		c.gateway = d.gateway(gateway, c)
+	}
+	if list == nil || !d.is(list, mapNode) {
+		return
+	}
+	if len(list.entries) > MaxServices {
+		d.fail(list.at, "there are %d services; the limit is %d", len(list.entries), MaxServices)
+		return
+	}
+	for _, e := range list.entries {
+		c.services = append(c.services, d.namedService(e, c))
+	}
+}
+
+func (d *decoder) gateway(n *node, c *Config) *service {
+	s := newService("gateway", n.at, c)
+	s.Stop.Timeout = gatewayStopTimeout
+	s.Process.Command = []string{"hermes", "-p", "{profile}", "gateway", "run", "--replace"}
+	d.service(n, s)
+	if c.DataDir == "" {
+		d.fail(n.at, "gateways keep their profiles in a data folder; set data_dir, or HERMES_HOME")
+	}
+	return s
+}
+
+func (d *decoder) namedService(e entry, c *Config) *service {
+	s := newService(e.key, e.at, c)
+	if err := CheckName(e.key); err != nil {
+		d.fail(e.at, "%v", err)
+	}
+	if _, taken := layout.GatewayProfile(e.key); taken && c.HasGateway() {
+		d.fail(e.at, "the name %q is kept for a profile's gateway; choose one that does not start with gateway-", e.key)
+	}
+	if c.DataDir != "" {
+		s.Logs.Dir = layout.ServiceLogs(c.DataDir, e.key)
+	}
+	d.service(e.value, s)
+	if s.Process.Command == nil && e.value.kind == mapNode && e.value.child("command") == nil {
+		d.fail(e.at, "service %q has no command", e.key)
+	}
+	return s
+}
+
+// CheckName says whether a service may have this name, which is also that of its log folder.
+func CheckName(name string) error {
+	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+	if name == "" || len(name) > 128 || !strings.Contains(letters, name[:1]) || strings.Trim(name, letters+"_.@-") != "" {
+		return fmt.Errorf("%q is not a service name: use up to 128 letters, digits and _.@-, starting with a letter or digit", name)
+	}
+	return nil
+}
+
+const (
+	defaultStopTimeout = 8 * time.Second
+	gatewayStopTimeout = 25 * time.Second
+)
+
+func newService(name string, at place, c *Config) *service {
+	return &service{at: at, Spec: services.Spec{
+		Name: name, Enabled: true, Logs: c.Logs,
+		Restart: services.Restart{AgainCode: 75, GiveUpCode: 78},
+		Stop:    services.Stop{Signal: syscall.SIGTERM, Timeout: defaultStopTimeout},
+	}}
+}
+
+// all returns the services and, if there is one, the gateway's template.
+func (c *Config) all() []*service {
+	if c.gateway == nil {
+		return c.services
+	}
+	return append(slices.Clip(c.services), c.gateway)
+}
+
+// NeedsRestart says which change from c to next cannot be made while the supervisor runs.
+func (c *Config) NeedsRestart(next *Config) error {
+	var key string
+	var at place
+	switch {
+	case c.User != next.User:
+		key, at = "user", next.userAt
+	case c.DataDir != next.DataDir:
+		key, at = "data_dir", next.dataDirAt
+	case c.HasGateway() != next.HasGateway():
+		key = "whether there is a gateway section"
+	default:
+		return nil
+	}
+	at.file = cmp.Or(at.file, next.sources.Main)
+	return &Error{Problems: []string{at.String() + ": " + key + " cannot change while the supervisor runs; undo the edit, or restart the container"}}
+}
+
+func absolute(path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	here, _ := os.Getwd() // Without a working folder the path stays relative, and fails where it is used.
+	return filepath.Join(here, path)
+}
+
+// Sources returns the files that the configuration was read from.
+func (c *Config) Sources() Sources { return c.sources }

@@ -1,0 +1,212 @@
+package config
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"hermes-supervisor/internal/identity"
+	"hermes-supervisor/internal/privilege"
+	"hermes-supervisor/internal/services"
+)
+
+// The marks that a gateway's template may hold.
+const (
+	profileMark = "{profile}"
+	socketMark  = "{socket}"
+)
+
+// Resolved is a configuration whose users exist and are allowed.
+type Resolved struct {
+	*Config
+	// Specs are the services other than the gateways.
+	Specs []*services.Spec
+
+	user identity.Identity
+	// open names a configuration file or folder that the service user can write, if there is one.
+	open string
+}
+
+// ServiceUser settles who the service user is.
+func (c *Config) ServiceUser() (identity.Identity, error) {
+	var p problems
+	if c.User != "" && os.Geteuid() == 0 {
+		if _, err := identity.Lookup(c.User); err != nil {
+			p.fail(c.userAt, "user: %v", err)
+			return identity.Identity{}, p.err()
+		}
+	}
+	return privilege.ServiceUser(c.User, c.DataDir)
+}
+
+// Resolve gives each service its user, and refuses whatever would let the service user act as
+// someone else by editing a file.
+func (c *Config) Resolve(user identity.Identity) (*Resolved, error) {
+	r := &Resolved{Config: c, user: user, open: c.writableBy(user)}
+	var p problems
+	r.checkRoot(&p)
+	users := map[string]identity.Identity{"": user, c.User: user}
+	for _, s := range c.all() {
+		as, known := users[s.user]
+		if !known {
+			var err error
+			if as, err = identity.Lookup(s.user); err != nil {
+				p.fail(s.userAt, "user: %v", err)
+				continue
+			}
+			users[s.user] = as
+		}
+		s.Process.User = as
+		r.checkOtherUser(&p, s)
+		s.Process.EnvFileAsRoot = r.onlyRootChooses(s.Process)
+		if s != c.gateway {
+			spec := s.Spec
+			r.Specs = append(r.Specs, &spec)
+		}
+	}
+	return r, p.err()
+}
+
+// writableBy returns a file or folder through which user could change the configuration.
+func (c *Config) writableBy(user identity.Identity) string {
+	if os.Geteuid() != 0 {
+		return ""
+	}
+	for _, path := range c.paths() {
+		if privilege.Writable(path, user) {
+			return path
+		}
+	}
+	return ""
+}
+
+func (c *Config) paths() []string {
+	var paths []string
+	for _, file := range c.sources.Files {
+		paths = append(paths, file.Path)
+	}
+	return append(paths, DropInDir(c.sources.Main), c.sources.Main)
+}
+
+const closeIt = "make it root's and writable by nobody else, or mount it read-only"
+
+// checkRoot keeps an edit by the service user from turning root's rights on the system: by
+// making root the service user, or by having a folder of the system given away as the volume.
+func (r *Resolved) checkRoot(p *problems) {
+	if os.Geteuid() != 0 {
+		return
+	}
+	if r.open != "" && r.dataDirAt.file != "" && !mayBeGiven(r.DataDir, r.user) {
+		p.fail(r.dataDirAt, "data_dir: %s would be given to the service user, who can write %s; set HERMES_HOME instead, or %s", r.DataDir, r.open, closeIt)
+	}
+	if r.user.UID != 0 {
+		return
+	}
+	for _, name := range append([]string{identity.Service}, r.namedUsers...) {
+		account, err := identity.Lookup(name)
+		if err != nil || account.UID == 0 {
+			continue
+		}
+		// The account may have been remapped to any id, so a file's owner is taken for it.
+		for _, path := range r.paths() {
+			owner := account
+			if uid := ownerOf(path); uid != 0 {
+				owner.UID = uid
+			}
+			if privilege.Writable(path, account) || privilege.Writable(path, owner) {
+				p.fail(place{file: path}, "the services would run as root, but a user other than root can write this; %s", closeIt)
+				return
+			}
+		}
+	}
+}
+
+// mayBeGiven reports whether dir is a volume or is a user's already, and so no part of the system.
+func mayBeGiven(dir string, user identity.Identity) bool {
+	var here, above syscall.Stat_t
+	if syscall.Stat(dir, &here) != nil || syscall.Stat(filepath.Dir(dir), &above) != nil {
+		return privilege.Writable(dir, user)
+	}
+	mounted := here.Dev != above.Dev && !slices.Contains([]string{"/proc", "/sys", "/dev", "/run"}, dir)
+	return here.Uid != 0 || mounted
+}
+
+func ownerOf(path string) int {
+	var stat syscall.Stat_t
+	_ = syscall.Stat(path, &stat) // What is missing counts as root's.
+	return int(stat.Uid)
+}
+
+// checkOtherUser checks a service that is not run as the service user.
+func (r *Resolved) checkOtherUser(p *problems, s *service) {
+	as := s.Process.User
+	switch {
+	case as.UID == r.user.UID && as.GID == r.user.GID:
+	case os.Geteuid() != 0:
+		p.fail(s.userAt, "%s cannot run as %s: the supervisor runs as uid %d, and only root can change user; remove this key or the --user flag", s.Name, s.user, os.Geteuid())
+	case r.open != "":
+		p.fail(s.userAt, "%s cannot run as %s while the service user can write %s; %s", s.Name, s.user, r.open, closeIt)
+	case s.Process.EnvFile != "" && privilege.Writable(s.Process.EnvFile, r.user):
+		p.fail(s.envFileAt, "%s cannot run as %s while the service user can write its env_file %s; %s", s.Name, s.user, s.Process.EnvFile, closeIt)
+	case as.UID == 0 && r.onVolume(s.Process):
+		p.fail(s.commandAt, "%s would run a file on the data volume as root, and the service user can replace that file; put it in the image", s.Name)
+	}
+}
+
+// onVolume reports whether the program, or the script that it is given first, is on the data volume.
+func (r *Resolved) onVolume(process services.Process) bool {
+	words := process.Command
+	if len(words) == 3 && words[1] == "-c" {
+		words = strings.Fields(strings.TrimPrefix(words[2], "exec "))
+	}
+	if len(words) > 1 && slices.Contains([]string{"sh", "bash", "python3", "python", "node"}, filepath.Base(words[0])) {
+		words = words[1:]
+	} else if len(words) == 0 || !strings.Contains(words[0], "/") {
+		return false
+	}
+	path := words[0]
+	if !filepath.IsAbs(path) && !strings.HasPrefix(path, "-") {
+		path = filepath.Join(process.Dir, path)
+	}
+	return r.DataDir != "" && strings.HasPrefix(filepath.Clean(path), r.DataDir+"/") && privilege.Writable(path, r.user)
+}
+
+// onlyRootChooses reports whether the env file may be read with root's rights, as Docker's and
+// Kubernetes' secrets often must be.
+func (r *Resolved) onlyRootChooses(p services.Process) bool {
+	return p.EnvFile != "" && r.open == "" && !privilege.Writable(p.EnvFile, r.user) && !privilege.Writable(p.EnvFile, p.User)
+}
+
+// Gateway returns the template filled in for one profile. The caller names the service and adds
+// what depends on the profile's folder.
+func (r *Resolved) Gateway(profile, socket string) services.Spec {
+	fill := strings.NewReplacer(profileMark, profile, socketMark, socket).Replace
+	fillAll := func(texts []string) []string {
+		texts = slices.Clone(texts)
+		for i := range texts {
+			texts[i] = fill(texts[i])
+		}
+		return texts
+	}
+	fillCheck := func(c services.Check) services.Check {
+		return services.Check{TCP: c.TCP, HTTP: fill(c.HTTP), Socket: fill(c.Socket), Exec: fillAll(c.Exec)}
+	}
+	spec := r.gateway.Spec
+	p := &spec.Process
+	p.Command, p.Env, p.Dir, p.EnvFile = fillAll(p.Command), fillAll(p.Env), fill(p.Dir), fill(p.EnvFile)
+	p.EnvFileAsRoot = p.EnvFileAsRoot && r.onlyRootChooses(*p)
+	if spec.Ready.Check != nil {
+		spec.Ready.Check = new(fillCheck(*spec.Ready.Check))
+	}
+	if spec.Health != nil {
+		spec.Health = new(*spec.Health)
+		spec.Health.Check = fillCheck(spec.Health.Check)
+	}
+	if spec.Finish != nil {
+		spec.Finish = new(*spec.Finish)
+		spec.Finish.Command = fillAll(spec.Finish.Command)
+	}
+	return spec
+}
