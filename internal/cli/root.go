@@ -18,11 +18,15 @@ import (
 )
 
 // Main runs one command and returns its exit code. The command's context ends on INT or TERM.
-func Main(args []string) int {
+func Main(name string, args []string) int {
+	s := &session{in: os.Stdin, out: os.Stdout, errOut: os.Stderr}
+	if err := s.passToApp(name, args); err != nil {
+		fmt.Fprintln(s.errOut, "hermes:", err)
+		return exit.Code(err)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 
-	s := &session{in: os.Stdin, out: os.Stdout, errOut: os.Stderr}
 	root := newRoot(s)
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
@@ -56,13 +60,25 @@ func newRoot(s *session) *cobra.Command {
 	root.PersistentFlags().StringVarP(&s.profileFlag, "profile", "p", "", "the profile (default: $HERMES_PROFILE, else \"default\")")
 	_ = root.RegisterFlagCompletionFunc("profile", s.completeProfiles) // Fails only for a flag that does not exist.
 	root.AddCommand(
+		newStatus(s),
+		newHealth(s),
+		newEvents(s),
+		newService(s),
 		newGateway(s),
+		newVersion(s),
 		newProfile(s),
 		newConfig(s),
 		newSecret(s),
 		newLogs(s),
 	)
 	return root
+}
+
+func newVersion(s *session) *cobra.Command {
+	return &cobra.Command{
+		Use: "version", Short: "Print the version", Args: cobra.NoArgs, Example: "  hermes version",
+		Run: func(*cobra.Command, []string) { fmt.Fprintln(s.out, "hermes-supervisor", version.Version) },
+	}
 }
 
 // group returns a command that only holds others. An unknown word after it is a usage error.

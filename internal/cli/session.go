@@ -2,10 +2,14 @@ package cli
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"os"
+	"sync"
 
 	"github.com/spf13/cobra"
 
+	"hermes-supervisor/internal/config"
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/profiles"
@@ -18,10 +22,26 @@ type session struct {
 	profileFlag     string
 	// parsed is set once the command line is accepted; an error before that is wrong usage.
 	parsed bool
+
+	findSite  sync.Once
+	foundSite config.Site
+	siteErr   error
 }
 
 func (s *session) volume() (profiles.Volume, error) {
-	return profiles.Volume(cmp.Or(os.Getenv("SUPERVISOR_DATA_DIR"), os.Getenv("HERMES_HOME"), "/opt/data")), nil
+	site, err := s.site()
+	switch {
+	case site.DataDir != "":
+		return profiles.Volume(site.DataDir), nil
+	case err != nil:
+		return "", fmt.Errorf("cannot tell where the data folder is; set HERMES_HOME, or mend this:\n%w", err)
+	}
+	return "", errors.New("there is no data folder; set HERMES_HOME, or data_dir in supervisor.yaml")
+}
+
+func (s *session) site() (config.Site, error) {
+	s.findSite.Do(func() { s.foundSite, s.siteErr = config.FindSite() })
+	return s.foundSite, s.siteErr
 }
 
 // profile returns the existing profile that the command is about.

@@ -10,6 +10,9 @@ import (
 	"net/http"
 	"net/url"
 	"syscall"
+	"time"
+
+	"hermes-supervisor/internal/layout"
 )
 
 // ErrDown means that no supervisor listens on the control socket.
@@ -24,7 +27,14 @@ type Client struct {
 // NewClient returns a client for the socket at this path. It connects on first use.
 func NewClient(socket string) *Client {
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", socket)
+		// A socket that nobody listens on was left by a kill; the next boot may be replacing it now.
+		conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
+		stale := errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.EAGAIN)
+		for deadline := time.Now().Add(time.Second); stale && err != nil && time.Now().Before(deadline); {
+			time.Sleep(20 * time.Millisecond)
+			conn, err = new(net.Dialer).DialContext(ctx, "unix", socket)
+		}
+		return conn, err
 	}
 	return &Client{socket: socket, http: &http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}}
 }
@@ -100,7 +110,11 @@ func (c *Client) HoldProfile(ctx context.Context, profile string) (release func(
 	if err != nil {
 		return nil, err
 	}
-	return func() { _ = body.Close() }, nil
+	return func() {
+		_ = body.Close()
+		// This is answered once the supervisor has the profile back, whether or not it exists.
+		_, _ = c.Service(context.WithoutCancel(ctx), layout.GatewayService(profile))
+	}, nil
 }
 
 func servicePath(name string) string { return "/v1/services/" + url.PathEscape(name) }

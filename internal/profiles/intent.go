@@ -58,6 +58,12 @@ func (p Profile) SettleIntent(running bool) error {
 	return safefile.SyncDir(p.Home)
 }
 
+// IntentUnsettled reports whether a RecordIntent has had no SettleIntent after it.
+func (p Profile) IntentUnsettled() bool {
+	_, err := os.Lstat(filepath.Join(p.Home, intentFile))
+	return err == nil
+}
+
 func (p Profile) syncState() error {
 	f, err := safefile.Open(p.StateFile(), os.O_RDONLY, 0)
 	if err != nil {

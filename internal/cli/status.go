@@ -1,0 +1,169 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"hermes-supervisor/internal/control"
+	"hermes-supervisor/internal/exit"
+)
+
+// healthPatience is shorter than the image's HEALTHCHECK timeout, so that the reason gets recorded.
+const healthPatience = 4 * time.Second
+
+func newStatus(s *session) *cobra.Command {
+	cmd := &cobra.Command{Use: "status", Short: "Show every gateway and service", Args: cobra.NoArgs, Example: "  hermes status\n  hermes status --json"}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return s.showStatus(cmd.Context(), *asJSON) }
+	return cmd
+}
+
+func (s *session) showStatus(ctx context.Context, asJSON bool) error {
+	status, err := s.supervisor().Status(ctx)
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return printJSON(s.out, status)
+	}
+	fmt.Fprintln(s.out, "Manager:", status.Manager)
+	if status.Standby != "" {
+		fmt.Fprintln(s.out, s.paint(yellow, "Standby:"), printable(status.Standby))
+	}
+	if status.ConfigError != "" {
+		fmt.Fprintln(s.out, s.paint(red, "The edited configuration is not applied:"))
+		fmt.Fprintln(s.out, " ", strings.Join(mapped(strings.Split(status.ConfigError, "\n"), printable), "\n  "))
+	}
+	fmt.Fprintln(s.out)
+	s.printServices(status.Services)
+	return nil
+}
+
+func (s *session) printServices(services []control.Service) {
+	if len(services) == 0 {
+		fmt.Fprintln(s.out, "There are no services.")
+		return
+	}
+	var rows [][]string
+	for _, service := range services {
+		pid := "-"
+		if service.PID != 0 {
+			pid = strconv.Itoa(service.PID)
+		}
+		rows = append(rows, []string{service.Name, service.State, service.Wanted, pid, age(service.Since), strconv.Itoa(service.Restarts), service.Reason})
+	}
+	s.printTable([]string{"SERVICE", "STATE", "WANTED", "PID", "FOR", "RESTARTS", "REASON"}, rows)
+}
+
+// detail is one labelled line about a service.
+type detail struct{ label, text string }
+
+func (s *session) serviceDetails(service control.Service) []detail {
+	details := []detail{
+		{"Service", service.Name},
+		{"State", s.stateAndPID(service) + " for " + age(service.Since)},
+		{"Reason", printable(service.Reason)},
+		{"Wanted", service.Wanted},
+		{"Restarts", strconv.Itoa(service.Restarts)},
+	}
+	if last := service.LastExit; last != nil {
+		how := fmt.Sprintf("code %d", last.Code)
+		if last.Signal != "" {
+			how = "signal " + last.Signal
+		}
+		details = append(details, detail{"Last exit", how + ", " + age(last.At) + " ago"})
+	}
+	if service.DroppedLines > 0 {
+		details = append(details, detail{"Log lines lost", strconv.FormatUint(service.DroppedLines, 10)})
+	}
+	return details
+}
+
+func (s *session) printDetails(details []detail) {
+	for _, d := range details {
+		fmt.Fprintf(s.out, "%s: %s\n", d.label, d.text)
+	}
+}
+
+func (s *session) stateAndPID(service control.Service) string {
+	state := s.paint(stateColour(service.State), service.State)
+	if service.PID != 0 {
+		state += fmt.Sprintf(" (pid %d)", service.PID)
+	}
+	return state
+}
+
+// age says how long ago something was, in its two largest units.
+func age(since time.Time) string {
+	seconds := max(int(time.Since(since).Seconds()), 0)
+	switch minutes, hours, days := seconds/60, seconds/3600, seconds/86400; {
+	case days > 0:
+		return fmt.Sprintf("%dd%dh", days, hours%24)
+	case hours > 0:
+		return fmt.Sprintf("%dh%dm", hours, minutes%60)
+	case minutes > 0:
+		return fmt.Sprintf("%dm%ds", minutes, seconds%60)
+	}
+	return fmt.Sprintf("%ds", seconds)
+}
+
+func newHealth(s *session) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "health", Short: "Exit 0 when all that is wanted up is up and healthy", Args: cobra.NoArgs,
+		Example: "  hermes health",
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		ctx, cancel := context.WithTimeout(cmd.Context(), healthPatience)
+		defer cancel()
+		health, err := s.supervisor().Health(ctx)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			err = printJSON(s.out, health)
+		case health.Healthy:
+			fmt.Fprintln(s.out, s.paint(green, "healthy"))
+		default:
+			fmt.Fprintf(s.out, "%s\n  %s\n", s.paint(red, "unhealthy"), strings.Join(mapped(health.Problems, printable), "\n  "))
+		}
+		if err == nil && !health.Healthy {
+			return exit.Silently(exit.Failed)
+		}
+		return err
+	}
+	return cmd
+}
+
+func newEvents(s *session) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "events", Short: "Show recent starts, exits, restarts and reloads, with their reasons", Args: cobra.NoArgs,
+		Example: "  hermes events\n  hermes events -f --json",
+	}
+	asJSON := jsonFlag(cmd)
+	follow := cmd.Flags().BoolP("follow", "f", false, "keep printing new events")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		lines, last := json.NewEncoder(s.out), uint64(0)
+		return s.supervisor().Events(cmd.Context(), *follow, func(event control.Event) error {
+			if missed := event.Seq - last - 1; last != 0 && missed > 0 {
+				fmt.Fprintf(s.errOut, "hermes: %d events came too fast to be shown; `hermes logs --service supervisor` has them\n", missed)
+			}
+			if last = event.Seq; *asJSON {
+				return lines.Encode(event)
+			}
+			subject := ""
+			if event.Service != "" {
+				subject = event.Service + ": "
+			}
+			_, err := fmt.Fprintf(s.out, "%s %-9s %s%s\n", event.Time.Format("2006-01-02T15:04:05.000Z"), event.Kind, subject, printable(event.Reason))
+			return err
+		})
+	}
+	return cmd
+}

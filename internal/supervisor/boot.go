@@ -1,0 +1,217 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	"hermes-supervisor/internal/controlserver"
+	"hermes-supervisor/internal/gateways"
+	"hermes-supervisor/internal/journal"
+	"hermes-supervisor/internal/launch"
+	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/logs"
+	"hermes-supervisor/internal/privilege"
+	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/version"
+	"hermes-supervisor/internal/watch"
+)
+
+// restoreHeadStart is how long the control socket's first answers wait for the gateways to be
+// registered, so that a command given right after `docker run` sees them all.
+const restoreHeadStart = 2 * time.Second
+
+// prepare does all that needs root's rights over files, and then gives them up. It starts no process.
+func (s *supervisor) prepare(args []string) (err error) {
+	if s.config, s.user, err = load(); err != nil {
+		return err
+	}
+	s.mode = chooseMode(args, s.config.Config)
+	if err := s.prepareRunDir(); err != nil {
+		return err
+	}
+	if dir := s.config.DataDir; dir != "" {
+		if _, held, _ := profiles.Volume(dir).Owner(); !held { // What cannot be asked is not held.
+			warnings, err := privilege.PrepareVolume(dir, s.user)
+			for _, warning := range warnings {
+				s.log.Warn().Msg(warning)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return privilege.Confine(s.user)
+}
+
+func (s *supervisor) prepareRunDir() (err error) {
+	if s.runDir, err = claimRunDir(); err != nil {
+		// A command on its own needs no run folder, and an init must not fail for want of one.
+		s.runDir = nil
+		if s.mode.alone || (!s.config.HasGateway() && len(s.config.Specs) == 0) {
+			return nil
+		}
+		if s.config.HasGateway() || errors.Is(err, errRunning) {
+			return err
+		}
+		s.log.Warn().Msgf("there is no control socket: %v", err)
+		return nil
+	}
+	if !s.mode.alone {
+		if s.listener, err = s.runDir.listen(s.user); err != nil {
+			return err
+		}
+	}
+	if s.config.HasGateway() {
+		if err := s.runDir.makeGatewaysDir(s.user); err != nil {
+			return err
+		}
+	}
+	// The shim waits for the identity, so it comes last.
+	return errors.Join(s.runDir.publishSite(s.config.Site()), publish(s.runDir.Identity(), s.user.Encode()))
+}
+
+// start starts the loop and, unless the command runs alone, the services and the gateways.
+func (s *supervisor) start(ctx context.Context) (err error) {
+	s.loop, s.outputs, s.journal = services.NewLoop(), launch.NewOutputs(s.hub), journal.New(s.log)
+	if s.launcher, err = launch.New(s.loop, s.reaper, s.outputs, s.log, s.environment()); err != nil {
+		return err
+	}
+	go s.loop.Run(context.WithoutCancel(ctx), s.perform) // It answers until the process ends.
+	s.restored = make(chan struct{})
+	if s.mode.alone {
+		close(s.restored)
+		return nil
+	}
+	if s.config.HasGateway() || len(s.config.Specs) > 0 {
+		s.log.Info().Msgf("hermes-supervisor %s starts; the service user is %s (uid %d)", version.Version, s.user.Name, s.user.UID)
+	}
+
+	watcher := watch.New(ctx)
+	if err := s.startGateways(ctx, watcher); err != nil {
+		return err
+	}
+	s.reloader = newReloader(s)
+	go s.reloader.watch(ctx, watcher)
+	go s.serve()
+	return nil
+}
+
+// startGateways also starts the other services, since whose the volume is decides about their logs.
+func (s *supervisor) startGateways(ctx context.Context, watcher *watch.Watcher) error {
+	var held error
+	if s.config.HasGateway() {
+		s.gateways = s.newGateways()
+		if held = s.gateways.TryOwn(); held != nil && s.gateways.Standby() == nil {
+			return held
+		}
+	}
+	if held == nil {
+		s.allowLogFiles()
+	}
+	s.loop.Post(services.Apply{Specs: s.config.Specs})
+
+	switch {
+	case s.gateways == nil:
+		close(s.restored)
+	case held == nil:
+		go func() {
+			s.gateways.Restore()
+			close(s.restored)
+			s.gateways.Watch(ctx, watcher)
+		}()
+	case s.mode.unsupervised:
+		return held
+	default:
+		s.log.Warn().Msgf("no gateway starts here for now: %v", held)
+		close(s.restored)
+		go s.takeOver(ctx, watcher)
+	}
+	return nil
+}
+
+func (s *supervisor) newGateways() *gateways.Gateways {
+	options := gateways.Options{
+		Volume: profiles.Volume(s.config.DataDir), RunDir: s.runDir.RunDir, Loop: s.loop, Log: s.log,
+		Template: s.config.Gateway, AwaitLogClosed: s.outputs.AwaitClosed, Bootstrap: s.mode.bootstrap,
+	}
+	if s.mode.unsupervised {
+		options.Unsupervised = profiles.Default
+	}
+	return gateways.New(options)
+}
+
+func (s *supervisor) takeOver(ctx context.Context, watcher *watch.Watcher) {
+	if s.gateways.AwaitOwnership(ctx) != nil {
+		return
+	}
+	s.allowLogFiles()
+	s.log.Info().Msg("the volume is free: taking over its gateways")
+	s.gateways.Restore()
+	s.gateways.Watch(ctx, watcher)
+}
+
+func (s *supervisor) allowLogFiles() {
+	s.outputs.AllowFiles()
+	s.configureOwnLog(s.config.Logs)
+}
+
+func (s *supervisor) configureOwnLog(limits services.Logs) {
+	if s.config.DataDir != "" && (s.gateways == nil || s.gateways.Standby() == nil) {
+		s.ownLog.Configure(logs.Options{Dir: layout.SupervisorLogs(s.config.DataDir), MaxSizeMB: limits.MaxSizeMB, Keep: limits.Keep})
+	}
+}
+
+func (s *supervisor) serve() {
+	select {
+	case <-s.restored:
+	case <-time.After(restoreHeadStart):
+	}
+	// Reading the configuration and starting everything leaves garbage that would stay for minutes.
+	time.AfterFunc(time.Second, debug.FreeOSMemory)
+	if s.listener == nil {
+		return
+	}
+	server := &controlserver.Server{
+		Loop: s.loop, Outputs: s.outputs, Journal: s.journal, Gateways: s.gateways, UID: s.user.UID, Since: s.since,
+		Reload: s.reloader.reload, ConfigError: s.reloader.problem,
+		Shutdown: func(code int) { s.end(code, "it was asked to through the control socket") },
+	}
+	// Serve itself waits out a lack of descriptors.
+	s.log.Error().Msgf("the control socket has failed: %v", server.Serve(s.listener))
+}
+
+// environment is what every child inherits: our own, and where things are.
+func (s *supervisor) environment() []string {
+	var ours []string
+	if dir := s.config.DataDir; dir != "" {
+		ours = append(ours, "HERMES_HOME="+dir, "SUPERVISOR_DATA_DIR="+dir)
+	}
+	if s.runDir != nil && s.runDir.RunDir != layout.UsualRunDir {
+		ours = append(ours, "SUPERVISOR_RUN_DIR="+string(s.runDir.RunDir))
+	}
+	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.ContainsFunc(ours, func(own string) bool { return strings.HasPrefix(own, name+"=") })
+	})
+	return append(inherited, ours...)
+}
+
+// perform carries out one effect of the state machine. It runs in the loop.
+func (s *supervisor) perform(effect services.Effect) {
+	switch e := effect.(type) {
+	case services.Note:
+		s.journal.Note(e)
+	case services.GiveUp:
+		s.end(e.Code, "the essential service "+e.Name+" failed")
+	case services.Quiet:
+		close(s.quiet)
+	default:
+		s.launcher.Perform(effect)
+	}
+}

@@ -1,0 +1,147 @@
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"io/fs"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"hermes-supervisor/internal/gateways"
+	"hermes-supervisor/internal/launch"
+	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/procs"
+	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/services"
+)
+
+const (
+	// gatewayHeadStart is how long the main command waits for gateways that are not ready yet.
+	gatewayHeadStart = 5 * time.Second
+	// explainAfter is when a main command that still waits says for what.
+	explainAfter = 3 * time.Second
+)
+
+// runCommand runs the container's command once the boot has settled, and returns how it ended.
+func (s *supervisor) runCommand(ctx context.Context) (ending, error) {
+	settled := make(chan struct{})
+	go func() {
+		defer close(settled)
+		s.awaitBoot(ctx)
+	}()
+	if end := s.awaitEnd(settled); end.reason != "" {
+		return end, nil
+	}
+	select {
+	case end := <-s.ending: // An essential service's failure is also what settles it.
+		return end, nil
+	default:
+	}
+
+	spec := s.commandSpec()
+	exited := make(chan procs.Exit, 1)
+	pid, err := s.startCommand(spec.Process, func(how procs.Exit) { exited <- how })
+	if err != nil {
+		return ending{reason: "the command could not start"}, err
+	}
+	return s.attend(pid, spec.Stop, exited), nil
+}
+
+// awaitBoot waits until each service has come up or had its first setback, so that the command
+// finds the migration done and the server listening.
+func (s *supervisor) awaitBoot(ctx context.Context) {
+	select {
+	case <-s.restored:
+	case <-ctx.Done():
+	}
+	forGateways, cancel := context.WithTimeout(ctx, gatewayHeadStart)
+	defer cancel()
+	for _, status := range s.loop.Statuses() {
+		name, patience := status.Spec.Name, ctx
+		if _, gateway := layout.GatewayProfile(name); gateway && s.gateways != nil {
+			patience = forGateways
+		}
+		explain := time.AfterFunc(explainAfter, func() { s.log.Info().Msgf("the command waits for %s", name) })
+		_, _ = s.loop.Await(patience, name, func(s services.Status) bool { // Out of patience is as good as settled.
+			return s.Up() || s.Blocked || s.Setbacks > 0 || !s.WantedUp
+		})
+		explain.Stop()
+	}
+}
+
+func (s *supervisor) commandSpec() *services.Spec {
+	if s.mode.unsupervised {
+		return gateways.Spec(s.config.Gateway, profiles.Volume(s.config.DataDir), s.runDir.RunDir, profiles.Default)
+	}
+	return &services.Spec{
+		Process: services.Process{Command: s.mode.command, User: s.user},
+		Stop:    services.Stop{Signal: syscall.SIGTERM, Timeout: s.config.StopTimeout},
+	}
+}
+
+func (s *supervisor) startCommand(process services.Process, exited func(procs.Exit)) (int, error) {
+	cmd, err := s.launcher.Command(process, process.Command)
+	if err != nil {
+		return 0, err
+	}
+	cmd.Files = []*os.File{os.Stdin, os.Stdout, os.Stderr}
+	cmd.Placement, cmd.KeepGroup, cmd.Exited = procs.Attached, true, exited
+	if group, err := unix.IoctlGetInt(0, unix.TIOCGPGRP); err == nil && group == unix.Getpgrp() {
+		cmd.Placement = procs.Foreground
+	}
+	if process.User.UID != os.Geteuid() {
+		shareStreams(cmd.Files, process.User.UID)
+	}
+	return s.reaper.Start(cmd)
+}
+
+// shareStreams lets the command open /dev/stdout and its terminal by name. A terminal is handed
+// over only in a container, where it was made for this command.
+func shareStreams(files []*os.File, uid int) {
+	for _, f := range files {
+		_, notTerminal := unix.IoctlGetTermios(int(f.Fd()), unix.TCGETS)
+		if info, err := f.Stat(); err == nil && (info.Mode()&fs.ModeNamedPipe != 0 || (notTerminal == nil && os.Getpid() == 1)) {
+			launch.GiveTo(f, uid)
+		}
+	}
+}
+
+// attend passes signals on to the command until it ends.
+func (s *supervisor) attend(pid int, stop services.Stop, exited <-chan procs.Exit) ending {
+	var overdue <-chan time.Time
+	var asked ending
+	send := func(sig syscall.Signal, group bool) {
+		if err := s.reaper.Signal(pid, sig, group); err != nil {
+			s.log.Error().Msgf("cannot signal the command: %v", err)
+		}
+	}
+	terminate := func() {
+		send(stop.Signal, false)
+		send(syscall.SIGCONT, false)
+		if overdue == nil {
+			overdue = time.After(stop.Timeout)
+		}
+	}
+	for {
+		select {
+		case how := <-exited:
+			story := "the command " + services.Exit{Code: how.Code, Signal: how.Signal}.String()
+			return cmp.Or(asked, ending{how.Code, story})
+		case received := <-s.signals:
+			if sig := signalOf(received); sig == syscall.SIGTERM {
+				terminate()
+			} else {
+				send(sig, false)
+			}
+		case end := <-s.ending:
+			asked = cmp.Or(asked, end)
+			terminate()
+		case <-overdue:
+			s.log.Warn().Msgf("the command had not ended %s after TERM, and is killed; stop.timeout sets this", stop.Timeout)
+			send(syscall.SIGKILL, true)
+		}
+	}
+}

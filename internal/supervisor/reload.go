@@ -1,0 +1,146 @@
+package supervisor
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"hermes-supervisor/internal/config"
+	"hermes-supervisor/internal/privilege"
+	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/watch"
+)
+
+const (
+	configPoll = 2 * time.Second
+	// A change is applied once the files have read the same twice, this far apart: a program
+	// that writes in place empties the file first, which must not stop every service.
+	configSteady = 150 * time.Millisecond
+)
+
+// reloader applies edits of the configuration to the running supervisor.
+type reloader struct {
+	s *supervisor
+	// refusal is why the files on disk are not in force. It is read without waiting for a reload.
+	refusal atomic.Pointer[error]
+
+	// mu is held for a whole reload.
+	mu      sync.Mutex
+	current *config.Resolved
+}
+
+func newReloader(s *supervisor) *reloader { return &reloader{s: s, current: s.config} }
+
+func (r *reloader) problem() error {
+	if err := r.refusal.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (r *reloader) watch(ctx context.Context, watcher *watch.Watcher) {
+	main := r.s.config.Sources().Main
+	watcher.Run(ctx, []string{filepath.Dir(main), config.DropInDir(main)}, configPoll, r.look)
+}
+
+// look applies the files if they have changed. Refused ones are tried each time, because the fix
+// may be elsewhere: a file's owner, a user that is added.
+func (r *reloader) look() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	sources, err := r.read()
+	if err == nil && r.problem() == nil && sources.Equal(r.current.Sources()) {
+		return
+	}
+	for {
+		time.Sleep(configSteady)
+		before, failed := sources, err != nil
+		if sources, err = r.read(); (err != nil) == failed && sources.Equal(before) {
+			break
+		}
+	}
+	if err == nil {
+		err = r.apply(sources)
+	}
+	if old := r.problem(); err == nil || old == nil || old.Error() != err.Error() {
+		r.report(err)
+	}
+}
+
+// reload applies the files now.
+func (r *reloader) reload() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	sources, err := r.read()
+	if err == nil {
+		err = r.apply(sources)
+	}
+	r.report(err)
+	return err
+}
+
+func (r *reloader) report(err error) {
+	if err != nil {
+		r.refusal.Store(&err)
+		r.s.journal.Reload("the edited configuration was not applied: "+err.Error(), true)
+		return
+	}
+	r.refusal.Store(nil)
+	r.s.journal.Reload("the configuration was reloaded", false)
+}
+
+func (r *reloader) read() (config.Sources, error) {
+	sources := r.current.Sources()
+	return config.Read(sources.Main, sources.HasMain(), func(path string, read func() error) error {
+		if privilege.Writable(path, r.s.user) {
+			return read()
+		}
+		return privilege.AsRoot(read)
+	})
+}
+
+func (r *reloader) apply(sources config.Sources) error {
+	parsed, err := config.Parse(sources, os.Getenv)
+	if err != nil {
+		return err
+	}
+	if err := r.current.NeedsRestart(parsed); err != nil {
+		return err
+	}
+	next, err := parsed.Resolve(r.s.user)
+	if err != nil {
+		return err
+	}
+	if r.s.runDir != nil && next.Site() != r.current.Site() {
+		if err := r.s.runDir.publishSite(next.Site()); err != nil {
+			return err
+		}
+	}
+	edit := services.Apply{Specs: slices.Clone(next.Specs), Remove: removed(r.current.Specs, next.Specs)}
+	if r.s.gateways != nil {
+		r.s.gateways.Reconfigure(next.Gateway, edit)
+	} else {
+		r.s.loop.Post(edit)
+	}
+	r.s.configureOwnLog(next.Logs)
+	r.current = next
+	return nil
+}
+
+func removed(old, next []*services.Spec) []string {
+	kept := make(map[string]bool, len(next))
+	for _, spec := range next {
+		kept[spec.Name] = true
+	}
+	var names []string
+	for _, spec := range old {
+		if !kept[spec.Name] {
+			names = append(names, spec.Name)
+		}
+	}
+	return names
+}

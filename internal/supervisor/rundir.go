@@ -1,0 +1,142 @@
+package supervisor
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"hermes-supervisor/internal/config"
+	"hermes-supervisor/internal/identity"
+	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/privilege"
+)
+
+// runDir is the run folder, once it is this supervisor's.
+type runDir struct {
+	layout.RunDir
+	// lock is the open folder, whose lock lasts as long as the process.
+	lock *os.File
+}
+
+// claimRunDir makes and locks the first run folder that can be written.
+func claimRunDir() (*runDir, error) {
+	candidates := []string{layout.UsualRunDir, layout.FallbackRunDir}
+	if dir := os.Getenv("SUPERVISOR_RUN_DIR"); dir != "" {
+		candidates = []string{dir}
+	}
+	var refusal error
+	for _, dir := range candidates {
+		dir, err := filepath.Abs(dir)
+		if err == nil {
+			err = makeOwnDir(dir)
+		}
+		if err == nil {
+			return lockRunDir(dir)
+		}
+		refusal = errors.Join(refusal, err)
+	}
+	return nil, fmt.Errorf("%w\nthere is no folder for run-time files; add --tmpfs /run, or point SUPERVISOR_RUN_DIR at a new folder that can be written", refusal)
+}
+
+// makeOwnDir makes a folder, or checks that the one that is there is this user's alone to write.
+func makeOwnDir(dir string) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	var stat syscall.Stat_t
+	if err := errors.Join(syscall.Lstat(dir, &stat), syscall.Access(dir, unix.W_OK)); err != nil {
+		return fmt.Errorf("%s: %w", dir, err)
+	}
+	if stat.Mode&syscall.S_IFMT != syscall.S_IFDIR || (int(stat.Uid) != os.Geteuid() && (stat.Uid != 0 || os.Geteuid() == 0)) {
+		return fmt.Errorf("%s is a link, or belongs to another user", dir)
+	}
+	if int(stat.Uid) != os.Geteuid() {
+		return nil // Root has made it for us, as Kubernetes does with an emptyDir.
+	}
+	return os.Chmod(dir, 0o755) //nolint:gosec // The service user has to reach the sockets in it.
+}
+
+func lockRunDir(dir string) (*runDir, error) {
+	lock, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+		_ = lock.Close()
+		return nil, fmt.Errorf("%w in %s; use `hermes` to talk to it, or give this one another SUPERVISOR_RUN_DIR", errRunning, dir)
+	}
+	r := &runDir{RunDir: layout.RunDir(dir), lock: lock}
+	return r, errors.Join(remove(r.Identity()), remove(r.Site()))
+}
+
+var errRunning = errors.New("a supervisor is running already")
+
+// listen makes the control socket, for root and the service user.
+func (r *runDir) listen(user identity.Identity) (net.Listener, error) {
+	path := r.ControlSocket()
+	if err := remove(path); err != nil {
+		return nil, err
+	}
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: path, Net: "unix"})
+	if errors.Is(err, syscall.EINVAL) {
+		return nil, fmt.Errorf("%s is too long for a socket's path; choose a shorter SUPERVISOR_RUN_DIR", path)
+	} else if err != nil {
+		return nil, err
+	}
+	// Peer credentials decide in any case, so where chown is refused the mode can give way.
+	if err = os.Chmod(path, 0o600); err == nil && os.Lchown(path, user.UID, user.GID) != nil {
+		err = os.Chmod(path, 0o666) //nolint:gosec // See above.
+	}
+	return listener, err
+}
+
+// makeGatewaysDir makes the folder in which gateways put their sockets.
+func (r *runDir) makeGatewaysDir(user identity.Identity) error {
+	if err := os.Mkdir(r.Gateways(), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if err := os.Lchown(r.Gateways(), user.UID, user.GID); err != nil {
+		return fmt.Errorf("%w: %s", err, privilege.Missing(unix.CAP_CHOWN))
+	}
+	return nil
+}
+
+func (r *runDir) publishSite(site config.Site) error {
+	data, err := json.Marshal(site)
+	if err != nil {
+		return err
+	}
+	return publish(r.Site(), data)
+}
+
+// publish writes a file for all to read, at once. Nothing here has to survive a power cut.
+func publish(path string, data []byte) error {
+	return privilege.AsRoot(func() error {
+		draft := path + ".new"
+		if err := errors.Join(remove(draft), os.WriteFile(draft, data, 0o600), os.Chmod(draft, 0o644)); err != nil { //nolint:gosec // It holds no secret.
+			return err
+		}
+		return os.Rename(draft, path)
+	})
+}
+
+// clear tells later commands that there is no supervisor, and the next boot's shim to wait.
+func (r *runDir) clear() {
+	_ = privilege.AsRoot(func() error { // What stays is replaced by the next boot.
+		return errors.Join(remove(r.ControlSocket()), remove(r.Identity()), remove(r.Site()))
+	})
+}
+
+func remove(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,175 @@
+package supervisor
+
+import (
+	"context"
+	"net"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"hermes-supervisor/internal/config"
+	"hermes-supervisor/internal/gateways"
+	"hermes-supervisor/internal/identity"
+	"hermes-supervisor/internal/journal"
+	"hermes-supervisor/internal/launch"
+	"hermes-supervisor/internal/logs"
+	"hermes-supervisor/internal/procs"
+	"hermes-supervisor/internal/scalar"
+	"hermes-supervisor/internal/services"
+)
+
+const (
+	// settlePatience bounds the writing of intents at shutdown.
+	settlePatience = 3 * time.Second
+	// strayGrace is how long processes that outlived their services get after TERM.
+	strayGrace = time.Second
+)
+
+// supervisor holds the parts of a running PID 1. Each is set once, during the boot.
+type supervisor struct {
+	signals <-chan os.Signal
+	// ending holds the first request to end that is not a signal.
+	ending chan ending
+	// restored is closed once the boot has registered the gateways, and quiet once all has stopped.
+	restored, quiet chan struct{}
+	since           time.Time
+
+	hub    *logs.Hub
+	ownLog *logs.OwnLog
+	log    zerolog.Logger
+
+	// config is the one of the boot; reloader has the one in force.
+	config   *config.Resolved
+	user     identity.Identity
+	mode     mode
+	runDir   *runDir
+	listener net.Listener
+
+	reaper   *procs.Reaper
+	loop     *services.Loop
+	outputs  *launch.Outputs
+	launcher *launch.Launcher
+	journal  *journal.Journal
+	gateways *gateways.Gateways
+	reloader *reloader
+}
+
+// ending is why the supervisor ends, and with what exit code.
+type ending struct {
+	code   int
+	reason string
+}
+
+// end asks the supervisor to end. It never blocks, and the first request counts.
+func (s *supervisor) end(code int, reason string) {
+	select {
+	case s.ending <- ending{code, reason}:
+	default:
+	}
+}
+
+func (s *supervisor) run(args []string) (code int, err error) {
+	s.since = time.Now()
+	if s.reaper, err = procs.NewReaper(); err != nil {
+		return 0, err
+	}
+	// A first boot may have a large volume to repair. A stop does not wait for that.
+	prepared := make(chan error, 1)
+	go func() { prepared <- s.prepare(args) }()
+	stop, err := s.awaitPrepared(prepared)
+	if stop != 0 {
+		return codeBeforeCommand(stop, len(args) > 0 && !isGatewayRun(args)), nil
+	}
+	if s.runDir != nil {
+		defer s.runDir.clear()
+	}
+	if err != nil {
+		return 0, err
+	}
+
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	if err := s.start(ctx); err != nil {
+		return 0, err
+	}
+	var end ending
+	if s.mode.hasCommand() {
+		end, err = s.runCommand(ctx)
+	} else {
+		end = s.awaitEnd(nil)
+	}
+	cancel()
+	s.shutDown(end.reason)
+	return end.code, err
+}
+
+// awaitPrepared returns the outcome of prepare, or a signal that asks for a stop before that.
+func (s *supervisor) awaitPrepared(prepared <-chan error) (stop syscall.Signal, err error) {
+	for {
+		select {
+		case err := <-prepared:
+			return 0, err
+		case received := <-s.signals:
+			if sig := signalOf(received); asksToStop(sig) {
+				return sig, nil
+			}
+		}
+	}
+}
+
+// awaitEnd waits, with no main command running, for a reason to end. It returns none when
+// instead is closed first.
+func (s *supervisor) awaitEnd(instead <-chan struct{}) ending {
+	for {
+		select {
+		case end := <-s.ending:
+			return end
+		case <-instead:
+			return ending{}
+		case received := <-s.signals:
+			switch sig := signalOf(received); {
+			case asksToStop(sig):
+				return ending{codeBeforeCommand(sig, s.mode.hasCommand()), "it got signal " + scalar.SignalName(sig)}
+			case sig == syscall.SIGHUP && s.reloader != nil:
+				go s.reloader.reload() //nolint:errcheck // It logs its outcome.
+			}
+		}
+	}
+}
+
+// codeBeforeCommand is the exit code after a stop signal that no main command was there to take.
+// A command that never ran must not look as if it had succeeded.
+func codeBeforeCommand(sig syscall.Signal, hasCommand bool) int {
+	if hasCommand {
+		return 128 + int(sig)
+	}
+	return 0
+}
+
+func signalOf(received os.Signal) syscall.Signal {
+	sig, _ := received.(syscall.Signal) // Every signal on this system is one.
+	return sig
+}
+
+func asksToStop(sig syscall.Signal) bool {
+	return sig == syscall.SIGTERM || sig == syscall.SIGINT || sig == syscall.SIGQUIT
+}
+
+func (s *supervisor) shutDown(reason string) {
+	if !s.mode.alone && (s.gateways != nil || len(s.config.Specs) > 0) {
+		s.log.Info().Msg("shutting down: " + reason)
+	}
+	if s.gateways != nil {
+		s.gateways.Refuse()
+	}
+	s.loop.Post(services.Shutdown{})
+	<-s.quiet
+	s.reaper.Sweep(strayGrace)
+	if s.gateways != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), settlePatience)
+		defer cancel()
+		s.gateways.Close(ctx)
+	}
+}
