@@ -66,6 +66,7 @@ func newRoot(s *session) *cobra.Command {
 		newService(s),
 		newGateway(s),
 		newVersion(s),
+		newSandbox(s),
 		newProfile(s),
 		newConfig(s),
 		newSecret(s),

@@ -1,0 +1,240 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/docker/go-units"
+	"github.com/spf13/cobra"
+
+	"hermes-supervisor/internal/attach"
+	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandboxes"
+	"hermes-supervisor/internal/scalar"
+)
+
+func newSandbox(s *session) *cobra.Command {
+	cmd := group("sandbox", "Run commands in a profile's sandbox, and look after it",
+		newSandboxExec(s), newSandboxShell(s), newSandboxCopy(s), newSandboxJobs(s), newSandboxJob(s),
+		newSandboxStatus(s), newSandboxList(s), newSandboxReset(s), newSandboxReap(s))
+	cmd.Example = `  hermes sandbox exec -- 'git clone https://example.com/app.git && cd app'
+  hermes sandbox exec --background -- 'npm start'
+  hermes sandbox cp :report.pdf /opt/data/
+  hermes sandbox status`
+	return cmd
+}
+
+// sandbox returns the profile's sandboxes, which must be closed. Each call goes through the
+// gateway if it serves its socket, and is done in this process if not.
+func (s *session) sandbox(_ context.Context) (sandbox.Service, error) {
+	volume, err := s.volume()
+	if err != nil {
+		return nil, err
+	}
+	profile, err := s.profile()
+	if err != nil {
+		return nil, err
+	}
+	return attach.NewClient(layout.FindRunDir().GatewaySocket(profile.Name), func() sandbox.Service {
+		return sandboxes.Open(volume, profile, sandboxes.Options{})
+	}), nil
+}
+
+// withSandbox makes a command's RunE out of a function that needs the profile's sandboxes.
+func (s *session) withSandbox(run func(ctx context.Context, service sandbox.Service, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		service, err := s.sandbox(cmd.Context())
+		if err != nil {
+			return err
+		}
+		defer func() {
+			if err := service.Close(); err != nil {
+				s.notice(err.Error())
+			}
+		}()
+		return run(cmd.Context(), service, args)
+	}
+}
+
+// notice prints a line of ours between a command's own output.
+func (s *session) notice(line string) {
+	end := "\n"
+	if isTerminal(s.errOut) {
+		end = "\r\n" // It may be in raw mode.
+	}
+	fmt.Fprint(s.errOut, "hermes: ", printable(line), end)
+}
+
+func taskFlag(cmd *cobra.Command, task *string) {
+	cmd.Flags().StringVar(task, "task", sandbox.DefaultTask, "the task; each has a sandbox of its own")
+}
+
+// optionalDuration is a flag that takes seconds or a duration, and stays nil when it is not given.
+type optionalDuration struct{ value **time.Duration }
+
+func (d optionalDuration) Type() string { return "duration" }
+
+func (d optionalDuration) String() string {
+	if *d.value == nil {
+		return ""
+	}
+	return (*d.value).String()
+}
+
+func (d optionalDuration) Set(text string) error {
+	parsed, err := scalar.Duration(text)
+	if err == nil && parsed < 0 {
+		err = errors.New("it is negative")
+	}
+	*d.value = &parsed
+	return err
+}
+
+func newSandboxStatus(s *session) *cobra.Command {
+	var task string
+	cmd := &cobra.Command{
+		Use: "status", Short: "Show a task's sandbox", Args: cobra.NoArgs,
+		Example: "  hermes -p coder sandbox status\n  hermes sandbox status --task review --json",
+	}
+	taskFlag(cmd, &task)
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = s.withSandbox(func(ctx context.Context, service sandbox.Service, _ []string) error {
+		status, err := service.Status(ctx, task)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(s.out, status)
+		}
+		s.printSandboxStatus(status)
+		return nil
+	})
+	return cmd
+}
+
+func (s *session) printSandboxStatus(status sandbox.Status) {
+	state := status.State
+	if state == sandbox.StateAbsent {
+		state += " (the first command makes it)"
+	}
+	lines := [][2]string{
+		{"Profile", status.Profile}, {"Task", status.Task}, {"Backend", status.Backend}, {"State", state},
+		{"Container", strings.TrimSpace(shortID(status.ContainerID) + " " + status.Name)}, {"Image", status.Image},
+		{"Created", sinceThen(status.CreatedAt)}, {"Workspace", status.Workspace},
+	}
+	if len(status.MissingEnv) > 0 {
+		lines = append(lines, [2]string{"Missing", strings.Join(status.MissingEnv, ", ") +
+			" (skills need these; add each with `hermes secret set NAME --forward`)"})
+	}
+	for _, notice := range status.Notices {
+		lines = append(lines, [2]string{"Notice", notice})
+	}
+	for _, line := range lines {
+		if line[1] != "" {
+			fmt.Fprintf(s.out, "%-11s%s\n", line[0]+":", printable(line[1]))
+		}
+	}
+}
+
+func shortID(id string) string { return fmt.Sprintf("%.12s", id) }
+
+func sinceThen(then time.Time) string {
+	if then.IsZero() {
+		return ""
+	}
+	return strings.ToLower(units.HumanDuration(time.Since(then))) + " ago"
+}
+
+func newSandboxList(s *session) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "list", Short: "List the profile's sandboxes", Args: cobra.NoArgs,
+		Example: "  hermes -p coder sandbox list\n  hermes sandbox list --all --json",
+	}
+	all := cmd.Flags().Bool("all", false, "include those of other profiles and other installs")
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = s.withSandbox(func(ctx context.Context, service sandbox.Service, _ []string) error {
+		list, err := service.List(ctx, *all)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(s.out, list)
+		case len(list) == 0:
+			fmt.Fprintln(s.out, "No sandboxes. The first `hermes sandbox exec` makes one.")
+		default:
+			s.printSandboxes(list)
+		}
+		return nil
+	})
+	return cmd
+}
+
+func (s *session) printSandboxes(list []sandbox.Sandbox) {
+	var rows [][]string
+	for _, box := range list {
+		if box.Foreign {
+			box.Profile += " (not this install's)"
+		}
+		rows = append(rows, []string{box.Profile, box.Task, box.State, shortID(box.ContainerID), box.Image, sinceThen(box.CreatedAt)})
+	}
+	s.printTable([]string{"PROFILE", "TASK", "STATE", "CONTAINER", "IMAGE", "CREATED"}, rows)
+}
+
+func newSandboxReset(s *session) *cobra.Command {
+	var task string
+	cmd := &cobra.Command{
+		Use: "reset", Short: "Remove a task's sandbox, so that the next command gets a new one", Args: cobra.NoArgs,
+		Long: "Remove a task's sandbox, with its processes, jobs, shell state and installed packages.\n" +
+			"Its workspace and home stay, unless --purge is given.",
+		Example: "  hermes -p coder sandbox reset\n  hermes sandbox reset --task review --purge",
+	}
+	taskFlag(cmd, &task)
+	purge := cmd.Flags().Bool("purge", false, "erase its workspace and home too")
+	cmd.RunE = s.withSandbox(func(ctx context.Context, service sandbox.Service, _ []string) error {
+		if err := service.Reset(ctx, task, *purge); err != nil {
+			return err
+		}
+		folders := "kept"
+		if *purge {
+			folders = "erased"
+		}
+		fmt.Fprintf(s.out, "Reset the sandbox of task %q and %s its saved folders. The next command makes a new one.\n", task, folders)
+		return nil
+	})
+	return cmd
+}
+
+func newSandboxReap(s *session) *cobra.Command {
+	var options sandbox.ReapOptions
+	cmd := &cobra.Command{
+		Use: "reap", Short: "Remove the profile's abandoned sandboxes", Args: cobra.NoArgs,
+		Example: "  hermes sandbox reap --dry-run\n  hermes -p coder sandbox reap --older-than 1h --all",
+	}
+	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "only show what would be removed")
+	cmd.Flags().Var(optionalDuration{&options.OlderThan}, "older-than", "how long one must have been stopped (default: twice terminal.lifetime_seconds)")
+	cmd.Flags().BoolVar(&options.All, "all", false, "include the default task's stopped sandbox")
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = s.withSandbox(func(ctx context.Context, service sandbox.Service, _ []string) error {
+		reaped, err := service.Reap(ctx, options)
+		switch {
+		case err != nil && len(reaped) == 0:
+			return err
+		case *asJSON:
+			return errors.Join(err, printJSON(s.out, reaped))
+		case len(reaped) == 0:
+			fmt.Fprintln(s.out, "Nothing to reap.")
+			return nil
+		case options.DryRun:
+			fmt.Fprintln(s.out, "Would remove:")
+		default:
+			fmt.Fprintln(s.out, "Removed:")
+		}
+		s.printSandboxes(reaped)
+		return err
+	})
+	return cmd
+}

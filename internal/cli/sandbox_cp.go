@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"hermes-supervisor/internal/exit"
+	"hermes-supervisor/internal/sandbox"
+)
+
+func newSandboxCopy(s *session) *cobra.Command {
+	var task string
+	cmd := &cobra.Command{
+		Use: "cp SRC DST", Short: "Copy a file or folder into or out of the sandbox",
+		Long: `Copy a file or folder into or out of the sandbox. The sandbox's side starts with ':', and a
+relative path there starts at the shell's folder. The other side is a path in this container, or '-'
+for a tar stream, which is how files reach the host.
+
+If DST is a folder, SRC goes into it; otherwise the copy is named DST. "SRC/." copies a folder's contents.`,
+		Example: `  hermes sandbox cp /opt/data/notes.txt :
+  hermes sandbox cp :app/dist /opt/data/site
+  tar -c src | docker exec -i hermes hermes sandbox cp - :app
+  docker exec hermes hermes sandbox cp :app/dist - | tar -x`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 2 || strings.HasPrefix(args[0], ":") == strings.HasPrefix(args[1], ":") || args[0] == "" || args[1] == "" {
+				return errors.New("give a source and a destination, and start the one in the sandbox with ':'")
+			}
+			return nil
+		},
+	}
+	taskFlag(cmd, &task)
+	cmd.RunE = s.withSandbox(func(ctx context.Context, service sandbox.Service, args []string) error {
+		source, out := strings.CutPrefix(args[0], ":")
+		switch {
+		case out && args[1] == "-" && isTerminal(s.out):
+			return exit.Errorf(exit.Usage, "not writing a tar stream to a terminal; redirect it, and use `docker exec` without -t")
+		case out && args[1] == "-":
+			return service.ReadTar(ctx, sandbox.Path{Task: task, Path: source}, s.out)
+		case out:
+			return sandbox.CopyOut(ctx, service, sandbox.Path{Task: task, Path: source}, args[1])
+		}
+		destination := sandbox.Path{Task: task, Path: args[1][1:]}
+		if source == "-" {
+			return sandbox.CopyTarIn(ctx, service, s.in, destination)
+		}
+		return sandbox.CopyIn(ctx, service, source, destination)
+	})
+	return cmd
+}

@@ -1,0 +1,174 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"hermes-supervisor/internal/sandbox/sandboxd/shell"
+	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sandbox/wire"
+)
+
+const (
+	// MaxCommand bounds a command's text and variables together.
+	MaxCommand = 8 << 20
+	labelRunes = 200
+)
+
+// Exec implements Service.
+func (p *Pool) Exec(ctx context.Context, cmd Command, streams Streams) (result Result, err error) {
+	record := CommandRecord{Task: oneLine(cmp.Or(cmd.Task, DefaultTask))}
+	if hook := p.config.Hooks.Command; hook != nil {
+		defer func(started time.Time) {
+			record.Duration, record.ExitCode, record.Err = time.Since(started), result.ExitCode, err
+			if err != nil {
+				record.ExitCode = ExitCode(err)
+			}
+			hook(record)
+		}(time.Now())
+	}
+	s, backend, err := p.load()
+	if err != nil {
+		return result, err // Without the settings the command cannot be masked, so it is not recorded.
+	}
+	record.Command = cmd.label(s.Forwarded)
+	op, err := cmd.operation(s, record.Command, streams)
+	if err != nil {
+		return result, err
+	}
+	op.notices = func(lines []string) {
+		for _, line := range lines {
+			result.Notices = append(result.Notices, line)
+			if streams.Notice != nil {
+				streams.Notice(line)
+			}
+		}
+	}
+	for _, warning := range p.newWarnings(s) {
+		p.emit(Event{Kind: EventWarning, Task: record.Task, Message: warning})
+		op.notices([]string{warning})
+	}
+	done, err := p.doWith(ctx, s, backend, op)
+	if err != nil {
+		return result, err
+	}
+	for _, line := range done.Exit.Notices[:min(len(done.Exit.Notices), maxNotices)] {
+		op.notices([]string{oneLine(line)})
+	}
+	result.ExitCode, result.TimedOut = done.Exit.Code&0xff, done.Exit.TimedOut
+	result.Cwd, result.Duration = done.Exit.Cwd, done.Exit.Duration
+	if cmd.Background {
+		job := jobFrom(done.Job, record.Task)
+		result.Job, record.Job = &job, job.ID
+		if !s.PersistAcrossProcesses && !p.config.Resident {
+			op.notices([]string{"the job ends with this process, since terminal.docker_persist_across_processes is false and no gateway is running"})
+		}
+	}
+	return result, nil
+}
+
+func (cmd Command) operation(s settings.Settings, label string, streams Streams) (operation, error) {
+	if err := cmd.check(); err != nil {
+		return operation{}, err
+	}
+	asked := wire.Command{
+		Line: wire.Exact(cmd.line()), Workdir: wire.Exact(cmd.Workdir), Stateless: cmd.Stateless,
+		Configured: pairs(s.Env), Secrets: pairs(s.Forwarded), Once: pairs(cmd.Env),
+	}
+	switch {
+	case cmd.Timeout != nil:
+		asked.Timeout = *cmd.Timeout
+	case !cmd.Background && cmd.Terminal == nil:
+		asked.Timeout = s.Timeout
+	}
+	op := operation{task: cmd.Task, progress: streams.Progress}
+	if cmd.Background {
+		asked.Label = label
+		op.request = wire.Request{Op: wire.OpStartJob, Command: asked}
+		return op, nil
+	}
+	if cmd.Terminal != nil {
+		asked.Terminal, op.resize = (*wire.Size)(&cmd.Terminal.Size), streams.Resize
+		asked.Once = slices.Insert(asked.Once, 0, wire.Exact("TERM="+cmp.Or(cmd.Terminal.Type, "xterm")))
+	}
+	asked.Stdin, op.input = streams.Stdin != nil, streams.Stdin
+	op.stdout, op.stderr = orDiscard(streams.Stdout), orDiscard(streams.Stderr)
+	op.request = wire.Request{Op: wire.OpExec, Command: asked}
+	return op, nil
+}
+
+func orDiscard(w io.Writer) io.Writer {
+	if w == nil {
+		return io.Discard
+	}
+	return w
+}
+
+func (cmd Command) check() error {
+	texts := append([]string{cmd.line(), cmd.Workdir}, slices.Collect(maps.Values(cmd.Env))...)
+	for name := range cmd.Env {
+		if name == "" || strings.Contains(name, "=") {
+			return Errorf(CodeInvalid, "%.60q is not the name of a variable", name)
+		}
+		texts = append(texts, name)
+	}
+	if cmd.Terminal != nil {
+		texts = append(texts, cmd.Terminal.Type)
+	}
+	size := 0
+	for _, text := range texts {
+		size += len(text) + 4 // Each costs a little more than its bytes on the way.
+	}
+	switch {
+	case cmd.Line != "" && len(cmd.Argv) > 0:
+		return Errorf(CodeInvalid, "give a shell line or arguments, not both")
+	case texts[0] == "" && cmd.Terminal == nil:
+		return Errorf(CodeInvalid, "the command is empty")
+	case cmd.Background && cmd.Terminal != nil:
+		return Errorf(CodeInvalid, "a background job cannot have a terminal")
+	case cmd.Timeout != nil && *cmd.Timeout < 0:
+		return Errorf(CodeInvalid, "the timeout is negative; use 0 for none")
+	case size > MaxCommand:
+		return Errorf(CodeTooLarge, "the command and its variables are over %d MB; pass the data on stdin or in a file", MaxCommand>>20)
+	case slices.ContainsFunc(texts, func(text string) bool { return strings.ContainsRune(text, 0) }):
+		return Errorf(CodeInvalid, "a command, its folder and its variables cannot hold a NUL byte; pass such data on stdin")
+	}
+	return nil
+}
+
+// line returns the command as a shell line.
+func (cmd Command) line() string {
+	if len(cmd.Argv) == 0 {
+		return cmd.Line
+	}
+	words := make([]string, len(cmd.Argv))
+	for i, arg := range cmd.Argv {
+		words[i] = shell.Quote(arg)
+	}
+	return strings.Join(words, " ")
+}
+
+// label returns the start of the command with the secrets masked. They are masked before it is
+// cut, so that half of one cannot show.
+func (cmd Command) label(secrets map[string]string) string {
+	text := cmp.Or(cmd.Line, strings.Join(cmd.Argv, " "), "(interactive shell)")
+	for _, secret := range slices.SortedFunc(maps.Values(secrets), func(a, b string) int { return len(b) - len(a) }) {
+		if secret != "" {
+			text = strings.ReplaceAll(text, secret, "***")
+		}
+	}
+	return firstRunes(text, labelRunes)
+}
+
+func pairs(env map[string]string) []wire.Exact {
+	var list []wire.Exact
+	for name, value := range env {
+		list = append(list, wire.Exact(name+"="+value))
+	}
+	return list
+}

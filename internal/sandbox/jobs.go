@@ -1,0 +1,83 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"strings"
+
+	"hermes-supervisor/internal/sandbox/wire"
+)
+
+// A job's id is sandboxd's, followed by this and the task unless that is the default.
+const taskMark = "@"
+
+func jobFrom(record wire.Job, task string) Job {
+	job := Job{
+		ID: firstRunes(oneLine(record.ID), 16), Task: cmp.Or(task, DefaultTask), Command: firstRunes(record.Label, labelRunes),
+		State: JobLost, StartedAt: record.Started, EndedAt: record.Ended, OutputBytes: record.Printed,
+	}
+	if job.Task != DefaultTask {
+		job.ID += taskMark + job.Task
+	}
+	switch record.State {
+	case wire.JobRunning, wire.JobExited, wire.JobKilled, wire.JobTimedOut:
+		job.State = JobState(record.State)
+	}
+	if job.State != JobRunning {
+		job.ExitCode = new(record.Code & 0xff)
+	}
+	return job
+}
+
+// Jobs implements Service.
+func (p *Pool) Jobs(ctx context.Context, task string) ([]Job, error) {
+	jobs := []Job{}
+	_, err := p.do(ctx, operation{
+		task: task, existing: true, request: wire.Request{Op: wire.OpJobs},
+		entry: collect(func(record wire.Job) { jobs = append(jobs, jobFrom(record, task)) }),
+	})
+	if err != nil && CodeOf(err) != CodeNoSandbox {
+		return nil, err
+	}
+	return jobs, nil
+}
+
+// Job implements Service.
+func (p *Pool) Job(ctx context.Context, id string) (Job, error) {
+	output, err := p.doJob(ctx, id, wire.Request{Op: wire.OpJob}, nil)
+	return output.Job, err
+}
+
+// JobOutput implements Service.
+func (p *Pool) JobOutput(ctx context.Context, id string, opts OutputOptions, w io.Writer) (Output, error) {
+	if opts.Limit < 0 {
+		return Output{}, Errorf(CodeInvalid, "the limit is negative; use 0 for none")
+	}
+	return p.doJob(ctx, id, wire.Request{Op: wire.OpJobOutput, Offset: opts.Offset, Limit: opts.Limit, Follow: opts.Follow}, orDiscard(w))
+}
+
+// WaitJob implements Service.
+func (p *Pool) WaitJob(ctx context.Context, id string) (Job, error) {
+	output, err := p.doJob(ctx, id, wire.Request{Op: wire.OpWaitJob}, nil)
+	return output.Job, err
+}
+
+// KillJob implements Service.
+func (p *Pool) KillJob(ctx context.Context, id string) (Job, error) {
+	output, err := p.doJob(ctx, id, wire.Request{Op: wire.OpKillJob}, nil)
+	return output.Job, err
+}
+
+func (p *Pool) doJob(ctx context.Context, id string, request wire.Request, w io.Writer) (Output, error) {
+	own, task, _ := strings.Cut(id, taskMark)
+	request.Job = firstRunes(own, 64)
+	done, err := p.do(ctx, operation{task: task, existing: true, request: request, stdout: w})
+	if code := CodeOf(err); code == CodeNotFound || code == CodeNoSandbox {
+		return Output{}, Errorf(CodeNotFound, "there is no job %.80q: the id is wrong, or the job was lost when its sandbox was removed", id)
+	}
+	if err != nil {
+		return Output{}, err
+	}
+	return Output{Next: done.Next, Skipped: done.Skipped, Job: jobFrom(done.Job, task)}, nil
+}

@@ -1,0 +1,284 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"hermes-supervisor/internal/sandbox/settings"
+)
+
+const (
+	reapInterval  = 10 * time.Minute
+	closePatience = 15 * time.Second
+)
+
+// Config is what a Pool is made of.
+type Config struct {
+	// Settings returns the settings in force. It is called for each request.
+	Settings func() (settings.Settings, error)
+	// Backends has a backend for each name that the settings can choose.
+	Backends map[string]Backend
+	Hooks    Hooks
+	// Resident is for a gateway: the pool reaps at once, and from then on every ten minutes.
+	Resident bool
+}
+
+// Pool is the Service that does the work in this process. It keeps a warm link to each task's sandbox.
+type Pool struct {
+	config Config
+	// ctx ends when the pool is closed.
+	ctx    context.Context //nolint:containedctx // It is the pool's own lifetime.
+	cancel context.CancelFunc
+	chores sync.WaitGroup
+	// making counts the connections that may be making a new task's sandbox.
+	making atomic.Int64
+
+	mu       sync.Mutex
+	tasks    map[string]*task
+	warnings []string
+}
+
+var _ Service = (*Pool)(nil)
+
+// NewPool returns a pool, which must be closed.
+func NewPool(config Config) *Pool {
+	p := &Pool{config: config, tasks: map[string]*task{}}
+	p.ctx, p.cancel = context.WithCancel(context.Background())
+	if config.Resident {
+		p.chores.Go(p.reapForever)
+	}
+	return p
+}
+
+func errClosed() error { return Errorf(CodeClosed, "the gateway is shutting down") }
+
+func (p *Pool) load() (settings.Settings, Backend, error) {
+	s, err := p.config.Settings()
+	if err == nil {
+		err = s.CheckBackend()
+	}
+	if err != nil {
+		return s, nil, Errorf(CodeBadSettings, "%w", err)
+	}
+	return s, p.config.Backends[s.Backend], nil
+}
+
+// newWarnings returns the settings' warnings that have not been given yet.
+func (p *Pool) newWarnings(s settings.Settings) []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	fresh := slices.DeleteFunc(slices.Clone(s.Warnings), func(w string) bool { return slices.Contains(p.warnings, w) })
+	p.warnings = s.Warnings
+	return fresh
+}
+
+func (p *Pool) emit(event Event) {
+	if p.config.Hooks.Event != nil {
+		p.config.Hooks.Event(event)
+	}
+}
+
+// enter returns a task, which is not idle until leave is called.
+func (p *Pool) enter(typed string) (*task, error) {
+	name, err := taskName(typed)
+	if err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ctx.Err() != nil {
+		return nil, errClosed()
+	}
+	t := p.tasks[name]
+	if t == nil {
+		t = &task{name: name, turn: make(chan struct{}, 1)}
+		p.tasks[name] = t
+	}
+	t.users++
+	if t.idle != nil {
+		t.idle.Stop()
+		t.idle = nil
+	}
+	return t, nil
+}
+
+func (p *Pool) leave(t *task, s settings.Settings) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if t.users--; t.users > 0 {
+		return
+	}
+	// With no user nobody holds the turn, so its fields can be read.
+	switch {
+	case t.container == "" && (len(t.notices) == 0 || len(p.tasks) > MaxTasks):
+		delete(p.tasks, t.name)
+	case t.container != "" && !s.PersistAcrossProcesses && s.Lifetime > 0 && p.ctx.Err() == nil:
+		t.idle = time.AfterFunc(s.Lifetime, func() { p.removeIdle(t.name) })
+	}
+}
+
+// removeIdle removes a sandbox that is not persisted, unless a job runs in it.
+func (p *Pool) removeIdle(name string) {
+	s, backend, err := p.load()
+	if err != nil || s.PersistAcrossProcesses {
+		return
+	}
+	t, err := p.enter(name)
+	if err != nil {
+		return
+	}
+	defer p.leave(t, s)
+	if l := t.currentLink(); l != nil && !l.session.IsClosed() {
+		jobs, _ := p.Jobs(p.ctx, name) // A sandbox that does not answer runs none that can be used.
+		if slices.ContainsFunc(jobs, func(j Job) bool { return j.State == JobRunning }) {
+			return
+		}
+	}
+	if t.takeTurn(p.ctx) != nil {
+		return
+	}
+	defer t.endTurn()
+	p.mu.Lock()
+	alone := t.users == 1
+	p.mu.Unlock()
+	message := fmt.Sprintf("the sandbox was removed after %s without use, as it is not persisted; the shell's state and installed packages went with it", s.Lifetime)
+	if alone && p.remove(p.ctx, t, s, backend, false, message) == nil {
+		t.addNotice(message)
+	}
+}
+
+// remove removes a task's sandbox. The caller holds the task's turn.
+func (p *Pool) remove(ctx context.Context, t *task, s settings.Settings, backend Backend, purge bool, message string) error {
+	t.disconnect(errors.New(message))
+	if err := backend.Reset(ctx, s, t.name, purge); err != nil {
+		return coded(err)
+	}
+	p.emit(Event{Kind: EventRemoved, Task: t.name, ContainerID: t.container, Message: message})
+	t.container = ""
+	t.takeNotices()
+	return nil
+}
+
+// Reset implements Service.
+func (p *Pool) Reset(ctx context.Context, task string, purge bool) error {
+	s, backend, err := p.load()
+	if err != nil {
+		return err
+	}
+	t, err := p.enter(task)
+	if err != nil {
+		return err
+	}
+	defer p.leave(t, s)
+	if err := t.takeTurn(ctx); err != nil {
+		return err
+	}
+	defer t.endTurn()
+	return p.remove(ctx, t, s, backend, purge, "the sandbox was reset")
+}
+
+// Status implements Service.
+func (p *Pool) Status(ctx context.Context, task string) (Status, error) {
+	s, backend, err := p.load()
+	if err == nil {
+		task, err = taskName(task)
+	}
+	if err != nil {
+		return Status{}, err
+	}
+	status, err := backend.Status(ctx, s, task)
+	for _, warning := range s.Warnings {
+		if !slices.Contains(status.Notices, warning) {
+			status.Notices = append(status.Notices, warning)
+		}
+	}
+	return status, coded(err)
+}
+
+// List implements Service.
+func (p *Pool) List(ctx context.Context, all bool) ([]Sandbox, error) {
+	s, backend, err := p.load()
+	if err != nil {
+		return nil, err
+	}
+	list, err := backend.List(ctx, s, all)
+	return append([]Sandbox{}, list...), coded(err)
+}
+
+// Reap implements Service.
+func (p *Pool) Reap(ctx context.Context, opts ReapOptions) ([]Sandbox, error) {
+	s, backend, err := p.load()
+	if err != nil {
+		return nil, err
+	}
+	reaped, err := backend.Reap(ctx, s, opts)
+	for _, r := range reaped {
+		if !opts.DryRun {
+			p.emit(Event{Kind: EventReaped, Task: r.Task, ContainerID: r.ContainerID, Message: "removed an abandoned sandbox"})
+		}
+	}
+	return append([]Sandbox{}, reaped...), coded(err)
+}
+
+func (p *Pool) reapForever() {
+	for {
+		if s, _, err := p.load(); err == nil && s.OrphanReaper {
+			// A missing engine is for Health to report.
+			if _, err := p.Reap(p.ctx, ReapOptions{}); err != nil && p.ctx.Err() == nil && CodeOf(err) != CodeNoEngine {
+				p.emit(Event{Kind: EventWarning, Message: "cannot remove abandoned sandboxes: " + err.Error()})
+			}
+		}
+		select {
+		case <-p.ctx.Done():
+			return
+		case <-time.After(reapInterval):
+		}
+	}
+}
+
+// Health implements Service.
+func (p *Pool) Health(ctx context.Context) error {
+	_, backend, err := p.load()
+	if err != nil {
+		return err
+	}
+	return coded(backend.Ping(ctx))
+}
+
+// Close implements Service.
+func (p *Pool) Close() error {
+	p.mu.Lock()
+	closed := p.ctx.Err() != nil
+	p.cancel()
+	tasks := slices.Collect(maps.Values(p.tasks))
+	for _, t := range tasks {
+		if t.idle != nil {
+			t.idle.Stop()
+		}
+	}
+	p.mu.Unlock()
+	if closed {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), closePatience)
+	defer cancel()
+	for _, t := range tasks {
+		t.disconnect(errClosed())
+		// A sandbox that is being made has to be there, or given up, before it can be removed.
+		if t.takeTurn(ctx) == nil {
+			t.endTurn()
+		}
+	}
+	p.chores.Wait()
+	var failures []error
+	for _, backend := range p.config.Backends {
+		failures = append(failures, backend.Close(ctx))
+	}
+	return coded(errors.Join(failures...))
+}
