@@ -1,7 +1,6 @@
 package api
 
 import (
-	"bytes"
 	"context"
 	"net/http"
 
@@ -29,18 +28,18 @@ type JobOutput struct {
 // ReadJobOutput reads up to limit bytes from offset. It stops short of a character whose rest
 // the next read will have.
 func ReadJobOutput(ctx context.Context, service sandbox.Service, id string, offset, limit int64) (JobOutput, error) {
-	var buf bytes.Buffer
+	buf := clip.Limited{Limit: int(limit)}
 	read, err := service.JobOutput(ctx, id, sandbox.OutputOptions{Offset: offset, Limit: limit}, &buf)
 	if err != nil {
 		return JobOutput{}, err
 	}
-	text := buf.Bytes()
+	text := buf.Data
 	running, more := read.Job.State == sandbox.JobRunning, read.Next < read.Job.OutputBytes
 	// A limit below one character must not keep the reader from moving on.
 	if whole := clip.Whole(text); more && len(whole) > 0 || !more && running {
 		text = whole
 	}
-	return JobOutput{Output: string(text), NextOffset: read.Next - int64(buf.Len()-len(text)), Skipped: read.Skipped, Job: read.Job}, nil
+	return JobOutput{Output: string(text), NextOffset: read.Next - int64(len(buf.Data)-len(text)), Skipped: read.Skipped, Job: read.Job}, nil
 }
 
 func (s *Server) listJobs(w http.ResponseWriter, r *http.Request) error {

@@ -18,6 +18,7 @@ func newGateway(s *session) *cobra.Command {
 		newGatewayAction(s, control.Stop, "Stop the gateway, and keep it down at later boots"),
 		newGatewayAction(s, control.Restart, "Stop the gateway and start it again"),
 		newGatewayStatus(s),
+		newGatewayRun(s),
 	)
 	cmd.Example = "  hermes -p coder gateway start\n  hermes -p coder gateway status\n  hermes gateway restart --all"
 	return cmd

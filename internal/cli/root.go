@@ -67,6 +67,7 @@ func newRoot(s *session) *cobra.Command {
 		newGateway(s),
 		newVersion(s),
 		newSandbox(s),
+		newMCP(s),
 		newProfile(s),
 		newConfig(s),
 		newSecret(s),

@@ -1,7 +1,8 @@
-// Package clip keeps the beginning and the end of a stream of any length, in bounded memory.
+// Package clip keeps a part of a stream of any length, in bounded memory.
 package clip
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"unicode/utf8"
@@ -61,6 +62,23 @@ func (b *Buffer) Text() (text string, cut int64) {
 		return string(kept), 0
 	}
 	return fmt.Sprintf("%s\n[... %d bytes cut ...]\n%s", kept[:start], cut, kept[end:]), cut
+}
+
+// ErrFull is what a Limited returns for a write that does not fit.
+var ErrFull = errors.New("more data than was expected")
+
+// Limited is a writer that keeps everything, up to a number of bytes.
+type Limited struct {
+	Limit int
+	Data  []byte
+}
+
+func (l *Limited) Write(p []byte) (int, error) {
+	if len(l.Data)+len(p) > l.Limit {
+		return 0, ErrFull
+	}
+	l.Data = append(l.Data, p...)
+	return len(p), nil
 }
 
 // First returns the first n characters of text.

@@ -34,7 +34,11 @@ func pause(ctx context.Context, d time.Duration, early <-chan struct{}) bool {
 // watchHealth asks the sandboxes whether commands could run, so that /health never has to.
 func (g *gateway) watchHealth(ctx context.Context, checked chan<- struct{}) {
 	check := func() {
-		if err := g.gate.Health(ctx); ctx.Err() == nil {
+		err := g.CheckSettings()
+		if err == nil {
+			err = g.gate.Health(ctx)
+		}
+		if ctx.Err() == nil {
 			g.state.report(sandboxPart, err)
 		}
 	}

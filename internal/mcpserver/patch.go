@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"hermes-supervisor/internal/api"
+	"hermes-supervisor/internal/clip"
 )
 
 const patchHelp = `Edit a text file in the sandbox by replacing one exact piece of text.
@@ -30,16 +31,6 @@ type patchArgs struct {
 	ReplaceAll bool   `json:"replace_all,omitempty" jsonschema:"Replace every occurrence."`
 }
 
-// wholeFile holds a file that is small enough to patch.
-type wholeFile struct{ text strings.Builder }
-
-func (f *wholeFile) Write(p []byte) (int, error) {
-	if f.text.Len()+len(p) > maxPatchFile {
-		return 0, errEnough
-	}
-	return f.text.Write(p)
-}
-
 func (t *tools) patch(ctx context.Context, in invocation, args patchArgs) (string, error) {
 	done, err := t.startEdit(ctx)
 	if err != nil {
@@ -51,13 +42,13 @@ func (t *tools) patch(ctx context.Context, in invocation, args patchArgs) (strin
 	if err != nil {
 		return "", err
 	}
-	var file wholeFile
-	if err := t.service.ReadFile(ctx, in.at(info.Path), &file); errors.Is(err, errEnough) {
+	file := clip.Limited{Limit: maxPatchFile}
+	if err := t.service.ReadFile(ctx, in.at(info.Path), &file); errors.Is(err, clip.ErrFull) {
 		return "", fmt.Errorf("%s is over patch's limit of %d MB; edit it with sed in the terminal tool", info.Path, maxPatchFile>>20)
 	} else if err != nil {
 		return "", err
 	}
-	e, err := replace(file.text.String(), args)
+	e, err := replace(string(file.Data), args)
 	if err != nil {
 		return "", fmt.Errorf("%s was not changed: %w", info.Path, err)
 	}

@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"hermes-supervisor/internal/api"
+	"hermes-supervisor/internal/control"
+	"hermes-supervisor/internal/exit"
+	"hermes-supervisor/internal/gatewayd"
+	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sandbox/spec"
+	"hermes-supervisor/internal/sandboxes"
+	"hermes-supervisor/internal/scalar"
+)
+
+func newGatewayRun(s *session) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Run the built-in gateway",
+		Long: `Run the built-in gateway, which serves the profile's sandboxes to the hermes command, over HTTP and over MCP.
+
+The supervisor runs this for each profile. Typed while a supervisor is up, it starts the supervised
+gateway instead of a second one. With no supervisor, it runs in the foreground.`,
+		Example: `  hermes -p coder gateway run
+  docker run IMAGE gateway run --no-supervise`,
+		Args: cobra.NoArgs,
+	}
+	replace := cmd.Flags().Bool("replace", false, "end the gateway that the profile already has, and take its place")
+	cmd.Flags().Bool("no-supervise", false, "as the container's command: do not restart the gateway, and exit when it does")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if os.Geteuid() == 0 && !scalar.EnvOn("HERMES_ALLOW_ROOT_GATEWAY") {
+			return exit.Errorf(exit.BadConfig, "refusing to run the gateway as root, whose files the service user could not use; run it as the service user (without HERMES_DOCKER_EXEC_AS_ROOT or `user: root`), or set HERMES_ALLOW_ROOT_GATEWAY=1")
+		}
+		p, err := s.profile()
+		if err != nil {
+			return err
+		}
+		if !scalar.EnvOn("HERMES_SUPERVISED_CHILD") {
+			if err := s.startSupervised(cmd.Context(), p); !errors.Is(err, control.ErrDown) {
+				return err
+			}
+		}
+		return s.serveGateway(cmd.Context(), p, *replace)
+	}
+	return cmd
+}
+
+// startSupervised leaves the gateway to the supervisor, if there is one.
+func (s *session) startSupervised(ctx context.Context, p profiles.Profile) error {
+	supervisor, name := s.supervisor(), layout.GatewayService(p.Name)
+	// A profile that was made a moment ago may not have its service yet.
+	if err := supervisor.ScanProfiles(ctx); errors.Is(err, control.ErrDown) {
+		return err
+	}
+	before, _ := supervisor.Service(ctx, name) // Starting it reports what is wrong.
+	if pid := servingPID(ctx, p); pid != 0 && before.PID == 0 {
+		fmt.Fprintf(s.out, "The gateway of profile %s is already running (pid %d), not as a supervised service. Nothing was started.\n", p.Name, pid)
+		return nil
+	}
+	service, err := supervisor.Do(ctx, name, control.Start, true)
+	if err != nil {
+		return err
+	}
+	did := "was started"
+	if before.PID == service.PID {
+		did = "is already running"
+	}
+	fmt.Fprintf(s.out, "The supervised gateway of profile %s %s (pid %d); no second one runs here.\nFollow it with: hermes -p %s logs -f\n", p.Name, did, service.PID, p.Name)
+	return nil
+}
+
+// servingPID is the process that answers on the profile's socket, or 0.
+func servingPID(ctx context.Context, p profiles.Profile) int {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	stats, _ := api.FetchStats(ctx, layout.FindRunDir().GatewaySocket(p.Name))
+	return stats.PID
+}
+
+func (s *session) serveGateway(ctx context.Context, p profiles.Profile, replace bool) error {
+	volume, err := s.volume()
+	if err != nil {
+		return err
+	}
+	if os.Getenv("GOGC") == "" {
+		// A host runs many gateways, and the smallest heap that the runtime collects scales with this.
+		debug.SetGCPercent(50)
+	}
+	return gatewayd.Run(ctx, gatewayd.Options{
+		Profile: p, RunDir: usableRunDir(), Replace: replace, Log: s.errOut,
+		CheckSettings: func() error {
+			terminal, err := settings.Load(p.Home)
+			if err != nil || terminal.Backend != settings.Docker {
+				return err
+			}
+			return spec.Check(terminal)
+		},
+		Open: func(hooks sandbox.Hooks) sandbox.Service {
+			return sandboxes.Open(volume, p, sandboxes.Options{Hooks: hooks, Resident: true})
+		},
+	})
+}
+
+// usableRunDir falls back as the supervisor does, for a gateway that runs without one.
+func usableRunDir() layout.RunDir {
+	dir := layout.FindRunDir()
+	if _, err := os.Stat(string(dir)); err != nil && os.Getenv("SUPERVISOR_RUN_DIR") == "" && os.Mkdir(string(dir), 0o755) != nil {
+		return layout.FallbackRunDir
+	}
+	return dir
+}
