@@ -65,16 +65,14 @@ func (a *appender) rotate(t turn) error {
 	} else {
 		err = os.Rename(a.path, a.beside(name))
 	}
-	if _, statErr := os.Lstat(a.path); err == nil || statErr != nil {
-		a.remove(archives, t.limits.keep-1)
+	// An error after the rename, such as a refused chown or no room for the new file, leaves the rotation done.
+	if err != nil {
+		if info, statErr := os.Lstat(a.path); statErr == nil && info.Size() > 0 {
+			return err
+		}
 	}
-	if openErr := a.open(); openErr != nil {
-		return openErr
-	}
-	if a.size == 0 {
-		return nil // Such as a refused chown: the rotation itself is done.
-	}
-	return err
+	a.remove(archives, t.limits.keep-1)
+	return a.open()
 }
 
 func (a *appender) prune(keep int) { a.remove(a.archives(), keep) }

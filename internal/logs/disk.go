@@ -2,7 +2,9 @@ package logs
 
 import (
 	"cmp"
+	"maps"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -99,6 +101,12 @@ func (d *disk) exchange(old *file, o Options, carriesNotices bool) (f *file) {
 		}
 	}
 	return f
+}
+
+func (d *disk) all() []*file {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.Collect(maps.Values(d.files))
 }
 
 func (f *file) full(factor int) bool {
@@ -269,7 +277,7 @@ func (f *file) proceed() bool {
 }
 
 // await waits until a file that was given up is written and closed. If that takes too long, what
-// is left is reported as lost and the folder is not touched again.
+// is left is reported as lost and the folder is not touched again. It does not wait for a file that is in use.
 func (f *file) await(deadline time.Time) {
 	if f == nil {
 		return

@@ -254,3 +254,17 @@ func TestAPausedContainerIsNotAStuckWriter(t *testing.T) {
 	}
 	eventually(t, "the second look", s.stuck)
 }
+
+func TestShutdownAnswersForAFileThatItsStreamHasLeft(t *testing.T) {
+	t.Parallel()
+	g := newRig(t)
+	g.hang("a")
+	s, w := g.service("a")
+	say(t, w, "queued\n")
+	s.Tail(1)
+	s.Configure(Options{})
+	g.Close()
+	if g.lost("/a/current") != 1 {
+		t.Errorf("notices: %q", g.noticed())
+	}
+}

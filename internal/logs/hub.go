@@ -102,9 +102,10 @@ func (h *Hub) close() {
 	h.streams = map[*Stream]struct{}{}
 	h.mu.Unlock()
 
-	files := make([]*file, 0, len(streams))
+	// These include the files of streams that are closing or have just been given another folder.
+	files := h.disk.all()
 	for s := range streams {
-		files = append(files, s.detach())
+		s.detach()
 	}
 	for _, f := range files {
 		f.await(deadline)

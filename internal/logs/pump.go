@@ -189,7 +189,8 @@ func (p *pump) serve() bool {
 			r.ready = false
 		}
 	}
-	p.ready, p.served = append(waiting, served...), served
+	waiting = append(waiting, served...)
+	p.ready, p.served = waiting, served
 	return len(served) > 0
 }
 

@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// All, as Query.Last, asks for every line.
+// All is the Query.Last that asks for every line.
 const All = -1
 
 const (
