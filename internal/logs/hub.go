@@ -15,8 +15,8 @@ import (
 )
 
 // MaxBlockingThreads is the most threads that a Hub and its OwnLog hold in blocking calls:
-// the disk's writers, the console's and stderr's.
-const MaxBlockingThreads = diskWriters + 2
+// the disk's writers, the console's, stderr's and, for moments, the pump.
+const MaxBlockingThreads = diskWriters + 3
 
 // MaxLine is the longest line, without its newline, that is kept in one piece.
 const MaxLine = 64 << 10

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// poller is an edge-triggered epoll that is itself watched by Go's poller, so waiting holds no thread.
+// poller is an epoll that is itself watched by Go's poller, so waiting holds no thread.
 type poller struct {
 	fd, bell int
 	file     *os.File
@@ -27,7 +27,7 @@ func newPoller() (*poller, error) {
 	var connErr, bellErr error
 	p.conn, connErr = p.file.SyscallConn()
 	if p.bell, bellErr = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); bellErr == nil {
-		bellErr = p.watch(p.bell)
+		bellErr = p.control(unix.EPOLL_CTL_ADD, p.bell, unix.EPOLLET)
 	}
 	// Setting a deadline fails if Go's poller did not accept the descriptor.
 	if err := errors.Join(blockErr, connErr, bellErr, p.file.SetReadDeadline(time.Time{})); err != nil {
@@ -37,9 +37,14 @@ func newPoller() (*poller, error) {
 	return p, nil
 }
 
-func (p *poller) watch(fd int) error {
-	return unix.EpollCtl(p.fd, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLET, Fd: int32(fd)}) //nolint:gosec // Descriptors are C ints.
+func (p *poller) control(op, fd int, mode uint32) error {
+	return unix.EpollCtl(p.fd, op, fd, &unix.EpollEvent{Events: unix.EPOLLIN | mode, Fd: int32(fd)}) //nolint:gosec // Descriptors are C ints.
 }
+
+// watch asks for one event from fd. Until rearm, its writer's system calls wake nobody.
+func (p *poller) watch(fd int) error { return p.control(unix.EPOLL_CTL_ADD, fd, unix.EPOLLONESHOT) }
+
+func (p *poller) rearm(fd int) error { return p.control(unix.EPOLL_CTL_MOD, fd, unix.EPOLLONESHOT) }
 
 // drop closes fd. Closing alone would leave it watched while a child between fork and exec holds a copy.
 func (p *poller) drop(fd int) {

@@ -1,7 +1,6 @@
 package logs
 
 import (
-	"bytes"
 	"errors"
 	"os"
 	"slices"
@@ -11,16 +10,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// pipe is the read end of one process's output. All but fd and stream belongs to the pump's goroutine.
-type pipe struct {
-	fd     int
-	stream *Stream
-	// partial is the line that has no newline yet; it is ended at due.
-	partial []byte
-	due     time.Time
-	// ready is set while the pipe is in the pump's list of that name.
-	ready, hungUp, closed bool
-}
+const (
+	// After two passes in a row that each read less than trickle, the pump naps, so that a service
+	// that writes line by line is read in batches.
+	trickle = 8 << 10
+	nap     = 100 * time.Microsecond
+	// A pipe that fills is widened. Only a few are, because the kernel limits each user's pipe memory.
+	widePipe     = 256 << 10
+	maxWidePipes = 16
+)
 
 // pump reads all pipes and cuts what it reads into whole lines.
 type pump struct {
@@ -31,10 +29,11 @@ type pump struct {
 	calls   []func()
 	stopped bool
 
-	// ready holds the pipes that may have data, the longest unserved first.
+	// ready holds the pipes that may have data, the longest unserved first. The poller watches the others.
 	ready, served []*pipe
 	unfinished    map[*pipe]struct{}
 	nextSweep     time.Time
+	widePipes     int
 	// buf has room for a partial line and one read.
 	buf []byte
 }
@@ -118,14 +117,20 @@ func (p *pump) stop() {
 }
 
 func (p *pump) run() {
-	for p.runCalls() {
-		progressed := p.serve()
+	for previous := 0; p.runCalls(); {
+		read := p.serve()
 		p.sweep()
-		if progressed {
-			p.mark(p.poller.poll())
-		} else {
+		switch {
+		case read == 0:
 			p.mark(p.poller.wait(p.deadline()))
+		case read < trickle && 0 < previous && previous < trickle:
+			pause := unix.NsecToTimespec(nap.Nanoseconds())
+			_ = unix.Nanosleep(&pause, nil) // Go's timers are too coarse: the pipe would fill.
+			fallthrough
+		default:
+			p.mark(p.poller.poll())
 		}
+		previous = read
 	}
 }
 
@@ -157,149 +162,52 @@ func (p *pump) mark(events []unix.EpollEvent) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, event := range events {
-		r := p.pipes[int(event.Fd)]
-		if r == nil {
-			continue
-		}
-		r.hungUp = event.Events&unix.EPOLLHUP != 0
-		if !r.ready {
-			r.ready, p.ready = true, append(p.ready, r)
+		if r := p.pipes[int(event.Fd)]; r != nil {
+			p.ready = append(p.ready, r)
 		}
 	}
 }
 
-// serve gives each ready pipe whose queues have room one read, and reports whether any may have more.
-func (p *pump) serve() bool {
+// serve gives each ready pipe whose queues have room one read, and returns the number of bytes read.
+func (p *pump) serve() (total int) {
 	waiting, served := p.ready[:0], p.served[:0]
 	for _, r := range p.ready {
-		switch {
-		case r.closed:
-		case r.stream.mustWait(1):
+		if r.closed {
+			continue
+		}
+		if r.stream.mustWait(1) {
 			// The rest of the line may be in the pipe: time spent held back is not the service's delay.
 			r.due = time.Now().Add(unfinishedAfter)
 			waiting = append(waiting, r)
-		case r.hungUp:
-			// All of a dead process's words come before its successor's first.
-			p.drain(r)
-			r.hungUp = false
-			served = append(served, r)
-		case p.read(r) > 0:
-			served = append(served, r)
-		default:
-			r.ready = false
+			continue
 		}
+		if !r.started {
+			p.start(r)
+		}
+		n := p.read(r)
+		if n > 0 || !r.closed && p.poller.rearm(r.fd) != nil {
+			served = append(served, r)
+		}
+		total += n
 	}
 	waiting = append(waiting, served...)
 	p.ready, p.served = waiting, served
-	return len(served) > 0
+	return total
 }
 
-// sweep ends the lines that have waited too long for their newline.
-func (p *pump) sweep() {
-	now := time.Now()
-	if len(p.unfinished) == 0 || now.Before(p.nextSweep) {
-		return
-	}
-	p.nextSweep = now.Add(tick)
-	for r := range p.unfinished {
-		if now.Before(r.due) || r.stream.mustWait(1) {
-			continue
-		}
-		if p.drain(r); !now.Before(r.due) {
-			p.endLine(r)
-		}
+// start puts all of a dead process's words before its successor's first.
+func (p *pump) start(r *pipe) {
+	r.started = true
+	pipes := p.pipesOf(r.stream)
+	for _, older := range pipes[:slices.Index(pipes, r)] {
+		p.drain(older)
 	}
 }
 
-// drain reads what is in the pipe now, however fast its writers add more.
-func (p *pump) drain(r *pipe) {
-	if r.closed {
-		return
+func (p *pump) widen(r *pipe) {
+	if !r.widened && p.widePipes < maxWidePipes {
+		r.widened = true
+		p.widePipes++
+		_, _ = unix.FcntlInt(uintptr(r.fd), unix.F_SETPIPE_SZ, widePipe) // If refused, it is only slower.
 	}
-	// One read more than the content needs finds the end of file.
-	for left := pipeLevel(r.fd); left >= 0; {
-		n := p.read(r)
-		if n == 0 {
-			return
-		}
-		left -= n
-	}
-}
-
-// finish drains and closes pipes, in order.
-func (p *pump) finish(pipes []*pipe) {
-	for _, r := range pipes {
-		if p.drain(r); !r.closed {
-			p.close(r)
-		}
-	}
-}
-
-// read reads once, emits the lines that this completes, and returns the number of bytes read.
-func (p *pump) read(r *pipe) int {
-	n, err := unix.Read(r.fd, p.buf[MaxLine:2*MaxLine])
-	if errors.Is(err, unix.EAGAIN) {
-		return 0
-	}
-	if n <= 0 {
-		p.close(r)
-		return 0
-	}
-	r.stream.bytes.Add(uint64(n))
-	data := p.buf[MaxLine-len(r.partial) : MaxLine+n]
-	copy(data, r.partial)
-	rest := cutLines(data, r.stream.emit)
-	if len(rest) == 0 {
-		r.partial = nil
-		delete(p.unfinished, r)
-		return n
-	}
-	if len(rest) <= n {
-		r.due = time.Now().Add(unfinishedAfter)
-	}
-	r.partial = append(r.partial[:0], rest...)
-	p.unfinished[r] = struct{}{}
-	return n
-}
-
-// cutLines emits the whole lines in data, ending any that passes MaxLine, and returns what is left.
-// Each emitted slice is valid only during the call.
-func cutLines(data []byte, emit func(lines []byte)) (rest []byte) {
-	for {
-		end := bytes.LastIndexByte(data[:min(len(data), MaxLine+1)], '\n') + 1
-		switch {
-		case end > 0:
-			emit(data[:end])
-			data = data[end:]
-		case len(data) > MaxLine:
-			emit(append(data[:MaxLine:MaxLine], '\n'))
-			data = data[MaxLine:]
-		default:
-			return data
-		}
-	}
-}
-
-func (p *pump) endLine(r *pipe) {
-	if len(r.partial) > 0 {
-		r.stream.emit(append(r.partial, '\n'))
-	}
-	r.partial = nil
-	delete(p.unfinished, r)
-}
-
-func (p *pump) close(r *pipe) {
-	p.endLine(r)
-	r.closed = true
-	p.mu.Lock()
-	delete(p.pipes, r.fd)
-	r.stream.pipes = slices.DeleteFunc(r.stream.pipes, func(other *pipe) bool { return other == r })
-	p.mu.Unlock()
-	p.poller.drop(r.fd)
-}
-
-// pipeLevel returns the number of unread bytes in a pipe, from either end.
-func pipeLevel(fd int) int {
-	n, _ := unix.IoctlGetUint32(fd, unix.TIOCINQ)
-	return int(n)
 }
