@@ -83,7 +83,7 @@ func (o *Ops) build(ctx context.Context, fill func(dir string) (profiles.Profile
 	if err != nil {
 		return p, errors.Join(err, os.RemoveAll(dir))
 	}
-	o.register(ctx)
+	_ = o.supervisor.ScanProfiles(ctx) // Left alone, it finds the folder within 2 s.
 	return p, nil
 }
 

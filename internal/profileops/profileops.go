@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"hermes-supervisor/internal/control"
+	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/docker"
@@ -22,6 +23,7 @@ import (
 // Supervisor is what the operations need of PID 1. A *control.Client is one.
 type Supervisor interface {
 	Status(ctx context.Context) (control.Status, error)
+	Service(ctx context.Context, name string) (control.Service, error)
 	ScanProfiles(ctx context.Context) error
 	HoldProfile(ctx context.Context, profile string) (release func(), err error)
 }
@@ -111,7 +113,10 @@ func (o *Ops) hold(ctx context.Context, names ...string) (release func(), err er
 		for _, release := range releases {
 			release()
 		}
-		o.register(ctx)
+		// The supervisor answers about a gateway once it has taken its profile back.
+		for _, name := range names {
+			_, _ = o.supervisor.Service(ctx, layout.GatewayService(name))
+		}
 	}
 	for _, name := range slices.Sorted(slices.Values(names)) {
 		// An interrupt must not hand the profile back while its folder is half moved.
@@ -140,11 +145,6 @@ func (o *Ops) checkUnowned() error {
 	}
 	return fmt.Errorf("%w, which may be running this profile; run the command in that container, with docker exec",
 		&profiles.HeldError{Volume: o.volume, Holder: holder})
-}
-
-// register has the supervisor look at the folders now. Left alone, it does so within 2 s.
-func (o *Ops) register(ctx context.Context) {
-	_ = o.supervisor.ScanProfiles(ctx)
 }
 
 // removeContainers removes a profile's sandboxes. One left behind would serve the next profile of

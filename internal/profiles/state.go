@@ -121,7 +121,7 @@ func parseDocument(data []byte) (document, error) {
 }
 
 func (d document) state() State {
-	pid, _ := strconv.Atoi(d.text(keyPID)) // What is not a number is no pid.
+	pid, _ := strconv.Atoi(strings.TrimSuffix(d.text(keyPID), ".0")) // What is not a number is no pid.
 	return State{
 		Desired:   word(d.text(keyDesired)),
 		Gateway:   word(d.text(keyGateway)),
