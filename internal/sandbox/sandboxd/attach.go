@@ -18,6 +18,7 @@ const greetingPatience = 3 * time.Second
 // attach hands its stdin and stdout to the server and waits until that is done with them. The
 // server then reads and writes the engine's pipes itself, which saves copying every byte.
 func attach(at place) error {
+	keepDescriptorsFromChildren()
 	server, err := findServer(at)
 	if err != nil {
 		return err

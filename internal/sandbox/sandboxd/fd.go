@@ -3,6 +3,7 @@ package sandboxd
 import (
 	"errors"
 	"os"
+	"strconv"
 	"syscall"
 )
 
@@ -55,6 +56,17 @@ func whenReadable(file *os.File, wait bool, use func(fd int) error) error {
 		err = raw.Control(func(fd uintptr) { failure = use(int(fd)) })
 	}
 	return errors.Join(err, failure)
+}
+
+// keepDescriptorsFromChildren stops what this process inherited by accident from reaching the
+// server, which would hold it open for good.
+func keepDescriptorsFromChildren() {
+	entries, _ := os.ReadDir("/proc/self/fd") // Without /proc the first command says so.
+	for _, entry := range entries {
+		if fd, _ := strconv.Atoi(entry.Name()); fd > syscall.Stderr {
+			syscall.CloseOnExec(fd)
+		}
+	}
 }
 
 func closeAll(files ...*os.File) {
