@@ -9,11 +9,15 @@ WORKDIR /src
 COPY go.mod go.sum ./
 # Compiling the large libraries here makes a change to the source rebuild in seconds.
 RUN go mod download && go build \
+      github.com/charmbracelet/x/vt \
+      github.com/coder/websocket \
+      github.com/coreos/go-oidc/v3/oidc \
       github.com/docker/cli/opts \
       github.com/docker/docker/client \
       github.com/fsnotify/fsnotify \
       github.com/hashicorp/yamux \
       github.com/modelcontextprotocol/go-sdk/mcp \
+      github.com/prometheus/common/expfmt \
       github.com/rs/zerolog \
       github.com/spf13/cobra \
       go.yaml.in/yaml/v3 \
