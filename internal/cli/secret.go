@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
+	"golang.org/x/sys/unix"
 
 	"hermes-supervisor/internal/dotenv"
 	"hermes-supervisor/internal/profileops"
@@ -63,17 +64,8 @@ func newSecretSet(s *session) *cobra.Command {
 
 // readSecret drops the line end that echo or an editor puts after a value.
 func (s *session) readSecret(ctx context.Context, name string) (string, error) {
-	fd := int(s.in.Fd())
-	if modes, err := term.GetState(fd); err == nil {
-		fmt.Fprintf(s.errOut, "Value for %s (hidden): ", name)
-		defer func() {
-			_ = term.Restore(fd, modes) // After Ctrl-C the abandoned read cannot.
-			fmt.Fprintln(s.errOut)
-		}()
-		return interruptible(ctx, func() (string, error) {
-			value, err := term.ReadPassword(fd)
-			return string(value), err
-		})
+	if isTerminal(s.in) {
+		return s.promptSecret(ctx, name)
 	}
 	return interruptible(ctx, func() (string, error) {
 		value, err := io.ReadAll(io.LimitReader(s.in, safefile.Limit+1))
@@ -82,6 +74,34 @@ func (s *session) readSecret(ctx context.Context, name string) (string, error) {
 		}
 		return strings.TrimSuffix(string(safefile.Text(value)), "\n"), err
 	})
+}
+
+// promptSecret turns the echo off before it asks, so that a quick paste does not show either.
+func (s *session) promptSecret(ctx context.Context, name string) (string, error) {
+	fd := int(s.in.Fd())
+	modes, err := unix.IoctlGetTermios(fd, unix.TCGETS)
+	if err != nil {
+		return "", err
+	}
+	hidden := *modes
+	hidden.Lflag &^= unix.ECHO
+	if err := unix.IoctlSetTermios(fd, unix.TCSETS, &hidden); err != nil {
+		return "", err
+	}
+	defer func() {
+		_ = unix.IoctlSetTermios(fd, unix.TCSETS, modes)
+		fmt.Fprintln(s.errOut)
+	}()
+	fmt.Fprintf(s.errOut, "Value for %s (hidden): ", name)
+	value, err := interruptible(ctx, func() (string, error) { return bufio.NewReader(s.in).ReadString('\n') })
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	const terminalLine = 4096 // The kernel drops what is typed past it, without a word.
+	if len(value) >= terminalLine {
+		return "", errors.New("the value is too long for a prompt; pipe it in, with docker exec -i")
+	}
+	return strings.TrimRight(value, "\r\n"), err
 }
 
 func newSecretUnset(s *session) *cobra.Command {

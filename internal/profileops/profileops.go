@@ -18,6 +18,7 @@ import (
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/docker"
 	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sandboxes"
 )
 
 // Supervisor is what the operations need of PID 1. A *control.Client is one.
@@ -150,13 +151,20 @@ func (o *Ops) checkUnowned() error {
 // removeContainers removes a profile's sandboxes. One left behind would serve the next profile of
 // this name with the wrong workspace, so only a profile without any may do without the engine.
 func (o *Ops) removeContainers(ctx context.Context, p profiles.Profile, purge bool) error {
+	if err := sandboxes.Local(p).RemoveProfile(ctx); err != nil {
+		return fmt.Errorf("cannot end the local commands of %s: %w", p.Name, err)
+	}
 	s := settingsOf(p)
-	_, err := os.Lstat(s.SandboxDir)
-	mayHaveSandbox := err == nil || !s.Persistent || s.MountCwd || len(s.Volumes) > 0
+	mayHaveSandbox := exists(s.SandboxDir) || !s.Persistent || s.MountCwd || len(s.Volumes) > 0
 	engine := o.engine(p)
 	defer engine.Close(ctx)
 	switch err := engine.RemoveProfile(ctx, purge); {
-	case err == nil, sandbox.CodeOf(err) == sandbox.CodeNoEngine && !mayHaveSandbox:
+	case err == nil:
+		return nil
+	case sandbox.CodeOf(err) == sandbox.CodeNoEngine && !mayHaveSandbox:
+		if remoteWorkspaces(p) {
+			o.warnf("any sandbox of %s stays on the engine: %v", p.Name, err)
+		}
 		return nil
 	case sandbox.CodeOf(err) == sandbox.CodeNoEngine && errors.Is(err, fs.ErrNotExist):
 		o.warnf("this container has no Docker socket, so any sandbox of %s stays on the engine; find it with: docker ps -a --filter label=hermes-profile=%s", p.Name, p.Name)
