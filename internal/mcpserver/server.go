@@ -5,11 +5,8 @@ package mcpserver
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"slices"
 
-	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"hermes-supervisor/internal/api"
@@ -76,38 +73,27 @@ func newServer(service sandbox.Service) *mcp.Server {
 
 // add registers a tool. A handler's error reaches the model as a result that is marked as one.
 func add[Args any](server *mcp.Server, tool *mcp.Tool, handle func(context.Context, invocation, Args) (string, error)) {
-	tool.InputSchema = schemaFor[Args]()
-	mcp.AddTool(server, tool, func(ctx context.Context, req *mcp.CallToolRequest, args Args) (*mcp.CallToolResult, any, error) {
+	schema := schemaFor[Args]()
+	tool.InputSchema = schema
+	server.AddTool(tool, func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		from, ok := ctx.Value(callerKey{}).(caller)
 		if !ok {
-			return nil, nil, errors.New("the call reached the server without its task, and nothing was done")
+			return nil, errors.New("the call reached the server without its task, and nothing was done")
 		}
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(from.wanted, cancel)()
-		text, err := handle(ctx, invocation{task: from.task, progress: progressOf(ctx, req)}, args)
-		if err != nil {
-			return nil, nil, err
-		}
-		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}}, nil, nil
-	})
-}
 
-// schemaFor describes a tool's arguments in the plain subset of JSON Schema that all model
-// vendors take: one type for each property.
-func schemaFor[Args any]() *jsonschema.Schema {
-	schema, err := jsonschema.For[Args](nil)
-	if err != nil {
-		panic(fmt.Sprintf("a tool's arguments have no schema: %v", err))
-	}
-	choices := map[string][]any{"action": {actionList, actionPoll, actionWait, actionKill}, "target": {targetContent, targetFiles}}
-	for name, property := range schema.Properties {
-		if types := slices.DeleteFunc(property.Types, func(t string) bool { return t == "null" }); len(types) == 1 {
-			property.Type, property.Types = types[0], nil
+		var text string
+		args, err := decode[Args](schema, req.Params.Arguments)
+		if err == nil {
+			text, err = handle(ctx, invocation{task: from.task, progress: progressOf(ctx, req)}, args)
 		}
-		property.Enum = choices[name]
-	}
-	return schema
+		if err != nil {
+			text = err.Error()
+		}
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}, IsError: err != nil}, nil
+	})
 }
 
 func progressOf(ctx context.Context, req *mcp.CallToolRequest) func(string) {
