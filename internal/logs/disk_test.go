@@ -195,7 +195,7 @@ func TestAHungFileLosesOnlyItsCopy(t *testing.T) {
 	_, other := g.service("b")
 	text := numbered("a", 30_000)
 	say(t, w, text)
-	eventually(t, "the console", func() bool { return len(g.console()) == len(text) })
+	eventually(t, "the console", func() bool { return g.consoleSize() == len(text) })
 	say(t, other, numbered("b", 30_000))
 	g.expectFile("b", numbered("b", 30_000))
 
@@ -223,7 +223,7 @@ func TestAHungDiskStopsNeitherTheConsoleNorShutdown(t *testing.T) {
 		writers.Go(func() { say(t, w, numbered(name, 8000)) })
 	}
 	writers.Wait()
-	eventually(t, "the console", func() bool { return len(g.console()) == len(names)*8000*100 })
+	eventually(t, "the console", func() bool { return g.consoleSize() == len(names)*8000*100 })
 	g.disk.mu.Lock()
 	if g.disk.queued > diskLimit+1<<20 {
 		t.Errorf("%d bytes are queued", g.disk.queued)

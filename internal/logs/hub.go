@@ -24,8 +24,8 @@ const MaxLine = 64 << 10
 const (
 	// unfinishedAfter is how long a line may wait for its newline.
 	unfinishedAfter = time.Second
-	// closeWait bounds the wait for a slow reader or disk when closing.
-	closeWait = 3 * time.Second
+	// closeWait bounds the wait for a slow reader or disk when closing. A stuck one is left sooner.
+	closeWait = 5 * time.Second
 	// ownCloseWait is the further time given to the notices about that wait.
 	ownCloseWait = time.Second
 )
@@ -90,7 +90,7 @@ func (h *Hub) forget(s *Stream) {
 }
 
 // Close writes out what is left in every pipe and queue, and reports what it had to give up.
-// It returns within about four seconds whatever the reader and the disk do.
+// It returns within about six seconds whatever the reader and the disk do.
 func (h *Hub) Close() { h.closing.Do(h.close) }
 
 func (h *Hub) close() {

@@ -94,6 +94,12 @@ func (g *rig) console() string {
 	return g.printed.String()
 }
 
+func (g *rig) consoleSize() int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.printed.Len()
+}
+
 func (g *rig) noticed() string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -148,7 +154,7 @@ func unstamped(t *testing.T, dir string) string {
 
 func (g *rig) expectBoth(name, want string) {
 	g.t.Helper()
-	eventually(g.t, "the console copy", func() bool { return len(g.console()) >= len(want) })
+	eventually(g.t, "the console copy", func() bool { return g.consoleSize() >= len(want) })
 	same(g.t, "console", g.console(), want)
 	g.expectFile(name, want)
 }

@@ -89,7 +89,7 @@ func (s *Stream) Tail(n int) []string {
 }
 
 // Close writes out what is in the pipes, closes them and lets go of the folder, which is never
-// made again. It waits three seconds at most.
+// made again. It waits five seconds at most.
 func (s *Stream) Close() {
 	deadline := time.Now().Add(closeWait)
 	s.mu.Lock()

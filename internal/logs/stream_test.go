@@ -43,6 +43,7 @@ func TestManyServicesFlatOutLoseAndMixNothing(t *testing.T) {
 	t.Parallel()
 	const services, lines = 12, 15_000
 	g := newDeafRig(t)
+	g.printed.Grow(services * lines * 100)
 	ended := g.listen()
 	var writers sync.WaitGroup
 	for i := range services {
@@ -51,6 +52,7 @@ func TestManyServicesFlatOutLoseAndMixNothing(t *testing.T) {
 		writers.Go(func() { say(t, w, numbered(name, lines)) })
 	}
 	writers.Wait()
+	eventually(t, "the console", func() bool { return g.consoleSize() >= services*lines*100 })
 	g.Close()
 	<-ended
 	console := map[string][]string{}
