@@ -46,6 +46,10 @@ func (s *supervisor) prepare(args []string) (err error) {
 			}
 		}
 	}
+	// What the service user can write has just changed, if the volume was not that user's before.
+	if s.config, err = s.config.Resolve(s.user); err != nil {
+		return err
+	}
 	return privilege.Confine(s.user)
 }
 
