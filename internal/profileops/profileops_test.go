@@ -158,6 +158,18 @@ func TestARenameTakesIntentLogsAndWorkspaceAlong(t *testing.T) {
 	}
 }
 
+func TestASandboxFolderThatNamesTheOldHomeIsPointedOut(t *testing.T) {
+	f := newFixture(t, nil)
+	f.write("profiles/coder/config.yaml", "terminal: {sandbox_dir: "+f.path("profiles/coder/boxes")+"}")
+	_, _, err := f.Clone(t.Context(), "coder", "twin")
+	f.must(err)
+	_, err = f.Rename(t.Context(), "coder", "backend")
+	f.must(err)
+	if len(f.warnings) != 2 || !strings.Contains(f.warnings[0], "share") || !strings.HasSuffix(f.warnings[1], "sandbox_dir boxes") {
+		t.Errorf("warnings: %q", f.warnings)
+	}
+}
+
 func TestADeletedProfileComesBackWholeAndDown(t *testing.T) {
 	f := newFixture(t, usedProfile())
 	_, err := f.Delete(t.Context(), "coder")
@@ -280,7 +292,7 @@ func TestAnExportHoldsSecretsOnlyWhenAsked(t *testing.T) {
 
 func TestAnExportOfDefaultLeavesOutTheVolumeAndItself(t *testing.T) {
 	f := newFixture(t, usedProfile())
-	for _, name := range []string{"SOUL.md", ".install-id", ".trash/x", profiles.OwnerFile} {
+	for _, name := range []string{"SOUL.md", ".install-id", ".trash/x", "lost+found/x", profiles.OwnerFile} {
 		f.write(name, "x")
 	}
 	_, err := f.ExportFile(t.Context(), f.volume.At("default"), f.path("backup.tar.gz"), false)

@@ -38,6 +38,9 @@ func (o *Ops) Rename(ctx context.Context, oldName, newName string) (profiles.Pro
 	if err := o.moveTo(from.Home, to); err != nil {
 		return to, err
 	}
+	if dir := settingsOf(to).SandboxDir; within(from.Home, dir) != "" {
+		o.warnf("terminal.sandbox_dir still names the old folder; mend it with: hermes -p %s config set terminal.sandbox_dir %s", to.Name, within(from.Home, dir))
+	}
 	if remoteWorkspaces(to) {
 		o.warnf("workspaces on the engine at DOCKER_HOST stay with the name %s; rename it back to reach them", from.Name)
 	}

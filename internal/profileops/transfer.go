@@ -93,7 +93,7 @@ func (o *Ops) pack(ctx context.Context, w io.Writer, p profiles.Profile, chosen 
 			return "this archive"
 		case top && profiles.RunFile(path), sandboxes != "" && isContainerRecord(within(sandboxes, path)):
 			return runState
-		case p.Name == profiles.Default && slices.Contains([]string{"profiles", "logs", trashFolder, exportFolder, ".install-id"}, path):
+		case p.Name == profiles.Default && slices.Contains([]string{"profiles", "logs", trashFolder, exportFolder, ".install-id", "lost+found"}, path):
 			return "belongs to the whole volume"
 		case !chosen.secrets && (top && holdsSecrets(path) || slices.Contains(s.CredentialFiles, path)):
 			return "secrets; --with-secrets includes them"
@@ -104,10 +104,14 @@ func (o *Ops) pack(ctx context.Context, w io.Writer, p profiles.Profile, chosen 
 	}
 	engine := o.engine(p)
 	defer engine.Close(ctx)
-	return archive.Pack(ctx, w, archive.Source{
+	report, err := archive.Pack(ctx, w, archive.Source{
 		Name: p.Name, Home: p.Home, Exclude: exclude, Follow: []string{"config.yaml", ".env"},
 		Sandboxes: sandboxes, ReadAsRoot: engine.ReadTar,
 	})
+	if errors.Is(err, fs.ErrPermission) {
+		err = fmt.Errorf("%w; give it to the service user (uid %d), or move it out of %s", err, os.Getuid(), p.Home)
+	}
+	return report, err
 }
 
 const runState = "state of a run"
