@@ -50,7 +50,8 @@ type service struct {
 	user string
 
 	at, userAt, commandAt, envFileAt place
-	needsAt                          []place
+	pipeToAt                         place
+	needsAt, afterAt                 []place
 }
 
 // HasGateway reports whether there are profiles and gateways, or this is a plain init.
@@ -136,7 +137,7 @@ func (d *decoder) namedService(e entry, c *Config) *service {
 		s.Logs.Dir = layout.ServiceLogs(c.DataDir, e.key)
 	}
 	d.service(e.value, s)
-	if s.Process.Command == nil && e.value.kind == mapNode && e.value.child("command") == nil {
+	if s.Process.Command == nil && e.value.kind == mapNode && e.value.child("command") == nil && (!s.Oneshot || s.Finish == nil) {
 		d.fail(e.at, "service %q has no command", e.key)
 	}
 	return s

@@ -25,13 +25,16 @@ func (d *decoder) service(n *node, s *service) {
 		{"workdir", func(n *node) { s.Process.Dir = d.path(n) }},
 		{"env", func(n *node) { s.Process.Env = d.env(n) }},
 		{"env_file", func(n *node) { s.Process.EnvFile, s.envFileAt = d.path(n), n.at }},
-		{"needs", func(n *node) { d.needs(n, s) }},
+		{"clean_env", func(n *node) { s.Process.CleanEnv = d.flag(n) }},
+		{"needs", func(n *node) { s.Needs, s.needsAt = d.names(n) }},
+		{"after", func(n *node) { s.After, s.afterAt = d.names(n) }},
+		{"pipe_to", func(n *node) { s.PipeTo, s.pipeToAt = d.word(n), n.at }},
 		{"enabled", func(n *node) { s.Enabled = d.flag(n) }},
 		{"essential", func(n *node) { s.Essential = d.flag(n) }},
 		{"restart", func(n *node) { s.Restart.Policy = services.Policy(d.choice(n, "always", "on-failure", "never")) }},
 		{"ready", func(n *node) { s.Ready = d.ready(n) }},
 		{"health", func(n *node) { s.Health = d.health(n) }},
-		{"stop", func(n *node) { d.stop(n, &s.Stop) }},
+		{"stop", func(n *node) { d.stop(n, &s.Spec) }},
 		{"finish", func(n *node) { s.Finish = d.finish(n) }},
 		{"logs", func(n *node) { d.logs(n, &s.Logs) }},
 	})
@@ -91,7 +94,8 @@ func (d *decoder) env(n *node) []string {
 	return env
 }
 
-func (d *decoder) needs(n *node, s *service) {
+// names reads one service's name, or a list of them.
+func (d *decoder) names(n *node) (names []string, at []place) {
 	items := []*node{n}
 	if n.kind == listNode {
 		items = n.items
@@ -100,9 +104,10 @@ func (d *decoder) needs(n *node, s *service) {
 	for _, item := range items {
 		if name := d.word(item); name != "" && !seen[name] {
 			seen[name] = true
-			s.Needs, s.needsAt = append(s.Needs, name), append(s.needsAt, item.at)
+			names, at = append(names, name), append(at, item.at)
 		}
 	}
+	return names, at
 }
 
 func (d *decoder) ready(n *node) services.Ready {
@@ -172,10 +177,12 @@ func httpURL(text string) (string, error) {
 	return text, nil
 }
 
-func (d *decoder) stop(n *node, stop *services.Stop) {
+func (d *decoder) stop(n *node, s *services.Spec) {
 	d.fields(n, "stop", []field{
-		{"signal", func(n *node) { stop.Signal = parsed(d, n, scalar.Signal) }},
-		{"timeout", func(n *node) { stop.Timeout = d.duration(n) }},
+		{"signal", func(n *node) { s.Stop.Signal = parsed(d, n, scalar.Signal) }},
+		{"timeout", func(n *node) { s.Stop.Timeout = d.duration(n) }},
+		{"last", func(n *node) { s.Stop.Last = d.flag(n) }},
+		{"keep_group", func(n *node) { s.Process.KeepGroup = d.flag(n) }},
 	})
 }
 
@@ -187,6 +194,7 @@ func (d *decoder) finish(n *node) *services.Finish {
 		d.fields(n, "finish", []field{
 			{"command", func(*node) {}},
 			{"timeout", func(n *node) { finish.Timeout = d.period(n) }},
+			{"give_up_code", func(n *node) { finish.GiveUpCode = d.number(n, 1, 255) }},
 		})
 	}
 	if command == nil {

@@ -34,7 +34,15 @@ type Service struct {
 	// CrashLoop is true while it keeps exiting soon after each start.
 	CrashLoop bool `json:"crash_loop"`
 	// Paused is true between a STOP and a CONT sent through this API.
-	Paused       bool   `json:"paused,omitempty"`
+	Paused bool `json:"paused,omitempty"`
+	// Once is true when it will not be restarted after its next exit.
+	Once bool `json:"once,omitempty"`
+	// Finishing is true while PID is that of its finish command.
+	Finishing bool `json:"finishing,omitempty"`
+	// ReadyCheck is true when it has to show that it is ready.
+	ReadyCheck bool `json:"ready_check,omitempty"`
+	// Workdir is its working folder, if it has one of its own.
+	Workdir      string `json:"workdir,omitempty"`
 	LogBytes     uint64 `json:"log_bytes"`
 	DroppedLines uint64 `json:"dropped_lines"`
 }

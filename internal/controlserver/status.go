@@ -104,6 +104,7 @@ func (s *Server) describe(status services.Status) control.Service {
 		PID: status.PID, Restarts: status.Restarts, Since: status.Since.UTC(), Started: status.Started.UTC(),
 		LastExit: journal.Exit(status.LastExit), Reason: status.Reason,
 		Healthy: status.Healthy, CrashLoop: status.CrashLoop, Paused: status.Paused,
+		Once: status.Once, Finishing: status.Finishing, ReadyCheck: spec.Ready.Awaited(), Workdir: spec.Process.Dir,
 		LogBytes: stats.Bytes, DroppedLines: stats.DroppedLines,
 	}
 	service.Profile, _ = s.profileOf(spec.Name)

@@ -15,10 +15,13 @@ import (
 // Command returns argv as it is run for a service: with its user, folder and environment.
 // Later sources of a variable win: ours, the user's, the env file, the spec's own.
 func (l *Launcher) Command(p services.Process, argv []string) (procs.Command, error) {
-	env := slices.DeleteFunc(slices.Clone(l.base), func(entry string) bool {
-		return slices.ContainsFunc(p.Withhold, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
-	})
-	env = override(env, p.User.Env()...)
+	var env []string
+	if !p.CleanEnv {
+		env = slices.DeleteFunc(slices.Clone(l.base), func(entry string) bool {
+			return slices.ContainsFunc(p.Withhold, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
+		})
+		env = override(env, p.User.Env()...)
+	}
 	if p.EnvFile != "" {
 		values, err := readEnvFile(p)
 		if err != nil {

@@ -29,6 +29,7 @@ type Launcher struct {
 	base    []string
 	null    *os.File
 	crew    *crew.Crew
+	inputs  inputs
 
 	mu   sync.Mutex
 	runs map[services.Run]run
@@ -72,6 +73,9 @@ func (l *Launcher) Perform(effect services.Effect) {
 		l.outputs.register(e.Spec)
 	case services.Unregistered:
 		l.outputs.unregister(e.Name)
+		l.dropInput(e.Name)
+	case services.EndInput:
+		l.inputs.end(e.Name)
 	}
 }
 
@@ -122,6 +126,11 @@ func (l *Launcher) start(ctx context.Context, e services.Spawn, exited func(proc
 	defer out.Close()
 	GiveTo(out, cmd.User.UID)
 	cmd.Files = []*os.File{l.null, out, out}
+	release, err := l.inputs.connect(e.Spec, cmd.Files)
+	if err != nil {
+		return fmt.Errorf("cannot make the pipe between two services: %w", err)
+	}
+	defer release()
 
 	var notice *os.File
 	if fd := e.Ready.NotifyFD; fd != 0 {

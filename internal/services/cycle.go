@@ -2,12 +2,12 @@ package services
 
 import "slices"
 
-// FindCycle returns a chain of needs that ends where it began, or nil. The machine must only be
-// given specs that have none.
+// FindCycle returns a chain of Needs and After that ends where it began, or nil. The machine
+// must only be given specs that have none.
 func FindCycle(specs []*Spec) []string {
 	needs := make(map[string][]string, len(specs))
 	for _, spec := range specs {
-		needs[spec.Name] = spec.Needs
+		needs[spec.Name] = slices.Concat(spec.Needs, spec.After)
 	}
 	// onPath is true for a service that is being visited, and false for one that has been.
 	onPath := make(map[string]bool, len(specs))

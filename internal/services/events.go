@@ -96,6 +96,8 @@ type (
 		Signal syscall.Signal
 		Group  bool
 	}
+	// EndInput asks that a piped service see the end of its input, once it has read what is there.
+	EndInput struct{ Name string }
 	// Probe asks for one health check, answered by Checked.
 	Probe struct {
 		Run  Run
@@ -143,6 +145,7 @@ const (
 func (Spawn) effect()        {}
 func (Cancel) effect()       {}
 func (Signal) effect()       {}
+func (EndInput) effect()     {}
 func (Probe) effect()        {}
 func (Registered) effect()   {}
 func (Unregistered) effect() {}

@@ -13,7 +13,10 @@ type Machine struct {
 	dependents map[string]map[*service]struct{}
 	deadlines  deadlines
 	closing    bool
-	quiet      bool
+	// lastTurn is set once a shutdown has come to the services that stop last.
+	lastTurn bool
+	quiet    bool
+	stopping int
 	// active counts the services that are not at rest; a shutdown is complete at 0.
 	active  int
 	lastRun uint64
@@ -45,6 +48,8 @@ type service struct {
 	restarts int
 	setbacks int
 	pace     pace
+	// cameUp is set once it has been up, for as long as it stays wanted.
+	cameUp bool
 
 	// deadline is the service's only timer. What it means depends on the state.
 	deadline time.Time
@@ -66,6 +71,8 @@ type process struct {
 	fault string
 	// killed is set once the stop timeout has passed.
 	killed bool
+	// draining is set while a piped service reads the rest of its input, before any signal.
+	draining bool
 	// finishing is set while the finish command runs in its place.
 	finishing bool
 	misses    int
@@ -90,6 +97,10 @@ func (m *Machine) Handle(now time.Time, event Event) (effects []Effect, touched 
 		if m.services[s.spec.Name] == s {
 			m.settle(s)
 			touched = append(touched, s.spec.Name)
+		}
+		if len(m.queue) == 0 && m.closing && m.stopping == 0 && !m.lastTurn {
+			m.lastTurn = true
+			m.touchAll()
 		}
 	}
 	m.queue = nil
@@ -130,6 +141,12 @@ func (m *Machine) touch(s *service) {
 	}
 }
 
+func (m *Machine) touchAll() {
+	for _, name := range m.Names() {
+		m.touch(m.services[name])
+	}
+}
+
 // enter is the only place where a state changes. It clears the deadline, so none outlives
 // the state that set it.
 func (m *Machine) enter(s *service, state State, reason string) {
@@ -144,7 +161,13 @@ func (m *Machine) enter(s *service, state State, reason string) {
 	if state.active() {
 		m.active++
 	}
+	if s.state == Stopping {
+		m.stopping--
+	} else if state == Stopping {
+		m.stopping++
+	}
 	s.state, s.since = state, m.now
+	s.cameUp = s.cameUp || state == Running || state == Done
 	m.touch(s)
 	m.touchDependents(s)
 }

@@ -1,6 +1,9 @@
 package services
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // links is a service's place among those that it needs and those that need it.
 type links struct {
@@ -15,7 +18,7 @@ type links struct {
 
 // link enters or, with add false, removes s among the dependents of its needs.
 func (m *Machine) link(s *service, add bool) {
-	for _, name := range s.spec.Needs {
+	for _, name := range slices.Concat(s.spec.Needs, s.spec.After) {
 		set := m.dependents[name]
 		switch {
 		case !add:
@@ -39,7 +42,11 @@ func (m *Machine) touchDependents(s *service) {
 // hold keeps the needs of s from stopping before it.
 func (m *Machine) hold(s *service) {
 	m.release(s)
-	for _, name := range s.spec.Needs {
+	m.holdAlso(s, s.spec.Needs)
+}
+
+func (m *Machine) holdAlso(s *service, names []string) {
+	for _, name := range names {
 		if need := m.services[name]; need != nil {
 			need.holders++
 			s.holds = append(s.holds, need)
@@ -90,6 +97,19 @@ func (m *Machine) unmet(s *service) (reason string, blocked bool) {
 			return fmt.Sprintf("needs %s, which cannot start either", name), true
 		case reason == "" && (need.renew != "" || (need.state != Running && need.state != Done)):
 			reason = fmt.Sprintf("needs %s, which is not up yet", name)
+		}
+	}
+	for _, name := range s.spec.After {
+		switch earlier := m.services[name]; {
+		case earlier == nil || !earlier.wanted || earlier.cameUp:
+		case earlier.state == Failed:
+			return fmt.Sprintf("comes after %s, which failed", name), true
+		case earlier.state == Backoff:
+			return fmt.Sprintf("comes after %s, which exited before it was up", name), true
+		case earlier.blocked:
+			return fmt.Sprintf("comes after %s, which cannot start either", name), true
+		case reason == "":
+			reason = fmt.Sprintf("comes after %s, which is not up yet", name)
 		}
 	}
 	return reason, false

@@ -29,7 +29,7 @@ func drawSpecs(t *rapid.T) []*Spec {
 	var specs []*Spec
 	for i, name := range order {
 		spec := longrun(name, policy(rapid.SampledFrom([]Policy{Always, OnFailure, Never}).Draw(t, "policy")))
-		for _, change := range []func(*Spec){withReady, withHealth, withFinish, func(s *Spec) { s.Enabled = false }, func(s *Spec) {
+		for _, change := range []func(*Spec){withReady, withHealth, withFinish, piped, stopsLast, func(s *Spec) { s.Enabled = false }, func(s *Spec) {
 			oneshot(s)
 			s.Ready, s.Health = Ready{}, nil
 		}} {
@@ -40,6 +40,8 @@ func drawSpecs(t *rapid.T) []*Spec {
 		for _, earlier := range order[:i] {
 			if rapid.IntRange(0, 2).Draw(t, "needs") == 0 {
 				spec.Needs = append(spec.Needs, earlier)
+			} else if rapid.IntRange(0, 3).Draw(t, "after") == 0 {
+				spec.After = append(spec.After, earlier)
 			}
 		}
 		specs = append(specs, spec)
@@ -129,6 +131,9 @@ func requireWantedIsReached(t *rapid.T, w *world) {
 	for _, name := range w.machine.Names() {
 		status := w.status(name)
 		needsUp := !slices.ContainsFunc(status.Spec.Needs, func(need string) bool { return !w.status(need).Up() })
+		needsUp = needsUp && !slices.ContainsFunc(status.Spec.After, func(name string) bool {
+			return w.status(name).WantedUp && !w.status(name).CameUp
+		})
 		reached := status.State == Stopped
 		if status.WantedUp {
 			reached = status.Up() || status.State == Failed || (status.State == Waiting && status.Blocked && !needsUp)

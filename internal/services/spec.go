@@ -13,11 +13,19 @@ import (
 // Spec is all that makes one service differ from another. It is never changed once applied.
 type Spec struct {
 	Name string
-	// Oneshot services run to completion, and are up once they have exited with 0.
+	// Oneshot services run to completion, and are up once they have exited with 0. One with
+	// no command is up at once.
 	Oneshot bool
 	Process Process
 	// Needs names the services that are up before this one starts, and stop after it.
 	Needs []string
+	// After is only an order. If these are wanted up, they have been up before this one starts,
+	// and in a shutdown they stop after it. Starting or stopping one leaves the other alone.
+	After []string
+	// PipeTo names the service whose standard input gets this one's standard output. That one is
+	// Piped, and is in After.
+	PipeTo string
+	Piped  bool
 	// Enabled is whether it is wanted up when it is first registered.
 	Enabled bool
 	// Essential services end the supervisor when they fail for good.
@@ -42,6 +50,8 @@ type Process struct {
 	EnvFileAsRoot bool
 	// Withhold lists prefixes of the supervisor's variables that the service does not inherit.
 	Withhold []string
+	// CleanEnv makes Env and EnvFile the whole environment.
+	CleanEnv bool
 	// KeepGroup spares what is left of the process group when the main process ends.
 	KeepGroup bool
 }
@@ -99,12 +109,16 @@ type Health struct {
 type Stop struct {
 	Signal  syscall.Signal
 	Timeout time.Duration
+	// Last keeps it up in a shutdown until all others have stopped, but for those that it holds.
+	Last bool
 }
 
 // Finish is a clean-up command. A longrun's runs after each exit, and is given the exit code
 // (256 after a signal) and the signal's number. A oneshot's runs when it is stopped after success.
 type Finish struct {
 	Command []string
+	// More are arguments that follow the exit code and the signal.
+	More []string
 	// Timeout, unless 0, is when it is killed.
 	Timeout time.Duration
 	// GiveUpCode, unless 0, is the exit code with which it forbids a restart.

@@ -62,6 +62,12 @@ type Status struct {
 	Healthy   bool
 	CrashLoop bool
 	Paused    bool
+	// CameUp is set once it has been up, for as long as it stays wanted.
+	CameUp bool
+	// Once is set when its next exit is its last.
+	Once bool
+	// Finishing is set while PID is that of its finish command.
+	Finishing bool
 }
 
 // Up reports whether the service has reached what "up" means for its kind.
@@ -75,5 +81,6 @@ func (s *service) status(now time.Time) Status {
 		Healthy:   s.process.misses == 0,
 		CrashLoop: s.crashLooping(now),
 		Paused:    s.process.paused,
+		CameUp:    s.cameUp, Once: s.once, Finishing: s.process.finishing,
 	}
 }

@@ -15,6 +15,9 @@ import (
 // killGrace is how long a shutdown waits for a process that KILL does not end.
 const killGrace = 3 * time.Second
 
+// drainGrace is how long a piped service that stops for good has to end by itself.
+const drainGrace = 2 * time.Second
+
 func (m *Machine) dispatch(event Event) {
 	switch e := event.(type) {
 	case Apply:
@@ -29,9 +32,10 @@ func (m *Machine) dispatch(event Event) {
 		}
 	case Shutdown:
 		m.closing = true
-		for _, name := range m.Names() {
-			m.touch(m.services[name])
+		for _, s := range m.services {
+			m.holdAlso(s, s.spec.After)
 		}
+		m.touchAll()
 	case Tick:
 		for s := m.deadlines.due(m.now); s != nil; s = m.deadlines.due(m.now) {
 			m.touch(s)
@@ -59,10 +63,13 @@ func (m *Machine) settle(s *service) {
 	wasWithdrawn, wasBlocked := s.withdrawn, s.blocked
 	s.withdrawn, s.blocked = withdrawal != "", false
 	down := m.closing || !s.wanted
+	if !s.wanted && !s.state.active() {
+		s.cameUp = false
+	}
 
 	switch s.state {
 	case Starting, Running, Done:
-		if s.withdrawn && s.holders == 0 {
+		if early := s.spec.Stop.Last && m.closing && !m.lastTurn; s.withdrawn && s.holders == 0 && !early {
 			m.halt(s, withdrawal)
 		} else if !s.withdrawn && s.renew != "" {
 			m.halt(s, s.renew)
@@ -129,6 +136,11 @@ func (m *Machine) afresh(s *service, replace bool) {
 func (m *Machine) launch(s *service) {
 	m.hold(s)
 	s.renew, s.process = "", process{spec: s.spec, started: m.now}
+	if len(s.spec.Process.Command) == 0 {
+		m.note(s, KindReady, false, "done: it has nothing to run at the start")
+		m.enter(s, Done, "it has nothing to run at the start")
+		return
+	}
 	m.enter(s, Starting, s.why)
 	m.spawn(s, s.spec.Process.Command, s.spec.Ready, s.spec.Ready.Timeout)
 }
@@ -208,7 +220,11 @@ func (m *Machine) expire(s *service) {
 		s.restarts++
 		m.enter(s, Stopped, s.why)
 	case Stopping:
-		m.kill(s)
+		if p.draining {
+			m.signalStop(s)
+		} else {
+			m.kill(s)
+		}
 	case Waiting, Stopped, Done, Failed:
 	}
 }
@@ -230,14 +246,24 @@ func (m *Machine) halt(s *service, reason string) {
 			m.note(s, KindStop, false, "stopping: "+reason)
 		}
 		m.enter(s, Stopping, reason)
-		m.deadlines.set(s, m.now.Add(p.spec.Stop.Timeout))
 		m.emit(Cancel{Run: s.run()})
-		m.askToStop(s)
+		if p.draining = p.spec.Piped && p.pid != 0 && (m.closing || s.removed); p.draining {
+			m.emit(EndInput{Name: s.spec.Name})
+			m.deadlines.set(s, m.now.Add(drainGrace))
+		} else {
+			m.signalStop(s)
+		}
 	case p.spec.Oneshot && p.spec.Finish != nil:
 		m.finish(s, reason)
 	default:
 		m.rest(s, Stopped, reason)
 	}
+}
+
+func (m *Machine) signalStop(s *service) {
+	s.process.draining = false
+	m.deadlines.set(s, m.now.Add(s.process.spec.Stop.Timeout))
+	m.askToStop(s)
 }
 
 // askToStop signals only the main process, so that it can drain its children. CONT follows,
@@ -306,9 +332,9 @@ func (m *Machine) exited(s *service, exit Exit) {
 
 func (m *Machine) finish(s *service, reason string, args ...string) {
 	p := &s.process
-	p.finishing, p.killed, p.paused, p.pid = true, false, false, 0
+	p.finishing, p.killed, p.paused, p.draining, p.pid = true, false, false, false, 0
 	m.enter(s, Stopping, reason+"; its finish command runs")
-	m.spawn(s, slices.Concat(p.spec.Finish.Command, args), Ready{}, p.spec.Finish.Timeout)
+	m.spawn(s, slices.Concat(p.spec.Finish.Command, args, p.spec.Finish.More), Ready{}, p.spec.Finish.Timeout)
 }
 
 // conclude decides what follows a run that is over. forbidden is the finish command's veto.
@@ -332,6 +358,9 @@ func (m *Machine) conclude(s *service, forbidden bool) {
 	case s.once:
 		s.wanted, s.once, s.why = false, false, story+", and was to run once"
 		m.rest(s, Stopped, s.why)
+	case forbidden && succeeded:
+		m.rest(s, Done, story+", and its finish command forbade a restart")
+		s.process.spec = p.spec
 	case forbidden:
 		m.fail(s, story+", and its finish command forbade a restart", exit.Code)
 	case says(restart.GiveUpCode):

@@ -102,6 +102,8 @@ func (w *world) perform(effect Effect) {
 		if p := w.procs[e.Run.Name]; p != nil && p.Run == e.Run {
 			p.cancelled = true
 		}
+	case EndInput:
+		w.history = append(w.history, e.Name+" input ends")
 	case Probe:
 		w.procs[e.Run.Name].probed = true
 	case Unregistered:

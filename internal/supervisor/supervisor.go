@@ -166,6 +166,7 @@ func (s *supervisor) shutDown(reason string) {
 	}
 	s.loop.Post(services.Shutdown{})
 	<-s.quiet
+	s.launcher.DropInputs()
 	s.reaper.Sweep(strayGrace)
 	if s.gateways != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), settlePatience)
