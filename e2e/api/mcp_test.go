@@ -1,0 +1,91 @@
+//go:build e2e
+
+package api_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/mark3labs/mcp-go/client/transport"
+
+	"hermes-supervisor/e2e/harness"
+	. "hermes-supervisor/internal/api/apitest"
+	"hermes-supervisor/internal/mcpserver/mcptest"
+)
+
+// connectAsPrinted starts the command that --print-config gives.
+func connectAsPrinted(t *testing.T, g gateway, version string, flags ...string) mcptest.Client {
+	type config struct {
+		MCPServers map[string]struct {
+			Command string
+			Args    []string
+		}
+	}
+	printed := g.Hermes(t, append([]string{"mcp", "--print-config", "--container", g.Name}, flags...)...)
+	server := harness.JSON[config](printed).MCPServers["hermes-default"]
+	return mcptest.Connect(t, transport.NewStdio(server.Command, nil, server.Args...), version)
+}
+
+// codingJob uses every tool, with no more than a POSIX shell in the sandbox.
+func codingJob(t *testing.T, c mcptest.Client, folder string) {
+	c.OK(t, "write_file", fmt.Sprintf(`{"path": "/workspace/%s/src/greet.sh", "content": "greet() {\n  echo \"helo $1\"\n}\ngreet \"$1\"\n"}`, folder))
+	c.OK(t, "terminal", fmt.Sprintf(`{"command": "cd /workspace/%s; sh src/greet.sh you | grep hello"}`, folder), "[exit code 1, cwd /workspace/"+folder)
+	Equal(t, c.OK(t, "search_files", `{"pattern": "HEL+O", "file_glob": "*.{sh,py}", "ignore_case": true}`), `src/greet.sh:2:  echo "helo $1"`)
+	Equal(t, c.OK(t, "search_files", `{"pattern": "**/*.sh", "target": "files"}`), "src/greet.sh")
+	c.OK(t, "search_files", `{"pattern": "helo", "context": 1}`, "src/greet.sh-1-greet")
+	c.Fails(t, "search_files", `{"pattern": "greet("}`, "backslash")
+	c.Fails(t, "patch", `{"path": "src/greet.sh", "old_string": "greet", "new_string": "x"}`, "lines 1, 4")
+	c.OK(t, "patch", `{"path": "src/greet.sh", "old_string": "helo", "new_string": "hello"}`)
+	c.OK(t, "read_file", `{"path": "src/greet.sh", "offset": 2, "limit": 1}`, "2\t  echo \"hello $1\"\n")
+
+	started := c.OK(t, "terminal", `{"command": "sh src/greet.sh server; sleep 1001", "background": true}`)
+	id := strings.TrimSuffix(strings.Fields(started)[2], ".")
+	Eventually(t, "the job's output", func() bool {
+		return strings.HasPrefix(c.OK(t, "process", fmt.Sprintf(`{"action": "poll", "id": %q}`, id), "running"), "hello server\n")
+	})
+	c.OK(t, "process", fmt.Sprintf(`{"action": "kill", "id": %q}`, id), "killed")
+	c.OK(t, "process", `{"action": "list"}`, id+"  killed")
+}
+
+func TestMCP(t *testing.T) {
+	g := start(t, harness.Options{Docker: true})
+	stdio := connectAsPrinted(t, g, mcptest.Versions[1])
+	overHTTP := mcptest.OverHTTP(t, g.api, "/mcp", mcptest.Versions[1])
+
+	for name, c := range map[string]mcptest.Client{"stdio": stdio, "http": overHTTP, "newest": mcptest.OverHTTP(t, g.api, "/mcp", mcptest.Versions[0])} {
+		t.Run(name, func(t *testing.T) {
+			codingJob(t, c, name)
+			ctx, cancel := context.WithCancel(t.Context())
+			go c.Call(ctx, "terminal", `{"command": "sleep 1002"}`) //nolint:errcheck // It is cancelled.
+			g.awaitSleepers(t, 1002, "1")
+			cancel()
+			g.awaitSleepers(t, 1002, "0")
+		})
+	}
+
+	t.Run("a client that leaves ends its command", func(t *testing.T) {
+		c := connectAsPrinted(t, g, mcptest.Versions[0])
+		go c.Call(t.Context(), "terminal", `{"command": "sleep 1003"}`) //nolint:errcheck // It gets no answer.
+		g.awaitSleepers(t, 1003, "1")
+		_ = c.Close()
+		g.awaitSleepers(t, 1003, "0")
+	})
+
+	t.Run("clients carry on with the gateway down and back", func(t *testing.T) {
+		stdio.OK(t, "terminal", `{"command": "export STEP=1"}`)
+		g.Hermes(t, "gateway", "stop").OK()
+		stdio.OK(t, "terminal", `{"command": "export STEP=$STEP.2"}`)
+		g.Hermes(t, "gateway", "start").OK()
+		stdio.OK(t, "terminal", `{"command": "export STEP=$STEP.3"}`)
+		Equal(t, g.stats(t).Commands.OK, 1)
+		overHTTP.OK(t, "terminal", `{"command": "echo $STEP"}`, "1.2.3\n")
+	})
+}
+
+func TestMCPWithATaskOfItsOwnOnBusybox(t *testing.T) {
+	g := start(t, harness.Options{Docker: true, NoSandboxImage: true, Env: []string{"TERMINAL_DOCKER_IMAGE=" + harness.BusyboxImage(t)}})
+	codingJob(t, connectAsPrinted(t, g, mcptest.Versions[0], "--task", "review"), "app")
+	Equal(t, g.Data.Exists("sandboxes/docker/review/workspace/app/src/greet.sh"), true)
+}
