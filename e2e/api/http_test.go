@@ -82,7 +82,7 @@ func TestTheAPIOnARealSandbox(t *testing.T) {
 		if result := g.api.Exec(t, api.ExecRequest{Command: "test -e /workspace/kept"}); result.ExitCode != 0 || result.Notice == "" {
 			t.Errorf("want the workspace and a notice, got %+v", result)
 		}
-		Equal(t, g.stats(t).Sandboxes, api.SandboxCounts{Created: 1, Recovered: 1})
+		Equal(t, g.stats(t).Sandboxes, api.SandboxCounts{Created: 2, Recovered: 1})
 		g.api.Do(ctx, "DELETE /v1/sandbox", "").Is(t, 204)
 		Equal(t, len(g.Sandboxes(t)), 0)
 	})
