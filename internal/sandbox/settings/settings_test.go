@@ -204,3 +204,21 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestSkillVariablesThatNoCommandGetsAreListed(t *testing.T) {
+	dir := t.TempDir()
+	for name, text := range map[string]string{
+		"a":      "\ufeff---\r\nrequired_environment_variables: [PLAIN, SENT, UNSET]\r\n---\r\n# A\r\n",
+		"deep/b": "---\nrequired_environment_variables:\n  - {name: NAMED, prompt: key}\n  - {name: EXTRA, optional: true}\n  - PLAIN\n---\n",
+		"broken": "---\n: [\n---\n",
+	} {
+		folder := filepath.Join(dir, "skills", name)
+		if err := errors.Join(os.MkdirAll(folder, 0o755), os.WriteFile(filepath.Join(folder, "SKILL.md"), []byte(text), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	s := parse(t, "terminal: {docker_forward_env: [SENT, UNSET]}", map[string]string{"SENT": "x", "PLAIN": "x"}, nil)
+	if diff := cmp.Diff([]string{"NAMED", "PLAIN", "UNSET"}, s.MissingSkillEnv(dir)); diff != "" {
+		t.Error(diff)
+	}
+}

@@ -73,6 +73,12 @@ func (sp *Spec) addMount(value string) error {
 		return err
 	}
 	m := parsed.Value()[0]
+	for field := range strings.SplitSeq(value, ",") {
+		// The parser starts a relative source at this process's folder, which differs between callers.
+		if key, source, _ := strings.Cut(field, "="); (key == "src" || key == "source") && strings.HasPrefix(source, ".") {
+			m.Source = source
+		}
+	}
 	err := sp.claim(m.Target)
 	switch {
 	case err != nil:

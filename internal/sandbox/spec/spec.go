@@ -210,7 +210,9 @@ func (sp *Spec) harden(host *container.HostConfig) {
 	if sp.config.User != sp.hostUser {
 		kept = append(kept, "SETUID", "SETGID", "KILL")
 	}
-	kept = slices.DeleteFunc(kept, func(name string) bool { return slices.Contains(host.CapDrop, name) })
+	kept = slices.DeleteFunc(kept, func(name string) bool {
+		return slices.Contains(host.CapDrop, name) || slices.Contains(host.CapDrop, "ALL")
+	})
 	host.CapAdd = slices.Concat(kept, host.CapAdd)
 	if !slices.Contains(host.CapAdd, "ALL") {
 		host.CapDrop = slices.Concat([]string{"ALL"}, host.CapDrop)
