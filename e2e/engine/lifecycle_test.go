@@ -46,6 +46,19 @@ func TestAContainerThatWillNotStartIsReplaced(t *testing.T) {
 	same(t, "the broken container exists", exists(t, broken), false)
 }
 
+func TestAWorkspaceSwappedOnTheHostIsTheOneThatCommandsSee(t *testing.T) {
+	t.Parallel()
+	in := start(t, harness.Options{})
+	in.run(t, "echo old > f; touch /installed").OK()
+	harness.Must(t, os.Rename(in.Data.Path(workspace), in.Data.Path("aside")))
+	in.Data.Write(t, workspace+"f", "restored")
+	in.run(t, "cat f /installed").Says("restarted").Prints("restored")
+
+	harness.Must(t, os.RemoveAll(in.Data.Path("sandboxes")))
+	in.run(t, "echo new > f").OK()
+	same(t, "the file in the profile", in.Data.Read(t, workspace+"f"), "new\n")
+}
+
 func TestCallersThatRaceEndUpWithOneContainer(t *testing.T) {
 	t.Parallel()
 	in := start(t, harness.Options{Command: withoutGateway})

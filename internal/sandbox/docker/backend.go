@@ -34,17 +34,37 @@ type Backend struct {
 	mu         sync.Mutex
 	place      *place
 	abilities  *spec.Abilities
-	alive      *os.File          // holds the lock that shows this process to be alive
-	started    map[string]string // task -> when its container started, as last seen
-	pullFailed time.Time         // when the default image last could not be pulled
-	warned     map[string]string // task -> the standing notice that it was last given
+	alive      *os.File // holds the lock that shows this process to be alive
+	tasks      map[string]memory
+	pullFailed time.Time // when the default image last could not be pulled
+}
+
+// memory is what this process has seen of a task's container. Only messages depend on it.
+type memory struct {
+	// made is the container that this process created, until it is started a second time.
+	made string
+	// startedAt is when the container started, if it has been found running since.
+	startedAt string
+	// warned is the standing notice that was given last.
+	warned string
+}
+
+// note changes the memory of a task, and returns it as it was.
+func (b *Backend) note(task string, change func(*memory)) memory {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	before := b.tasks[task]
+	after := before
+	change(&after)
+	b.tasks[task] = after
+	return before
 }
 
 var _ sandbox.Backend = (*Backend)(nil)
 
 // New returns a Backend. It reaches for the engine only when it is used.
 func New(opts Options) *Backend {
-	b := &Backend{opts: opts, process: spec.Hash(rand.Text()), started: map[string]string{}, warned: map[string]string{}}
+	b := &Backend{opts: opts, process: spec.Hash(rand.Text()), tasks: map[string]memory{}}
 	b.engine = &engine{variable: b.variable}
 	return b
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -22,9 +23,13 @@ const (
 	stepAttach step = iota
 	stepResume
 	stepStart
+	stepRestart
+	// The steps from here on make a new container.
 	stepReplace
 	stepCreate
 )
+
+func (s step) starts() bool { return s == stepStart || s == stepRestart }
 
 // nextStep is the lifecycle: the engine's word on a container, and nothing else, decides.
 func nextStep(c *container.InspectResponse, shape string) step {
@@ -89,27 +94,43 @@ func (c *connection) try(ctx context.Context) (*stream, error) {
 		return nil, err
 	}
 	next := nextStep(found, c.spec.Shape)
-	if c.Existing && (next == stepCreate || next == stepReplace && found.State.Status != container.StateRunning) {
-		return nil, sandbox.Errorf(sandbox.CodeNoSandbox, "the task %q has no sandbox", c.Task)
+	if (next == stepAttach || next == stepResume) && c.foldersMoved(found.ID) {
+		next = stepRestart
 	}
-	if c.Existing && next == stepReplace {
-		// Looking at jobs must not end them. The next command replaces the container.
-		s, err := c.attach(ctx, found.ID)
-		if err == nil {
-			s.fits = ""
+	if c.Existing && next >= stepReplace {
+		return c.visit(ctx, found)
+	}
+	if next >= stepReplace {
+		c.explain(found)
+		return c.create(ctx, found)
+	}
+	var s *stream
+	if next == stepStart && c.Reinstall && found.ID == c.Previous && failedByItself(found.State) {
+		// It ended before sandboxd could greet. If it is new, another would do the same.
+		if err = c.withLastWords(ctx, found); c.note(c.Task, func(*memory) {}).made == found.ID {
+			c.discard(ctx, found.ID, found.Name)
+			return nil, err
 		}
+	} else {
+		s, err = c.reuse(ctx, found, next)
+	}
+	if err == nil || !next.starts() || c.Existing || unanswered(err) || errors.Is(err, errLookAgain) || errors.Is(err, errNotSetUp) {
 		return s, err
 	}
-	if next != stepCreate && next != stepReplace {
-		s, err := c.reuse(ctx, found, next)
-		if err == nil || next != stepStart || c.Existing || unanswered(err) || errors.Is(err, errLookAgain) || errors.Is(err, errNotSetUp) {
-			return s, err
-		}
-		c.lose(sandbox.EventRecovered, fmt.Sprintf("the sandbox would not start again (%v), so a new one was made", err), true)
-	} else {
-		c.explain(found)
-	}
+	c.lose(sandbox.EventRecovered, fmt.Sprintf("the sandbox would not start again (%v), so a new one was made", err), true)
 	return c.create(ctx, found)
+}
+
+// visit attaches to a container that is due to be replaced: looking at its jobs must not end them.
+func (c *connection) visit(ctx context.Context, found *container.InspectResponse) (*stream, error) {
+	if found == nil || found.State.Status != container.StateRunning {
+		return nil, sandbox.Errorf(sandbox.CodeNoSandbox, "the task %q has no sandbox", c.Task)
+	}
+	s, err := c.attach(ctx, found.ID)
+	if err == nil {
+		s.fits = "" // The next command comes back for a new one.
+	}
+	return s, err
 }
 
 // explain words why a new container is needed, if there was one before.
@@ -117,7 +138,7 @@ func (c *connection) explain(old *container.InspectResponse) {
 	switch {
 	case old != nil && old.Config.Labels[spec.LabelShape] != c.spec.Shape:
 		c.lose(sandbox.EventReplaced, "the sandbox was replaced because its settings changed", true)
-	case c.loss.Kind == "" && (old != nil || c.previous() != ""):
+	case c.loss.Kind == "" && (old != nil || c.Previous != "" || c.recall().ContainerID != ""):
 		c.lose(sandbox.EventRecovered, "the sandbox was removed, so a new one was made", true)
 	}
 }
@@ -134,10 +155,7 @@ func (c *connection) lose(kind sandbox.EventKind, what string, container bool) {
 }
 
 func (c *connection) reuse(ctx context.Context, found *container.InspectResponse, next step) (*stream, error) {
-	abilities, err := c.limits(ctx)
-	if err != nil {
-		return nil, err
-	}
+	var err error
 	switch next {
 	case stepResume:
 		if err = c.resume(ctx, found.ID); err == nil {
@@ -147,13 +165,18 @@ func (c *connection) reuse(ctx context.Context, found *container.InspectResponse
 		if err = c.start(ctx, found.ID, found.Config.User); err == nil && found.State.Status != container.StateCreated {
 			c.lose(sandbox.EventRecovered, "the sandbox had stopped and was started again", false)
 		}
+	case stepRestart:
+		if err = c.restart(ctx, found); err == nil {
+			c.loss = sandbox.Event{Kind: sandbox.EventRecovered, Message: "the sandbox's folders were removed or replaced from outside, " +
+				"so it was restarted on those that are there now: its running processes and /tmp are gone"}
+		}
 	}
-	if err == nil && next != stepStart && c.Reinstall {
+	if err == nil && !next.starts() && c.Reinstall {
 		err = c.copySandboxd(ctx, found.ID)
 	}
 	var s *stream
 	if err == nil {
-		err = c.update(ctx, found, abilities)
+		err = c.update(ctx, found)
 	}
 	if err == nil {
 		s, err = c.attach(ctx, found.ID)
@@ -177,29 +200,28 @@ func (c *connection) unlessChanged(ctx context.Context, before *container.Inspec
 		c.Previous = before.ID
 	case lookErr != nil:
 		return lookErr
-	case tried == stepStart && nextStep(&now, c.spec.Shape) == stepStart && !stoppedFromOutside(now.State, err):
-		return c.withLastWords(ctx, &now, err)
-	case tried != stepStart && now.State.Status == before.State.Status && now.State.StartedAt == before.State.StartedAt && !errdefs.IsConflict(err):
+	case tried.starts() && nextStep(&now, c.spec.Shape) == stepStart && (errors.Is(err, errNoStart) || errors.Is(err, errNotSetUp)):
+		return err
+	case tried.starts() && failedByItself(now.State):
+		return c.withLastWords(ctx, &now)
+	case !tried.starts() && now.State.Status == before.State.Status && now.State.StartedAt == before.State.StartedAt && !errdefs.IsConflict(err):
 		return err
 	}
 	return mark(err, errLookAgain)
 }
 
-// stoppedFromOutside tells a `docker stop` or `kill` just after a start from a program that failed.
-func stoppedFromOutside(state *container.State, err error) bool {
-	return !errors.Is(err, errNoStart) && !errors.Is(err, errNotSetUp) && !state.OOMKilled &&
-		(state.ExitCode == 137 || state.ExitCode == 143 || state.ExitCode == 0)
+// failedByItself tells a program that failed from a `docker stop`, a `docker kill` or a lost engine.
+func failedByItself(state *container.State) bool {
+	return state.Status == container.StateExited && (state.OOMKilled || !slices.Contains([]int{0, 137, 143, 255}, state.ExitCode))
 }
 
 // noticeOthersWork reports a loss that someone else has already mended.
 func (c *connection) noticeOthersWork(found *container.InspectResponse, done step) {
-	c.mu.Lock()
-	last := c.started[c.Task]
-	c.started[c.Task] = found.State.StartedAt
-	if done == stepStart {
-		delete(c.started, c.Task)
-	}
-	c.mu.Unlock()
+	last := c.note(c.Task, func(m *memory) {
+		if !done.starts() {
+			m.startedAt = found.State.StartedAt
+		}
+	}).startedAt
 	switch {
 	case c.Previous != "" && c.Previous != found.ID:
 		c.lose(sandbox.EventRecovered, "the sandbox was removed and made again", true)
@@ -226,42 +248,17 @@ func (b *Backend) resume(ctx context.Context, id string) error {
 	}))
 }
 
-// update applies changed limits in place. What the engine refuses waits for a reset.
-func (c *connection) update(ctx context.Context, found *container.InspectResponse, abilities spec.Abilities) error {
-	host := found.HostConfig
-	updates := c.spec.Updates(host.Resources, abilities)
-	for _, u := range updates {
-		if u.Resources == nil {
-			continue
-		}
-		err := c.engine.do(ctx, changeLimit, func(ctx context.Context, api *client.Client) error {
-			_, err := api.ContainerUpdate(ctx, found.ID, container.UpdateConfig{Resources: *u.Resources})
-			return err
-		})
-		if unanswered(err) {
+func (c *connection) restart(ctx context.Context, found *container.InspectResponse) error {
+	if found.State.Paused {
+		if err := c.resume(ctx, found.ID); err != nil {
 			return err
 		}
 	}
-	if len(updates) > 0 {
-		now, err := c.inspect(ctx, found.ID)
-		if err != nil {
-			return err
-		}
-		host = now.HostConfig
+	err := c.engine.do(ctx, changeLimit, func(ctx context.Context, api *client.Client) error {
+		return api.ContainerStop(ctx, found.ID, container.StopOptions{Timeout: new(2)})
+	})
+	if err != nil {
+		return failed("stop the sandbox", err)
 	}
-	for _, notice := range pendingNotice(c.spec.Pending(found.Config.Labels, host, abilities)) {
-		if c.firstTime(found.ID, notice) {
-			c.report(sandbox.EventWarning, found.ID, notice)
-		}
-	}
-	return nil
-}
-
-// firstTime keeps a standing condition from being reported with every reconnection.
-func (c *connection) firstTime(id, notice string) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	last := c.warned[c.Task]
-	c.warned[c.Task] = id + notice
-	return last != id+notice
+	return c.start(ctx, found.ID, found.Config.User)
 }

@@ -68,6 +68,7 @@ func (c *connection) create(ctx context.Context, old *container.InspectResponse)
 	if err != nil {
 		return nil, err
 	}
+	c.note(c.Task, func(m *memory) { m.made = id })
 	c.report(sandbox.EventCreated, id, fmt.Sprintf("made the sandbox %s from %s", c.spec.Identity.Name(), image.Ref))
 	c.finish(id)
 	for _, warning := range slices.Concat(standInNotice(image.StandIn), c.spec.Warnings, spec.LackingNotice(c.spec.Lacking(abilities))) {
@@ -92,7 +93,6 @@ func (c *connection) launch(ctx context.Context, id, user string) (*stream, erro
 		s, err = c.attach(ctx, id)
 	}
 	if err == nil {
-		c.remember(id)
 		return s, nil
 	}
 	err = c.unlessChanged(ctx, &container.InspectResponse{ContainerJSONBase: &container.ContainerJSONBase{ID: id}}, stepStart, err)
@@ -115,6 +115,7 @@ func (c *connection) start(ctx context.Context, id, user string) error {
 	if err != nil {
 		return mark(failed("start the sandbox", err), errNoStart)
 	}
+	c.remember(id)
 	if closed := c.spec.Closed(user); len(closed) > 0 {
 		return c.runAsRoot(ctx, id, append([]string{"chmod", "1777"}, closed...))
 	}
@@ -191,10 +192,7 @@ type readCloser struct {
 func (r readCloser) Close() error { return r.close() }
 
 // withLastWords explains a container that ended by itself just after its start.
-func (b *Backend) withLastWords(ctx context.Context, c *container.InspectResponse, err error) error {
-	if errors.Is(err, errNoStart) || errors.Is(err, errNotSetUp) {
-		return err
-	}
+func (b *Backend) withLastWords(ctx context.Context, c *container.InspectResponse) error {
 	return sandbox.Errorf(sandbox.CodeFailed, "the sandbox ended right after its start, with code %d: %q; check terminal.docker_image and docker_extra_args",
 		c.State.ExitCode, b.lastWords(ctx, c.ID))
 }

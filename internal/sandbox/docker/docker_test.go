@@ -141,6 +141,24 @@ func TestThisContainersIDIsFoundInItsMounts(t *testing.T) {
 	}
 }
 
+func TestTheContainerWhoseMountEndsAsOursIsLikest(t *testing.T) {
+	for _, c := range []struct {
+		source, root string
+		score        int
+		certain      bool
+	}{
+		{"/mnt/disk/a/data", "/a/data", 3, true},
+		{"/mnt/disk/b/data", "/a/data", 2, false},
+		{"/srv/data", "/@subvolume/srv/data", 3, false},
+		{"/mnt/disk", "/", 1, false},
+	} {
+		theirs := []container.MountPoint{{Source: "/elsewhere", Destination: "/other"}, {Source: c.source, Destination: "/volume"}}
+		if score, certain := likeness(theirs, mountinfo.Info{Mountpoint: "/volume", Root: c.root}); score != c.score || certain != c.certain {
+			t.Errorf("%+v: got %d, %v", c, score, certain)
+		}
+	}
+}
+
 func TestAStreamGivesStdoutAndQuotesStderr(t *testing.T) {
 	var frames bytes.Buffer
 	for _, frame := range []struct {

@@ -1,10 +1,12 @@
 package docker
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
-	"strings"
-	"syscall"
+	"slices"
+
+	"golang.org/x/sys/unix"
 
 	"hermes-supervisor/internal/safefile"
 	"hermes-supervisor/internal/sandbox"
@@ -56,34 +58,55 @@ func makePrivate(dir string) error {
 	return os.Chmod(inner, 0o700)
 }
 
-// recordFile names the task's last container, so that a later process can tell that it was lost.
-// It lies beside the mounted folders, out of the sandbox's reach.
+// record is what the last start of a task's container left for later processes to read. It lies
+// beside the mounted folders, out of the sandbox's reach.
+type record struct {
+	Name        string `json:"name"`
+	ContainerID string `json:"container_id"`
+	// Folders are the inodes that the container mounted.
+	Folders []uint64 `json:"folders"`
+}
+
 func recordFile(s settings.Settings, task string) string {
 	return filepath.Join(spec.TaskFolder(s, task), ".container")
 }
 
-func (c *connection) remember(id string) {
-	c.mu.Lock()
-	delete(c.started, c.Task)
-	c.mu.Unlock()
-	if len(c.spec.Folders) > 0 && c.spec.Identity.Process == "" {
-		// Only a notice depends on it, so it is not worth a sync, nor a failure.
-		if f, err := safefile.Open(recordFile(c.settings, c.Task), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|syscall.O_NOFOLLOW, 0o600); err == nil {
-			_, _ = f.WriteString(c.spec.Identity.Name() + " " + id + "\n")
-			_ = f.Close()
+// inodes gives 0 for a folder that is missing.
+func inodes(folders []string) []uint64 {
+	all := make([]uint64, len(folders))
+	for i, folder := range folders {
+		var stat unix.Stat_t
+		if unix.Lstat(folder, &stat) == nil {
+			all[i] = stat.Ino
 		}
+	}
+	return all
+}
+
+// remember neither syncs nor fails: a sandbox works without its record, on a full disk too.
+func (c *connection) remember(id string) {
+	c.note(c.Task, func(m *memory) { m.made, m.startedAt = "", "" })
+	if len(c.spec.Folders) == 0 || c.spec.Identity.Process != "" {
+		return
+	}
+	if f, err := safefile.Open(recordFile(c.settings, c.Task), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|unix.O_NOFOLLOW, 0o600); err == nil {
+		_ = json.NewEncoder(f).Encode(record{c.spec.Identity.Name(), id, inodes(c.spec.Folders)})
+		_ = f.Close()
 	}
 }
 
-// previous is the task's last container, if there was one. A record that came with a copy of the
-// profile has another name in it.
-func (c *connection) previous() string {
-	if c.Previous != "" {
-		return c.Previous
+// recall returns the zero record if there is none, or if it came with a copy of the profile.
+func (c *connection) recall() record {
+	var r record
+	if data, err := safefile.Read(recordFile(c.settings, c.Task)); err != nil || json.Unmarshal(data, &r) != nil || r.Name != c.spec.Identity.Name() {
+		return record{}
 	}
-	record, _ := safefile.Read(recordFile(c.settings, c.Task)) // no record, no notice
-	if id, ours := strings.CutPrefix(string(record), c.spec.Identity.Name()+" "); ours {
-		return strings.TrimSpace(id)
-	}
-	return ""
+	return r
+}
+
+// foldersMoved reports whether a running container has folders mounted that are no longer the
+// profile's. What it wrote there would appear nowhere.
+func (c *connection) foldersMoved(id string) bool {
+	now, last := inodes(c.spec.Folders), c.recall()
+	return slices.Contains(now, 0) || last.ContainerID == id && !slices.Equal(last.Folders, now)
 }

@@ -5,17 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
-	"github.com/containerd/errdefs"
-	"github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/api/types/mount"
-	"github.com/docker/docker/api/types/system"
-	"github.com/docker/docker/client"
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
@@ -97,122 +90,6 @@ func (b *Backend) survey(ctx context.Context, p *place) error {
 	return nil
 }
 
-// findSelf returns this container, or nil if the engine does not run it.
-func (b *Backend) findSelf(ctx context.Context, mounts []*mountinfo.Info, volume string) (*container.InspectResponse, error) {
-	ids := containerIDs(mounts)
-	for i := 0; i < len(ids); i++ {
-		c, err := b.inspect(ctx, ids[i])
-		if errdefs.IsNotFound(err) {
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		if explains(c.Mounts, mounts, volume) {
-			return &c, nil
-		}
-		// With --network container:X the files in /etc are X's, and this is one of its guests.
-		running, err := b.list(ctx, nil)
-		if err != nil {
-			return nil, failed("list containers", err)
-		}
-		for _, guest := range running {
-			host := container.NetworkMode(guest.HostConfig.NetworkMode).ConnectedContainer()
-			if guest.State == container.StateRunning && (host == c.ID || "/"+host == c.Name) && !slices.Contains(ids, guest.ID) {
-				ids = append(ids, guest.ID)
-			}
-		}
-	}
-	return nil, nil
-}
-
-// containerIDs finds ids that may be this container's, in the sources of mounts that an engine
-// makes for every container. Those of the cgroup come first, as they are never shared.
-func containerIDs(mounts []*mountinfo.Info) []string {
-	var ids []string
-	for _, prefix := range []string{"/sys/fs/cgroup", "/run/.containerenv", "/etc/hostname", "/etc/hosts", "/etc/resolv.conf"} {
-		for _, m := range mounts {
-			if !spec.Within(prefix, m.Mountpoint) {
-				continue
-			}
-			for word := range strings.FieldsFuncSeq(m.Root, func(c rune) bool { return !strings.ContainsRune("0123456789abcdef", c) }) {
-				if len(word) == 64 && !slices.Contains(ids, word) {
-					ids = append(ids, word)
-				}
-			}
-		}
-	}
-	return ids
-}
-
-// explains reports whether a container with these mounts could be the one that sees the volume as we do.
-func explains(theirs []container.MountPoint, ours []*mountinfo.Info, volume string) bool {
-	m := mountOf(ours, volume)
-	return m.Mountpoint == "/" || m.FSType == "tmpfs" && m.Root == "/" ||
-		slices.ContainsFunc(theirs, func(t container.MountPoint) bool { return spec.Within(destination(t), volume) })
-}
-
-// destination follows links, such as /var/run, as the engine did when it mounted.
-func destination(m container.MountPoint) string {
-	if resolved, err := filepath.EvalSymlinks(m.Destination); err == nil {
-		return resolved
-	}
-	return filepath.Clean(m.Destination)
-}
-
-func mountOf(mounts []*mountinfo.Info, path string) mountinfo.Info {
-	best := mountinfo.Info{Mountpoint: "/", Root: "/"}
-	for _, m := range mounts {
-		if spec.Within(m.Mountpoint, path) && len(m.Mountpoint) >= len(best.Mountpoint) {
-			best = *m
-		}
-	}
-	return best
-}
-
-func inContainer(mounts []*mountinfo.Info) bool {
-	return slices.ContainsFunc(mounts, func(m *mountinfo.Info) bool { return m.Mountpoint == "/etc/hostname" })
-}
-
-// peerIsBesideUs reports whether the engine runs in this very container, as in Docker-in-Docker.
-// The kernel gives no pid for a peer in a PID namespace that we cannot see.
-func peerIsBesideUs(socket string) bool {
-	conn, err := net.DialTimeout("unix", socket, pingLimit)
-	if err != nil {
-		return false
-	}
-	defer conn.Close()
-	beside := false
-	if unixConn, ok := conn.(*net.UnixConn); ok {
-		if raw, err := unixConn.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) {
-				peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-				beside = err == nil && peer.Pid > 0
-			})
-		}
-	}
-	return beside
-}
-
-func pathsOf(self *container.InspectResponse) spec.Paths {
-	var paths spec.Paths
-	for target := range self.HostConfig.Tmpfs {
-		paths.Mounts = append(paths.Mounts, spec.Mount{Here: filepath.Clean(target)})
-	}
-	for _, m := range self.Mounts {
-		there := m.Source
-		if m.Type == mount.TypeTmpfs {
-			there = ""
-		}
-		for _, asked := range self.HostConfig.Mounts {
-			if asked.Target == m.Destination && asked.VolumeOptions != nil {
-				there = filepath.Join(there, asked.VolumeOptions.Subpath)
-			}
-		}
-		paths.Mounts = append(paths.Mounts, spec.Mount{Here: destination(m), There: there, Volume: m.Name})
-	}
-	return paths
-}
-
 func (p *place) site(s settings.Settings) spec.Site {
 	sandboxDir, _, _ := resolve(s.SandboxDir, func(string) bool { return false }) // if it fails, so does Resolve
 	untrusted := func(dir string) bool {
@@ -258,35 +135,4 @@ func resolve(path string, untrusted func(dir string) bool) (resolved string, exi
 		}
 	}
 	return resolved, true, nil
-}
-
-// limits asks the engine, once, which limits it can apply.
-func (b *Backend) limits(ctx context.Context) (spec.Abilities, error) {
-	b.mu.Lock()
-	known := b.abilities
-	b.mu.Unlock()
-	if known != nil {
-		return *known, nil
-	}
-	info, err := ask(ctx, b.engine, changeLimit, func(ctx context.Context, c *client.Client) (system.Info, error) { return c.Info(ctx) })
-	if err != nil {
-		return spec.Abilities{}, failed("ask the Docker engine what it supports", err)
-	}
-	return b.learn(abilitiesOf(info)), nil
-}
-
-func (b *Backend) learn(abilities spec.Abilities) spec.Abilities {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.abilities = &abilities
-	return abilities
-}
-
-// abilitiesOf takes a disk quota to work wherever it might; only a create can tell for sure.
-func abilitiesOf(info system.Info) spec.Abilities {
-	onXFS := slices.Contains(info.DriverStatus, [2]string{"Backing Filesystem", "xfs"})
-	return spec.Abilities{
-		CPUs: info.NCPU, CPU: info.CPUCfsQuota, Memory: info.MemoryLimit, Swap: info.SwapLimit, Pids: info.PidsLimit,
-		Disk: onXFS || slices.Contains([]string{"btrfs", "zfs", "devicemapper"}, info.Driver),
-	}
 }

@@ -120,8 +120,7 @@ func (b *Backend) Reset(ctx context.Context, s settings.Settings, task string, p
 		return err
 	}
 	b.mu.Lock()
-	delete(b.started, task)
-	delete(b.warned, task)
+	delete(b.tasks, task)
 	b.pullFailed = time.Time{}
 	b.mu.Unlock()
 	folder, _, err := p.site(s).Resolve(spec.TaskFolder(s, task))

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/container"
@@ -28,7 +29,10 @@ type stream struct {
 	backend  *Backend
 	id, task string
 	workdir  string
-	fits     string
+	// What the container was made to fit.
+	fits    string
+	folders []string
+	inodes  []uint64
 
 	conn   net.Conn
 	frames io.Reader
@@ -43,6 +47,7 @@ func (c *connection) attach(ctx context.Context, id string) (*stream, error) {
 		return nil, err
 	}
 	s.task, s.workdir, s.fits = c.Task, c.spec.Workdir, c.containerSettings(c.settings)
+	s.folders, s.inodes = c.spec.Folders, inodes(c.spec.Folders)
 	return s, nil
 }
 
@@ -126,7 +131,9 @@ func (s *stream) ContainerID() string { return s.id }
 
 func (s *stream) Workdir(now settings.Settings) string { return cmp.Or(s.workdir, now.Workdir()) }
 
-func (s *stream) Fits(now settings.Settings) bool { return s.fits == s.backend.containerSettings(now) }
+func (s *stream) Fits(now settings.Settings) bool {
+	return s.fits == s.backend.containerSettings(now) && slices.Equal(s.inodes, inodes(s.folders))
+}
 
 // containerSettings stands for the settings that bear on the container, rather than on one command.
 func (b *Backend) containerSettings(s settings.Settings) string {

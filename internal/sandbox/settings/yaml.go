@@ -90,6 +90,8 @@ func syntaxError(file string, config []byte, err error) error {
 	hint := ""
 	if bytes.Contains(config, []byte("\n\t")) {
 		hint = "; indent with spaces, not tabs"
+	} else if bytes.ContainsRune(config, '\u00a0') {
+		hint = "; the file has non-breaking spaces, as text from a web page does: type them again"
 	}
 	return fmt.Errorf("%s is not valid YAML: %s%s", file, strings.TrimPrefix(err.Error(), "yaml: "), hint)
 }

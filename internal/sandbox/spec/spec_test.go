@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -276,4 +277,16 @@ func FuzzFlags(f *testing.F) {
 			t.Errorf("mounts %v", mounts(r))
 		}
 	})
+}
+
+func TestTheManualListsEveryKeyAndFlag(t *testing.T) {
+	page, err := os.ReadFile("../../../docs/sandbox-settings.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range append(settings.Keys(), dashed(Flags())...) {
+		if !strings.Contains(string(page), "`"+name+"`") {
+			t.Errorf("%s is missing", name)
+		}
+	}
 }
