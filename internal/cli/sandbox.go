@@ -56,9 +56,25 @@ func (s *session) withSandbox(run func(ctx context.Context, service sandbox.Serv
 				s.notice(err.Error())
 			}
 		}()
-		return run(cmd.Context(), service, args)
+		ended := make(chan error, 1)
+		go func() { ended <- run(cmd.Context(), service, args) }()
+		select {
+		case err := <-ended:
+			return err
+		case <-cmd.Context().Done():
+		}
+		select {
+		case err := <-ended:
+			return err
+		case <-time.After(stuckPatience):
+			return cmd.Context().Err()
+		}
 	}
 }
+
+// stuckPatience is how long an interrupted command may go on waiting to write to a pipe that
+// nobody reads.
+const stuckPatience = 5 * time.Second
 
 // notice prints a line of ours between a command's own output.
 func (s *session) notice(line string) {

@@ -165,10 +165,9 @@ func TestAWriterThatFailsEndsTheCommand(t *testing.T) {
 
 func TestAServerLeftRunningGoesOnPrinting(t *testing.T) {
 	b := newBox(t)
-	b.sh(`(while [ -e . ] && [ ! -e stop ]; do head -c 100000 /dev/zero || exit; echo $((n+=1)) >count; sleep 0.01; done) & echo $! >pids`)
+	b.sh(`: >ticks; while head -c 100000 /dev/zero; do echo >>ticks || exit; sleep 0.01; done & echo $! >pids`)
 	b.reopen(b.Backend(), sandbox.Hooks{})
-	b.sh(`rm -f count; until [ "$(cat count)" -gt 30 ]; do sleep 0.02; done; touch stop`)
-	awaitGone(t, b.pids("pids", 1))
+	b.sh(`: >ticks; until [ $(wc -l <ticks) -gt 30 ]; do sleep 0.02; done; kill $(cat pids)`)
 }
 
 func TestAStalledReaderHoldsUpNobodyAndLosesNothing(t *testing.T) {
