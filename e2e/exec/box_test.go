@@ -31,16 +31,16 @@ func start(t *testing.T, withGateway bool, terminal string, options harness.Opti
 }
 
 // bothWays runs a test through a gateway, and again with the command line doing the work.
-func bothWays(t *testing.T, terminal string, test func(*testing.T, box, bool)) {
+func bothWays(t *testing.T, terminal string, test func(box, bool)) {
 	t.Parallel()
 	for name, withGateway := range map[string]bool{"gateway": true, "no gateway": false} {
-		t.Run(name, func(t *testing.T) { test(t, start(t, withGateway, terminal, harness.Options{}), withGateway) })
+		t.Run(name, func(t *testing.T) { test(start(t, withGateway, terminal, harness.Options{}), withGateway) })
 	}
 }
 
 // step runs a part of a test on the shared container.
-func (b box) step(name string, part func(t *testing.T, b box)) {
-	b.t.Run(name, func(t *testing.T) { part(t, box{b.Container, t}) })
+func (b box) step(name string, part func(b box)) {
+	b.t.Run(name, func(t *testing.T) { part(box{b.Container, t}) })
 }
 
 func (b box) verb(args ...string) harness.Result {

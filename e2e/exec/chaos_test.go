@@ -31,42 +31,42 @@ func TestNoCommandRunsTwiceUnderChaos(t *testing.T) {
 			if seed > 0 {
 				harness.Slow(t)
 			}
-			chaos(t, start(t, true, "", harness.Options{}), rand.New(rand.NewPCG(seed, 0)))
+			chaos(start(t, true, "", harness.Options{}), rand.New(rand.NewPCG(seed, 0)))
 		})
 	}
 }
 
-func chaos(t *testing.T, b box, random *rand.Rand) {
-	load := b.Spawn(t, "sh", "-c", fmt.Sprintf(chaosScript, workers))
+func chaos(b box, random *rand.Rand) {
+	load := b.Spawn(b.t, "sh", "-c", fmt.Sprintf(chaosScript, workers))
 	// A fault may miss, because another one has just taken its target away. The notices show that they hit.
 	onSandbox := func(verb ...string) func(string) {
-		return func(id string) { harness.Docker(t, append(verb, id)...) }
+		return func(id string) { harness.Docker(b.t, append(verb, id)...) }
 	}
 	faults := []func(id string){
 		onSandbox("rm", "-f"), onSandbox("stop"), onSandbox("kill"), onSandbox("pause"),
 		func(id string) {
-			harness.Docker(t, "exec", id, "sh", "-c", "kill -9 "+pidsOf("/.hermes/sandboxd serve"))
+			harness.Docker(b.t, "exec", id, "sh", "-c", "kill -9 "+pidsOf("/.hermes/sandboxd serve"))
 		},
 		func(string) {
 			if pid := b.gatewayPID(); pid != 0 {
-				b.Sh(t, fmt.Sprint("kill -9 ", pid))
+				b.Sh(b.t, fmt.Sprint("kill -9 ", pid))
 			}
 		},
 	}
 	answered := func() int { return strings.Count(load.Output(), "\n") }
 	await := func(target int) {
-		harness.Eventually(t, "commands to go on", func() bool { return answered() >= target })
+		harness.Eventually(b.t, "commands to go on", func() bool { return answered() >= target })
 	}
 	for range 3 {
 		for _, i := range random.Perm(len(faults)) {
 			await(answered() + workers + random.IntN(15))
-			for _, sandbox := range b.Sandboxes(t) {
+			for _, sandbox := range b.Sandboxes(b.t) {
 				faults[i](sandbox.ID)
 			}
 		}
 	}
 	await(max(300, answered()+2*workers))
-	b.Data.Write(t, "enough", "")
+	b.Data.Write(b.t, "enough", "")
 	answers := load.Wait().Says("was removed", "had stopped", "was paused", "sandboxd had died", "not run again").OK()
 
 	runs := map[string]int{}
@@ -78,16 +78,16 @@ func chaos(t *testing.T, b box, random *rand.Rand) {
 		fields := strings.Fields(line)
 		id, code := fields[0], fields[1]
 		if runs[id] > 1 || code == "0" && runs[id] == 0 || code != "0" && code != "125" {
-			t.Errorf("ran %d times: %s", runs[id], line)
+			b.t.Errorf("ran %d times: %s", runs[id], line)
 		}
 		if code != "0" {
 			failed++
-			t.Log(strings.TrimSpace(line))
+			b.t.Log(strings.TrimSpace(line))
 		}
 	}
 	// A fault takes only the commands that it catches running.
 	if failed > 3*len(faults)*workers {
-		t.Errorf("%d of %d commands failed", failed, answered())
+		b.t.Errorf("%d of %d commands failed", failed, answered())
 	}
 	b.id()
 }

@@ -12,92 +12,92 @@ import (
 )
 
 func TestTheSandboxComesBackFromWhatHappensInIt(t *testing.T) {
-	bothWays(t, "container_pids: 80, container_memory: 128", func(t *testing.T, b box, withGateway bool) {
-		b.step("removal during a command is 125, and it is not run again", func(t *testing.T, b box) {
+	bothWays(t, "container_pids: 80, container_memory: 128", func(b box, withGateway bool) {
+		b.step("removal during a command is 125, and it is not run again", func(b box) {
 			p, _ := b.begin("echo ran >>runs; echo started; sleep 1000")
-			harness.Docker(t, "rm", "-f", b.id()).OK()
+			harness.Docker(b.t, "rm", "-f", b.id()).OK()
 			p.Wait().Exits(125).Says("not run again")
 			b.run("export A=1; cat runs").Says("was removed").Prints("ran")
 		})
 		id, gateway := b.id(), b.gatewayPID()
-		b.step("the process limit is named", func(t *testing.T, b box) {
+		b.step("the process limit is named", func(b box) {
 			// dash gives up at the first failed fork, where bash would go on trying for half a minute.
 			b.run("sh -c 'while :; do sleep 1000 & done'").Says("process limit", "terminal.container_pids")
 			b.run("echo usable" + pidsOf("sleep 1000")).Prints("usable")
 		})
-		b.step("the memory limit is named", func(t *testing.T, b box) {
+		b.step("the memory limit is named", func(b box) {
 			b.run("tail /dev/zero").Exits(137).Says("memory limit", "terminal.container_memory")
 			if got := b.run("true"); got.Code != 0 || got.Stderr != "" {
-				t.Fatal(got)
+				b.t.Fatal(got)
 			}
 		})
-		b.step("a killed sandboxd is put back, and its jobs reported", func(t *testing.T, b box) {
+		b.step("a killed sandboxd is put back, and its jobs reported", func(b box) {
 			job := b.run("sleep 1000 | cat", "--background").OK()
 			b.run("kill -9 $PPID; sleep 1000").Exits(125)
 			b.run("echo $A"+pidsOf("sleep 1000")).Says("lost", job).Prints("1")
 			b.verb("job", "wait", job).Exits(125).Says("lost")
 		})
-		b.step("a deleted sandboxd is put back", func(t *testing.T, b box) {
+		b.step("a deleted sandboxd is put back", func(b box) {
 			b.run("rm -rf /.hermes").OK()
 			b.run("echo $A").Prints("1")
 			b.run("rm -rf /.hermes/sandboxd; kill -9 $PPID; sleep 1000").Exits(125)
 			b.run("echo $A").Prints("1")
 		})
-		b.step("a sandboxd of another version is replaced", func(t *testing.T, b box) {
+		b.step("a sandboxd of another version is replaced", func(b box) {
 			b.run(`sed -i 's/sandboxd protocol [0-9]../sandboxd protocol old/' /.hermes/sandboxd; kill -9 $PPID; sleep 1000`).Exits(125)
 			b.run("echo $A; grep -c 'protocol old' /.hermes/sandboxd /proc/$PPID/exe -h || :").Prints("1\n0\n0")
 		})
-		b.step("garbage on the stream breaks only that stream", func(t *testing.T, b box) {
+		b.step("garbage on the stream breaks only that stream", func(b box) {
 			for _, garbage := range []string{"yes garbage", `printf '\0\0\0\0\0\0\0\1\377\377\377\377'`} {
 				b.run("for p in " + pidsOf("/.hermes/sandboxd attach") + "; do " + garbage + " >/proc/$p/fd/1; done; sleep 1000").Exits(125)
 				b.awaitNoSleepers()
 			}
 		})
 		if b.id() != id || withGateway && b.gatewayPID() != gateway {
-			t.Error("the container or the gateway was replaced")
+			b.t.Error("the container or the gateway was replaced")
 		}
 	})
 }
 
 func TestTheGatewayKeepsNeitherSecretsNorOutput(t *testing.T) {
 	b := start(t, true, "docker_forward_env: [TOKEN]", harness.Options{})
-	b.step("a forwarded token", func(t *testing.T, b box) {
+	b.step("a forwarded token", func(b box) {
 		const token = "tok-5f1e0c77a9"
-		b.Data.Write(t, ".env", "TOKEN="+token+"\nOTHER=private\n")
+		b.Data.Write(b.t, ".env", "TOKEN="+token+"\nOTHER=private\n")
 		b.run(`export URL=https://$TOKEN@host KEPT=yes; test $TOKEN = ` + token + ` && echo seen$OTHER`).Prints("seen")
 		job := b.run(": "+token+"; sleep 1000", "--background").OK()
 		id := b.id()
-		b.WaitLog(t, ": ***; sleep 1000")
+		b.WaitLog(b.t, ": ***; sleep 1000")
 		for place, text := range map[string]string{
-			"ps":          harness.Docker(t, "top", id, "-eo", "pid,args", "-ww").OK(),
-			"inspect":     harness.Docker(t, "inspect", id).OK(),
-			"logs":        b.Logs(t).String() + b.Data.Read(t, "logs/gateways/default/current"),
+			"ps":          harness.Docker(b.t, "top", id, "-eo", "pid,args", "-ww").OK(),
+			"inspect":     harness.Docker(b.t, "inspect", id).OK(),
+			"logs":        b.Logs(b.t).String() + b.Data.Read(b.t, "logs/gateways/default/current"),
 			"saved state": b.run(`cd /.hermes/state/0; cat shell.json jobs/*; grep -o '"value":"[^"]*' shell.json | cut -c10- | base64 -d`).Says("KEPT", "yes").Stdout,
 			"jobs":        b.verb("jobs", "--json").Says(job).Stdout,
 		} {
 			if strings.Contains(text, token) {
-				t.Errorf("the token is in %s: %s", place, text)
+				b.t.Errorf("the token is in %s: %s", place, text)
 			}
 		}
-		b.Data.Write(t, ".env", "TOKEN=tok-renewed\n")
+		b.Data.Write(b.t, ".env", "TOKEN=tok-renewed\n")
 		b.run("echo $TOKEN $URL").Prints("tok-renewed")
 	})
-	b.step("400 MB of output", func(t *testing.T, b box) { memoryStaysFlat(t, b, 400<<20) })
-	b.step("5 GB of output", func(t *testing.T, b box) {
-		harness.Slow(t)
-		memoryStaysFlat(t, b, 5<<30)
+	b.step("400 MB of output", func(b box) { memoryStaysFlat(b, 400<<20) })
+	b.step("5 GB of output", func(b box) {
+		harness.Slow(b.t)
+		memoryStaysFlat(b, 5<<30)
 	})
 }
 
-func memoryStaysFlat(t *testing.T, b box, size int64) {
+func memoryStaysFlat(b box, size int64) {
 	// The reader starts late, so that output has the chance to pile up somewhere.
-	b.Sh(t, fmt.Sprintf("hermes sandbox exec --timeout 0 -- 'head -c %d /dev/zero' | { sleep 1; wc -c; }", size)).Prints(fmt.Sprint(size))
+	b.Sh(b.t, fmt.Sprintf("hermes sandbox exec --timeout 0 -- 'head -c %d /dev/zero' | { sleep 1; wc -c; }", size)).Prints(fmt.Sprint(size))
 	const peak = `sed -n 's/^VmHWM:\s*\([0-9]*\) kB/\1/p' /proc/%v/status`
 	for who, got := range map[string]harness.Result{
-		"the gateway": b.Sh(t, fmt.Sprintf(peak, b.gatewayPID())), "sandboxd": b.run(fmt.Sprintf(peak, "$PPID")),
+		"the gateway": b.Sh(b.t, fmt.Sprintf(peak, b.gatewayPID())), "sandboxd": b.run(fmt.Sprintf(peak, "$PPID")),
 	} {
 		if kB, err := strconv.Atoi(got.OK()); err != nil || kB > 64<<10 {
-			t.Errorf("%s used %s kB at its peak", who, got.Stdout)
+			b.t.Errorf("%s used %s kB at its peak", who, got.Stdout)
 		}
 	}
 }

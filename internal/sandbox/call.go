@@ -12,6 +12,7 @@ import (
 
 	"github.com/hashicorp/yamux"
 
+	"hermes-supervisor/internal/clip"
 	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sandbox/wire"
 )
@@ -131,9 +132,9 @@ func (p *Pool) prepare(ctx context.Context, t *task, s settings.Settings, backen
 		c.close()
 		return nil, refusal
 	case ctx.Err() == nil && CodeOf(err) == CodeNoEngine:
-		_ = l.fail(errHungUp)
+		l.fail(errHungUp)
 	case ctx.Err() == nil:
-		err = unreached{l.fail(err)}
+		err = unreached{l.broke(err)}
 	}
 	go func() {
 		<-asked
@@ -244,7 +245,7 @@ func (c *call) lost(op operation, err error) error {
 	if errors.Is(err, yamux.ErrTimeout) {
 		err = errNoAnswer
 	}
-	reason := c.link.fail(err)
+	reason := c.link.broke(err)
 	if op.runsCommand() {
 		return Errorf(CodeLost, "lost the sandbox during the command: %w. The command may have run in whole or in part, and was not run again", reason)
 	}
@@ -267,7 +268,7 @@ func (c *call) sendInput(ctx context.Context, input io.Reader, taken chan<- stru
 				return
 			}
 		}
-		if err == io.EOF { //nolint:errorlint // Only the bare value is a clean end of input.
+		if err == io.EOF {
 			_ = c.out.Signal(wire.KindInputEnd)
 			return
 		}
@@ -292,7 +293,7 @@ func (c *call) sendSizes(ctx context.Context, sizes <-chan Size) {
 
 // decodeFailure returns the refusal in a frame, or the error of a frame that holds none.
 func decodeFailure(frame wire.Frame) (refusal, err error) {
-	failure, err := wire.Decode[wire.Failure](frame, wire.KindFailure)
+	failure, err := wire.Decode[wire.FailureError](frame, wire.KindFailure)
 	if err != nil {
 		return nil, err
 	}
@@ -329,14 +330,5 @@ func oneLine(text string) string {
 			return ' '
 		}
 		return r
-	}, firstRunes(text, 1000))
-}
-
-func firstRunes(text string, n int) string {
-	for i := range text {
-		if n--; n < 0 {
-			return text[:i]
-		}
-	}
-	return text
+	}, clip.First(text, 1000))
 }

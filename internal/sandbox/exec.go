@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"hermes-supervisor/internal/clip"
 	"hermes-supervisor/internal/sandbox/sandboxd/shell"
 	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sandbox/wire"
@@ -162,7 +163,7 @@ func (cmd Command) label(secrets map[string]string) string {
 			text = strings.ReplaceAll(text, secret, "***")
 		}
 	}
-	return firstRunes(text, labelRunes)
+	return clip.First(text, labelRunes)
 }
 
 func pairs(env map[string]string) []wire.Exact {

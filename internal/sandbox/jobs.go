@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 
+	"hermes-supervisor/internal/clip"
 	"hermes-supervisor/internal/sandbox/wire"
 )
 
@@ -14,7 +15,7 @@ const taskMark = "@"
 
 func jobFrom(record wire.Job, task string) Job {
 	job := Job{
-		ID: firstRunes(oneLine(record.ID), 16), Task: cmp.Or(task, DefaultTask), Command: firstRunes(record.Label, labelRunes),
+		ID: clip.First(oneLine(record.ID), 16), Task: cmp.Or(task, DefaultTask), Command: clip.First(record.Label, labelRunes),
 		State: JobLost, StartedAt: record.Started, EndedAt: record.Ended, OutputBytes: record.Printed,
 	}
 	if job.Task != DefaultTask {
@@ -71,7 +72,7 @@ func (p *Pool) KillJob(ctx context.Context, id string) (Job, error) {
 
 func (p *Pool) doJob(ctx context.Context, id string, request wire.Request, w io.Writer) (Output, error) {
 	own, task, _ := strings.Cut(id, taskMark)
-	request.Job = firstRunes(own, 64)
+	request.Job = clip.First(own, 64)
 	done, err := p.do(ctx, operation{task: task, existing: true, request: request, stdout: w})
 	if code := CodeOf(err); code == CodeNotFound || code == CodeNoSandbox {
 		return Output{}, Errorf(CodeNotFound, "there is no job %.80q: the id is wrong, or the job was lost when its sandbox was removed", id)

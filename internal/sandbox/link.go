@@ -180,8 +180,8 @@ func (l *link) retire() {
 	l.release()
 }
 
-// fail closes the link now, and returns the first reason that it failed for.
-func (l *link) fail(reason error) error {
+// fail closes the link now. Only the first reason is kept.
+func (l *link) fail(reason error) {
 	if errors.Is(reason, io.EOF) || errors.Is(reason, io.ErrUnexpectedEOF) || l.session.IsClosed() {
 		reason = errHungUp
 	}
@@ -189,8 +189,14 @@ func (l *link) fail(reason error) error {
 	if l.reason == nil {
 		l.reason = reason
 	}
-	reason = l.reason
 	l.mu.Unlock()
 	l.session.Close()
-	return reason
+}
+
+// broke fails the link, and returns the reason that it first failed for.
+func (l *link) broke(reason error) error {
+	l.fail(reason)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.reason
 }

@@ -150,7 +150,7 @@ func (p *Pool) connect(ctx context.Context, t *task, s settings.Settings, backen
 
 func (t *task) disconnect(reason error) {
 	if l := t.swapLink(nil); l != nil {
-		_ = l.fail(reason)
+		l.fail(reason)
 	}
 }
 

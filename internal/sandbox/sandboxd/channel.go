@@ -146,16 +146,16 @@ func (r *inputReader) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func failure(err error) *wire.Failure {
-	if known, ok := errors.AsType[*wire.Failure](err); ok {
+func failure(err error) *wire.FailureError {
+	if known, ok := errors.AsType[*wire.FailureError](err); ok {
 		return known
 	}
 	errno, _ := errors.AsType[syscall.Errno](err)
 	return failuref(errno, "%v", err)
 }
 
-func failuref(errno syscall.Errno, format string, args ...any) *wire.Failure {
-	return &wire.Failure{Errno: errno, Message: fmt.Sprintf("%.2000s", fmt.Sprintf(format, args...))}
+func failuref(errno syscall.Errno, format string, args ...any) *wire.FailureError {
+	return &wire.FailureError{Errno: errno, Message: fmt.Sprintf("%.2000s", fmt.Sprintf(format, args...))}
 }
 
 // cause strips an error down to the system's reason, for a message that names the path itself.

@@ -3,6 +3,7 @@ package sandboxd
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -82,7 +83,7 @@ func (s *server) exec(c *channel) (wire.Done, error) {
 			s.keepState(cmd, c.request)
 		}
 	}
-	exit.Notices = append(cmd.notices, s.checkLimits(cmd)...)
+	exit.Notices = slices.Concat(cmd.notices, s.checkLimits(cmd))
 	cwd, _ := folder(s.shell.current(), c.request.Start)
 	exit.Cwd = fmt.Sprintf("%.4096s", cwd)
 	finish(pumps...)

@@ -107,7 +107,7 @@ func workdir(shellDir string, asked wire.Exact) (string, error) {
 		fix = "; set terminal.cwd to a folder that the sandbox's user can enter"
 	}
 	if err := enterable(dir); err != nil {
-		return "", &wire.Failure{BadWorkdir: true, Message: fmt.Sprintf("cannot run in %.500s: %v%s", dir, err, fix)}
+		return "", &wire.FailureError{BadWorkdir: true, Message: fmt.Sprintf("cannot run in %.500s: %v%s", dir, err, fix)}
 	}
 	return dir, nil
 }

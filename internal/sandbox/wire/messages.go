@@ -138,11 +138,11 @@ type File struct {
 	Target   string `json:"target,omitempty"`
 }
 
-// Failure ends a request that failed.
-type Failure struct {
+// FailureError ends a request that failed.
+type FailureError struct {
 	Message    string        `json:"message"`
 	Errno      syscall.Errno `json:"errno,omitempty"`
 	BadWorkdir bool          `json:"bad_workdir,omitempty"`
 }
 
-func (f *Failure) Error() string { return f.Message }
+func (f *FailureError) Error() string { return f.Message }

@@ -39,7 +39,7 @@ func FuzzFrames(f *testing.F) {
 	var valid bytes.Buffer
 	w := NewWriter(&valid)
 	_, err := w.Stream(KindStdout).Write([]byte("text"))
-	if err = errors.Join(err, w.Signal(KindReady), Send(w, KindDone, Done{Exit: Exit{Code: 3}}), Send(w, KindFailure, Failure{Message: "no"})); err != nil {
+	if err = errors.Join(err, w.Signal(KindReady), Send(w, KindDone, Done{Exit: Exit{Code: 3}}), Send(w, KindFailure, FailureError{Message: "no"})); err != nil {
 		f.Fatal(err)
 	}
 	f.Add(valid.Bytes())
@@ -59,7 +59,7 @@ func FuzzFrames(f *testing.F) {
 				break
 			}
 			_, doneErr := Decode[Done](frame, KindDone)
-			_, failureErr := Decode[Failure](frame, KindFailure)
+			_, failureErr := Decode[FailureError](frame, KindFailure)
 			_, entryErr := Decode[File](frame, KindEntry)
 			for _, err := range []error{doneErr, failureErr, entryErr} {
 				if err != nil && !errors.Is(err, ErrProtocol) {
