@@ -35,7 +35,7 @@ func codingJob(t *testing.T, c mcptest.Client, folder string) {
 	Equal(t, c.OK(t, "search_files", `{"pattern": "HEL+O", "file_glob": "*.{sh,py}", "ignore_case": true}`), `src/greet.sh:2:  echo "helo $1"`)
 	Equal(t, c.OK(t, "search_files", `{"pattern": "**/*.sh", "target": "files"}`), "src/greet.sh")
 	c.OK(t, "search_files", `{"pattern": "helo", "context": 1}`, "src/greet.sh-1-greet")
-	c.Fails(t, "search_files", `{"pattern": "greet("}`, "backslash")
+	c.OK(t, "search_files", `{"pattern": "greet("}`, "src/greet.sh:1:", "plain text")
 	c.Fails(t, "patch", `{"path": "src/greet.sh", "old_string": "greet", "new_string": "x"}`, "lines 1, 4")
 	c.OK(t, "patch", `{"path": "src/greet.sh", "old_string": "helo", "new_string": "hello"}`)
 	c.OK(t, "read_file", `{"path": "src/greet.sh", "offset": 2, "limit": 1}`, "2\t  echo \"hello $1\"\n")

@@ -85,7 +85,7 @@ func (t *tools) readFile(ctx context.Context, in invocation, args readArgs) (str
 		p.text.note(fmt.Sprintf("lines %d-%d of more than %d; offset=%d shows the next", p.first, p.last, p.seen, p.last+1))
 		return p.text.String(), nil
 	case err != nil:
-		return "", err
+		return "", explainPath(err, args.Path)
 	}
 	p.lines.flush()
 	switch {
@@ -97,6 +97,18 @@ func (t *tools) readFile(ctx context.Context, in invocation, args readArgs) (str
 		p.text.note(fmt.Sprintf("lines %d-%d of %d; offset=%d shows the next", p.first, p.last, p.seen, p.last+1))
 	}
 	return p.text.String(), nil
+}
+
+func isRelative(path string) bool {
+	return !strings.HasPrefix(path, "/") && !strings.HasPrefix(path, "~")
+}
+
+// explainPath names the usual cause of a file that is not found: an earlier cd.
+func explainPath(err error, path string) error {
+	if sandbox.CodeOf(err) == sandbox.CodeNotFound && isRelative(path) {
+		return fmt.Errorf("%w (a relative path starts at the shell's current folder, which cd changes)", err)
+	}
+	return err
 }
 
 func (t *tools) listFolder(ctx context.Context, at sandbox.Path) (string, error) {

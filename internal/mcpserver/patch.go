@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -40,7 +42,7 @@ func (t *tools) patch(ctx context.Context, in invocation, args patchArgs) (strin
 	// The absolute path stays the same if a command changes the shell's folder meanwhile.
 	info, err := t.service.Stat(ctx, in.at(args.Path))
 	if err != nil {
-		return "", err
+		return "", explainPath(err, args.Path)
 	}
 	file := clip.Limited{Limit: maxPatchFile}
 	if err := t.service.ReadFile(ctx, in.at(info.Path), &file); errors.Is(err, clip.ErrFull) {
@@ -115,26 +117,43 @@ func places(text, part string) string {
 	}
 }
 
-// notFound shows the place that was probably meant: where old's longest line is, spacing aside.
+// notFound shows the place that was probably meant: around the line that has most in common
+// with old's longest.
 func notFound(text, old string) error {
-	squeeze := func(line string) string { return strings.Join(strings.Fields(line), " ") }
-	lineOf := map[string]int{}
 	wanted := strings.Split(strings.TrimSuffix(old, "\n"), "\n")
-	for i, line := range wanted {
-		lineOf[squeeze(line)] = i
+	longest := slices.MaxFunc(wanted, func(a, b string) int { return len(strings.TrimSpace(a)) - len(strings.TrimSpace(b)) })
+	pieces := map[string]bool{}
+	for piece := range triples(longest) {
+		pieces[piece] = true
 	}
-	n, start, best := 0, 0, ""
+	n, closest, best := 0, 0, len(pieces)/2
+	shared := map[string]bool{}
 	for line := range strings.Lines(text) {
 		n++
-		line = squeeze(line)
-		if i, ok := lineOf[line]; ok && len(line) > len(best) {
-			start, best = n-i, line
+		clear(shared)
+		for piece := range triples(line) {
+			if pieces[piece] {
+				shared[piece] = true
+			}
+		}
+		if len(shared) > best {
+			closest, best = n, len(shared)
 		}
 	}
-	if best == "" {
+	if closest == 0 {
 		return errors.New("old_string is not in it; use read_file or search_files, and copy the text exactly")
 	}
-	return fmt.Errorf("old_string is not in it. The closest text is below; copy it exactly, indentation included\n%s", excerpt(text, start, start+len(wanted)-1))
+	first := closest - slices.Index(wanted, longest)
+	return fmt.Errorf("old_string is not in it. The closest text is below; copy it exactly, with its indentation and without the line numbers\n%s", excerpt(text, first, first+len(wanted)-1))
+}
+
+// triples yields each run of three bytes in a line, indentation aside.
+func triples(line string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for rest := strings.TrimSpace(line); len(rest) >= 3 && yield(rest[:3]); {
+			rest = rest[1:]
+		}
+	}
 }
 
 // excerpt numbers the lines from first to last, as far as the text has them.

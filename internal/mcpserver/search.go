@@ -42,18 +42,22 @@ type searchArgs struct {
 }
 
 // grepScript gets the pattern, grep's flags, and then find's arguments. It uses only what busybox
-// also has, and Perl's syntax where grep knows it. Exit code 2 means a bad pattern.
+// also has, and Perl's syntax where grep knows it. A pattern that grep cannot compile is taken as
+// plain text, and the exit code then says so.
 const grepScript = `p=$1 f=$2 s=-E; shift 2; echo | grep -P '' >/dev/null 2>&1 && s=-P
-echo | grep $s -e "$p" >/dev/null; [ $? -le 1 ] || exit 2
-exec find "$@" -exec grep $s $f -e "$p" {} +`
+echo | grep $s -e "$p" >/dev/null 2>&1; [ $? -ne 2 ] || s=-F
+find "$@" -exec grep $s $f -e "$p" {} +; code=$?; [ $s = -F ] && exit 3; exit $code`
+
+const exitPlainText = 3
 
 func (t *tools) search(ctx context.Context, in invocation, args searchArgs) (string, error) {
 	if args.Pattern == "" {
 		return "", errors.New("pattern is empty; to list every file, use target=files with the pattern *")
 	}
-	root, err := t.service.Stat(ctx, in.at(cmp.Or(args.Path, ".")))
+	args.Path = cmp.Or(args.Path, ".")
+	root, err := t.service.Stat(ctx, in.at(args.Path))
 	if err != nil {
-		return "", err
+		return "", explainPath(err, args.Path)
 	}
 	limit := cmp.Or(max(args.Limit, 0), defaultMatches)
 	var found []string
@@ -72,35 +76,36 @@ func (t *tools) search(ctx context.Context, in invocation, args searchArgs) (str
 	if err != nil && !lines.enough {
 		return "", err
 	}
-	complaint, _ := complaints.Text()
-	if result.ExitCode > 1 && !result.TimedOut && len(found) == 0 {
-		return "", fmt.Errorf("the search failed: %s (in a regular expression, characters such as ( [ { * + need a backslash to stand for themselves)", strings.TrimSpace(complaint))
-	}
 
 	var text report
 	if args.Target == targetFiles {
 		slices.Sort(found)
 	}
 	text.block(strings.Join(found, "\n"))
-	switch {
+	switch complaint, _ := complaints.Text(); {
 	case lines.enough:
 		text.note(fmt.Sprintf("only the first %s; narrow the pattern, path or file_glob, or raise limit", plural(len(found), "line")))
 	case result.TimedOut:
 		text.note("the search was stopped after a minute; narrow the path")
+	case complaint != "":
+		text.note("the search may be incomplete: " + strings.TrimSpace(complaint))
 	case len(found) == 0:
 		text.note("no matches in " + root.Path)
 	}
+	if result.ExitCode == exitPlainText {
+		text.note("the pattern is not a valid regular expression, so it was taken as plain text; to look for file names, use target=files")
+	}
+	text.notices(result.Notices)
 	return text.String(), nil
 }
 
 // searchCommand passes the model's text as arguments, so no shell ever reads it.
 func searchCommand(args searchArgs, root sandbox.FileInfo) []string {
 	start := root.Path
-	if relative := cmp.Or(args.Path, "."); relative[0] != '/' && relative[0] != '~' {
-		start = relative
-		if relative != "." {
-			start = "./" + strings.TrimPrefix(relative, "./")
-		}
+	if args.Path == "." {
+		start = "."
+	} else if isRelative(args.Path) {
+		start = "./" + strings.TrimPrefix(args.Path, "./")
 	}
 	find := []string{"-H", start}
 	if root.Type == sandbox.TypeFolder {

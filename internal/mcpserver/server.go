@@ -5,11 +5,9 @@ package mcpserver
 import (
 	"context"
 	"errors"
-	"io"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"hermes-supervisor/internal/api"
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/version"
 )
@@ -43,16 +41,6 @@ type invocation struct {
 }
 
 func (in invocation) at(path string) sandbox.Path { return sandbox.Path{Task: in.task, Path: path} }
-
-// ServeStdio serves one client, on a task's sandbox, until it closes in or ctx ends.
-func ServeStdio(ctx context.Context, service sandbox.Service, task string, in io.ReadCloser, out io.WriteCloser) error {
-	transport := &mcp.IOTransport{Reader: in, Writer: out, MaxLineLength: api.MaxJSON}
-	err := newServer(service).Run(context.WithValue(ctx, callerKey{}, caller{task: task, wanted: ctx}), transport)
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
-}
 
 func newServer(service sandbox.Service) *mcp.Server {
 	server := mcp.NewServer(

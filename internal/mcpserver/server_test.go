@@ -38,7 +38,10 @@ func (f fixture) stdio(t *testing.T, task, version string) mcptest.Client {
 	serverIn, clientOut := io.Pipe()
 	clientIn, serverOut := io.Pipe()
 	ended := make(chan error, 1)
-	go func() { ended <- mcpserver.ServeStdio(context.Background(), f.pool, task, serverIn, serverOut) }()
+	go func() {
+		defer serverOut.Close()
+		ended <- mcpserver.ServeStdio(context.Background(), f.pool, task, serverIn, serverOut)
+	}()
 	t.Cleanup(func() { Must(t, <-ended) })
 	return mcptest.Connect(t, transport.NewIO(clientIn, clientOut, io.NopCloser(strings.NewReader(""))), version)
 }
@@ -83,6 +86,19 @@ func TestAClientThatLeavesEndsItsCommand(t *testing.T) {
 	awaitGone := AwaitLingering(t, f.Workspace())
 	Must(t, c.Close())
 	awaitGone()
+}
+
+func TestBadLinesAreAnsweredAndPipedCallsAreNotDropped(t *testing.T) {
+	f := newFixture(t)
+	in := strings.Join([]string{
+		"\uFEFF" + `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"t","version":"1"}}} `,
+		"", "garbage", "{}", "[]", `"` + strings.Repeat("x", 9<<20) + `"`,
+		`{"jsonrpc":"2.0","id":2,"method":"tools/list"}`,
+	}, "\r\n")
+	var out strings.Builder
+	Must(t, mcpserver.ServeStdio(t.Context(), f.pool, "", strings.NewReader(in), &out))
+	Contains(t, out.String(), `"id":1,"result"`, "not JSON;", "not a JSON-RPC", "8 MB", `"id":2,"result"`)
+	Equal(t, strings.Count(out.String(), "\n"), 6)
 }
 
 func TestACancelNotificationOverHTTPEndsOnlyThatClientsCall(t *testing.T) {
@@ -134,6 +150,7 @@ func TestTerminal(t *testing.T) {
 	f, c := connect(t)
 	Equal(t, c.OK(t, "terminal", `{"command": "cat; echo $V >&2; (exit 3)", "stdin": "out", "env": {"V": "err"}}`), "out\n[stderr]\nerr\n[exit code 3, cwd "+f.Workspace()+"]")
 	c.OK(t, "terminal", `{"command": "sleep 1000", "timeout": 0.2}`, "exit code 124", "background=true")
+	c.OK(t, "terminal", `{"command": "printf '\\e[1;31mred\\e[0m\\r\\n1%%\\r\\e[K100%%\\n\\e['"}`, "red\r\n100%\n\x1b[\n")
 	c.OK(t, "terminal", `{"command": "seq 100000"}`, "1\n2\n", "bytes cut", "\n100000\n")
 	c.Fails(t, "terminal", `{"command": "ls", "workdir": "/nowhere"}`, "/nowhere")
 	c.Fails(t, "terminal", `{"command": "ls", "timeout": -1}`, "seconds")
@@ -154,7 +171,7 @@ func TestProcess(t *testing.T) {
 	_, c := connect(t)
 	c.OK(t, "process", `{"action": "list"}`, "no jobs")
 	launch := func(line string) func(action, more string) string {
-		id := strings.TrimSuffix(strings.Fields(c.OK(t, "terminal", fmt.Sprintf(`{"command": %q, "background": true}`, line), "Started job"))[2], ".")
+		id := strings.TrimSuffix(strings.Fields(c.OK(t, "terminal", fmt.Sprintf(`{"command": %q, "background": true}`, line), "Started job", "\n[job "))[2], ".")
 		return func(action, more string) string { return fmt.Sprintf(`{"action": %q, "id": %q%s}`, action, id, more) }
 	}
 	server := launch("echo up; sleep 1000")
@@ -178,7 +195,7 @@ func TestReadAndWrite(t *testing.T) {
 	Equal(t, c.OK(t, "read_file", `{"path": "d/a", "offset": 2, "limit": 1}`), "2\t\n[lines 2-2 of 3; offset=3 shows the next]")
 	c.Fails(t, "read_file", `{"path": "d/a", "offset": 4}`, "has 3 lines")
 	c.OK(t, "read_file", `{"path": "d"}`, "is a folder", "a  (11 bytes)")
-	c.Fails(t, "read_file", `{"path": "missing"}`, "missing")
+	c.Fails(t, "read_file", `{"path": "missing"}`, "missing", "current folder")
 	c.OK(t, "write_file", `{"path": "empty", "content": ""}`)
 	c.OK(t, "read_file", `{"path": "empty"}`, "is empty")
 
@@ -200,6 +217,7 @@ func TestPatch(t *testing.T) {
 		{"a\nb\na\n", `"a", "new_string": "x"`, "", "lines 1, 3"},
 		{"aaa", `"aa", "new_string": "x"`, "", "more than once"},
 		{"x\n\tif a {\n\t\tb()\n", `"  if a {\n    b()", "new_string": "x"`, "", "2\t\tif a {\n3\t\t\tb()"},
+		{"x\nsay('hello', name)\n", `"2\tsay(\"hello\", name)", "new_string": "x"`, "", "\n2\tsay('hello', name)"},
 		{"a", `"b", "new_string": "x"`, "", "not in it"},
 		{"a", `"", "new_string": "x"`, "", "is empty"},
 		{"a", `"a", "new_string": "a"`, "", "the same"},
@@ -252,6 +270,7 @@ func TestSearch(t *testing.T) {
 	}
 	c.OK(t, "search_files", `{"pattern": "-x '; touch ran; '", "file_glob": "$(touch ran)"}`, "no matches")
 	c.Fails(t, "read_file", `{"path": "ran"}`)
-	c.Fails(t, "search_files", `{"pattern": "func("}`, "backslash")
+	c.OK(t, "search_files", `{"pattern": "Func("}`, "src/a.go:2:Func(1)\n", "plain text")
+	c.OK(t, "search_files", `{"pattern": "*.go"}`, "no matches", "target=files")
 	c.Fails(t, "search_files", `{"pattern": "x", "path": "nowhere"}`, "nowhere")
 }

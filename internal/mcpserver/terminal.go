@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,7 +22,7 @@ type terminalArgs struct {
 	Command    string            `json:"command" jsonschema:"The command line, or a script of several lines. Run by bash, or by sh where there is no bash."`
 	Workdir    string            `json:"workdir,omitempty" jsonschema:"A folder to run this one command in. Default: the shell's current folder."`
 	Timeout    *float64          `json:"timeout,omitempty" jsonschema:"Seconds after which the command and its children are killed; 0 is never. Default: 180 unless configured otherwise, and never for a background job."`
-	Background bool              `json:"background,omitempty" jsonschema:"Start it as a job and return its id at once. Do not add & or nohup."`
+	Background bool              `json:"background,omitempty" jsonschema:"Start it as a job and return its id and first output without waiting for its end. Do not add & or nohup."`
 	Stdin      string            `json:"stdin,omitempty" jsonschema:"Text for the command's standard input."`
 	Env        map[string]string `json:"env,omitempty" jsonschema:"Variables for this one command."`
 }
@@ -33,19 +34,23 @@ func (t *tools) terminal(ctx context.Context, in invocation, args terminalArgs) 
 	}, sandbox.Streams{Progress: in.progress})
 
 	var text report
-	text.block(result.Stdout)
+	text.block(asSeen(result.Stdout))
 	if result.Stderr != "" {
 		text.note("stderr")
-		text.block(result.Stderr)
+		text.block(asSeen(result.Stderr))
 	}
-	for notice := range strings.Lines(result.Notice) {
-		text.note("notice: " + strings.TrimSpace(notice))
-	}
+	text.notices(slices.Collect(strings.Lines(result.Notice)))
 	switch {
 	case err != nil:
 		return "", fmt.Errorf("%s%w", text.Builder.String(), err)
 	case result.Job != nil:
 		text.block(fmt.Sprintf("Started job %s. Use the process tool with this id to read its output (poll), wait for it or kill it.", result.Job.ID))
+		// A job that fails at once, as on a port in use, shows it without another call.
+		first := processArgs{ID: result.Job.ID, Timeout: new(firstLook.Seconds())}
+		if t.waitJob(ctx, first) == nil {
+			state, _ := t.pollJob(ctx, first) // It was started, whatever became of this look.
+			text.block(state)
+		}
 	case result.TimedOut:
 		text.note(fmt.Sprintf("exit code %d: timed out after %s and was killed; pass a longer timeout, or use background=true", result.ExitCode, rounded(time.Duration(result.DurationMS)*time.Millisecond)))
 	default:
@@ -70,6 +75,7 @@ const (
 	jobTailBytes = 10_000
 	// defaultWait is below the minute after which many clients give up on a call.
 	defaultWait = 30 * time.Second
+	firstLook   = 500 * time.Millisecond
 	maxWait     = 24 * time.Hour
 )
 
@@ -143,14 +149,14 @@ func (t *tools) pollJob(ctx context.Context, args processArgs) (string, error) {
 	} else if read.Skipped > 0 {
 		text.note(fmt.Sprintf("%d bytes are no longer kept", read.Skipped))
 	}
-	text.block(read.Output)
+	text.block(asSeen(read.Output))
 	status := fmt.Sprintf("job %s: %s", read.Job.ID, describeJob(read.Job))
 	switch left := read.Job.OutputBytes - read.NextOffset; {
 	case left > 0:
 		status += fmt.Sprintf("; %d more bytes from offset=%d", left, read.NextOffset)
 	case read.Job.State != sandbox.JobRunning:
 	case read.Job.OutputBytes == 0:
-		status += "; no output yet (some programs hold it back when it is not a terminal: python needs -u)"
+		status += "; no output yet (many programs buffer it when it is not a terminal: flush it, as python -u does)"
 	default:
 		status += fmt.Sprintf("; next offset=%d", read.NextOffset)
 	}

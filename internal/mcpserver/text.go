@@ -21,6 +21,12 @@ func (r *report) block(text string) {
 
 func (r *report) note(remark string) { r.block("[" + remark + "]") }
 
+func (r *report) notices(lines []string) {
+	for _, line := range lines {
+		r.note("notice: " + strings.TrimSpace(line))
+	}
+}
+
 func (r *report) numbered(n int, line string) { r.block(fmt.Sprintf("%d\t%s\n", n, line)) }
 
 func (r *report) String() string { return strings.TrimSuffix(r.Builder.String(), "\n") }
@@ -30,6 +36,26 @@ func plural(n int, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// asSeen returns a command's output as a terminal would leave it: without colour and cursor
+// codes, and with only the last drawing of a progress line.
+func asSeen(output string) string {
+	var seen strings.Builder
+	for line := range strings.Lines(output) {
+		line = line[strings.LastIndexByte(strings.TrimRight(line, "\r\n"), '\r')+1:]
+		for {
+			before, code, found := strings.Cut(line, "\x1b[")
+			end := strings.IndexFunc(code, func(r rune) bool { return r < ' ' || r > '?' })
+			if !found || end < 0 || code[end] < '@' || code[end] > '~' {
+				break
+			}
+			seen.WriteString(before)
+			line = code[end+1:]
+		}
+		seen.WriteString(line)
+	}
+	return seen.String()
 }
 
 // errEnough stops a stream of which all that fits in a result has been seen.
