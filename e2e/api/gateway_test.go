@@ -12,7 +12,8 @@ import (
 
 	"hermes-supervisor/e2e/harness"
 	"hermes-supervisor/internal/api"
-	. "hermes-supervisor/internal/api/apitest"
+	"hermes-supervisor/internal/api/apitest"
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/profiles"
@@ -25,25 +26,27 @@ const key = "a-key-for-the-tests"
 type gateway struct {
 	*harness.Container
 	// api has the key, and socket is the unix one.
-	api, keyless, socket Client
+	api, keyless, socket apitest.Client
 }
 
 func start(t *testing.T, o harness.Options) gateway {
 	t.Parallel()
 	runDir, err := os.MkdirTemp("", "run") // The test's own folder has too long a name for a socket.
-	Must(t, err)
+	check.Must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(runDir) })
-	Must(t, os.Chmod(runDir, 0o755))
+	check.Must(t, os.Chmod(runDir, 0o755))
 	o.Flags, o.Network = append(o.Flags, "-v", runDir+":"+layout.UsualRunDir), true
 	o.Env = append(o.Env, "API_SERVER_ENABLED=true", "API_SERVER_HOST=0.0.0.0", "API_SERVER_KEY="+key)
-	g := gateway{Container: harness.Start(t, o), socket: New(t, "unix", layout.RunDir(runDir).GatewaySocket("default"))}
+	g := gateway{Container: harness.Start(t, o), socket: apitest.New(t, "unix", layout.RunDir(runDir).GatewaySocket("default"))}
 	g.WaitState(t, "gateway-default", "running")
-	g.keyless = New(t, "tcp", g.IP(t)+":8642")
+	g.keyless = apitest.New(t, "tcp", g.IP(t)+":8642")
 	g.api = g.keyless.With("Authorization", "Bearer "+key)
 	return g
 }
 
-func (g gateway) stats(t *testing.T) api.Stats { return Get[api.Stats](t, g.socket, "/v1/stats") }
+func (g gateway) stats(t *testing.T) api.Stats {
+	return apitest.Get[api.Stats](t, g.socket, "/v1/stats")
+}
 
 func (g gateway) signal(t *testing.T, signal string) {
 	g.Hermes(t, "service", "signal", "gateway-default", signal).OK()
@@ -60,22 +63,22 @@ func (g gateway) sleepers(t *testing.T, seconds int) string {
 
 func (g gateway) awaitSleepers(t *testing.T, seconds int, count string) {
 	t.Helper()
-	Eventually(t, fmt.Sprintf("%s of sleep %d", count, seconds), func() bool { return g.sleepers(t, seconds) == count })
+	check.Eventually(t, fmt.Sprintf("%s of sleep %d", count, seconds), func() bool { return g.sleepers(t, seconds) == count })
 }
 
 func stateOf(t *testing.T, c *harness.Container, folder string) (state profiles.State) {
-	Must(t, json.Unmarshal([]byte(c.Data.Read(t, folder+"gateway_state.json")), &state))
+	check.Must(t, json.Unmarshal([]byte(c.Data.Read(t, folder+"gateway_state.json")), &state))
 	return state
 }
 
 func TestWithoutDockerTheGatewayIsDegradedAndHealthy(t *testing.T) {
 	g := start(t, harness.Options{})
-	Eventually(t, "degraded", func() bool { return stateOf(t, g.Container, "").Gateway == "degraded" })
-	health := Get[api.Health](t, g.keyless, "/health")
-	Equal(t, health.Status, "degraded")
-	Contains(t, health.Reason, "-v /var/run/docker.sock")
+	check.Eventually(t, "degraded", func() bool { return stateOf(t, g.Container, "").Gateway == "degraded" })
+	health := apitest.Get[api.Health](t, g.keyless, "/health")
+	check.Equal(t, health.Status, "degraded")
+	check.Contains(t, health.Reason, "-v /var/run/docker.sock")
 	(<-g.api.Start(t.Context(), "touch /opt/data/ran")).Refuses(t, 503, sandbox.CodeNoEngine, "docker.sock")
-	Equal(t, g.Data.Exists("ran"), false)
+	check.Equal(t, g.Data.Exists("ran"), false)
 	g.Hermes(t, "health").OK()
 }
 
@@ -99,16 +102,16 @@ func TestAnUnusableConfigurationFailsTheStartWithItsReason(t *testing.T) {
 	} {
 		g.Data.Write(t, "profiles/coder/.env", env)
 		g.Hermes(t, "-p", "coder", "gateway", "start").Exits(1).Says("78", reason)
-		Equal(t, g.Service(t, "gateway-coder").State, "failed")
-		Contains(t, stateOf(t, g.Container, "profiles/coder/").Reason, reason)
+		check.Equal(t, g.Service(t, "gateway-coder").State, "failed")
+		check.Contains(t, stateOf(t, g.Container, "profiles/coder/").Reason, reason)
 	}
 
 	g.Data.Write(t, "profiles/coder/.env", "")
 	g.Hermes(t, "-p", "coder", "gateway", "start").OK()
 	g.Data.Write(t, "profiles/coder/.env", "API_SERVER_ENABLED=true\nAPI_SERVER_KEY=coders-own\nAPI_SERVER_HOST=0.0.0.0\nAPI_SERVER_PORT=8643")
-	coder := New(t, "tcp", g.IP(t)+":8643").With("Authorization", "Bearer "+key)
-	Eventually(t, "the edit to apply", func() bool { return coder.Do(t.Context(), "GET /v1/stats", "").Status == 401 })
-	Equal(t, Get[api.Stats](t, coder.With("Authorization", "Bearer coders-own"), "/v1/stats").Profile, "coder")
+	coder := apitest.New(t, "tcp", g.IP(t)+":8643").With("Authorization", "Bearer "+key)
+	check.Eventually(t, "the edit to apply", func() bool { return coder.Do(t.Context(), "GET /v1/stats", "").Status == 401 })
+	check.Equal(t, apitest.Get[api.Stats](t, coder.With("Authorization", "Bearer coders-own"), "/v1/stats").Profile, "coder")
 	if logs := g.Logs(t); strings.Contains(logs.Stdout+logs.Stderr, key) || strings.Contains(logs.Stdout+logs.Stderr, "coders-own") {
 		t.Errorf("a key is in the log:\n%s", logs)
 	}
@@ -121,12 +124,12 @@ func TestGatewayRunNeverMakesASecondGateway(t *testing.T) {
 	g.Hermes(t, "gateway", "run", "--no-supervise").Exits(0).Says("already running")
 	g.ExecWith(t, []string{"-e", "HERMES_SUPERVISED_CHILD=1"}, "hermes", "gateway", "run").Exits(1).Says(fmt.Sprint("pid ", pid), "--replace")
 	g.ExecWith(t, []string{"-e", "HERMES_DOCKER_EXEC_AS_ROOT=1"}, "hermes", "gateway", "run").Exits(78).Says("HERMES_ALLOW_ROOT_GATEWAY=1")
-	Equal(t, g.stats(t).PID, pid)
-	Equal(t, stateOf(t, g.Container, "").PID, pid)
+	check.Equal(t, g.stats(t).PID, pid)
+	check.Equal(t, stateOf(t, g.Container, "").PID, pid)
 
 	g.Hermes(t, "profile", "create", "coder").OK()
 	g.Hermes(t, "-p", "coder", "gateway", "run").Exits(0).Says("was started")
-	Equal(t, g.Service(t, "gateway-coder").State, "running")
+	check.Equal(t, g.Service(t, "gateway-coder").State, "running")
 }
 
 func TestAnUnsupervisedGatewayIsNotReplacedByGatewayRun(t *testing.T) {
@@ -134,8 +137,8 @@ func TestAnUnsupervisedGatewayIsNotReplacedByGatewayRun(t *testing.T) {
 	c := harness.Start(t, harness.Options{Command: []string{"gateway", "run", "--no-supervise"}})
 	c.WaitLog(t, "gateway is serving")
 	c.Hermes(t, "gateway", "run").Exits(0).Says("already running")
-	Equal(t, c.Stop(t), 0)
-	Equal(t, stateOf(t, c, "").Gateway, "stopped")
+	check.Equal(t, c.Stop(t), 0)
+	check.Equal(t, stateOf(t, c, "").Gateway, "stopped")
 }
 
 func TestWithNoSupervisorItRunsInTheForeground(t *testing.T) {
@@ -153,14 +156,14 @@ func TestCommandsAcrossAStopAndACrash(t *testing.T) {
 	g := start(t, harness.Options{Docker: true})
 	job := g.api.Exec(t, api.ExecRequest{Command: "sleep 1001", Background: true}).Job.ID
 	g.api.Sh(t, "mkdir app; cd app; export A=kept")
-	container := Get[sandbox.Status](t, g.api, "/v1/sandbox").ContainerID
+	container := apitest.Get[sandbox.Status](t, g.api, "/v1/sandbox").ContainerID
 
 	pid, long := g.stats(t).PID, g.api.Start(t.Context(), "sleep 1002")
 	g.awaitSleepers(t, 1002, "1")
 	g.signal(t, "TERM")
 	(<-long).Refuses(t, 500, sandbox.CodeLost, "gateway stopped")
 	g.awaitSuccessor(t, pid)
-	Equal(t, g.Service(t, "gateway-default").LastExit.Code, 0)
+	check.Equal(t, g.Service(t, "gateway-default").LastExit.Code, 0)
 	g.awaitSleepers(t, 1002, "0")
 
 	pid, typed := g.stats(t).PID, g.Spawn(t, "hermes", "sandbox", "exec", "--", "echo x >> runs; echo started; sleep 1003")
@@ -170,7 +173,7 @@ func TestCommandsAcrossAStopAndACrash(t *testing.T) {
 	g.awaitSuccessor(t, pid)
 	g.awaitSleepers(t, 1003, "0")
 
-	Equal(t, g.api.Sh(t, "echo $PWD $A; cat runs"), "/workspace/app kept\nx")
-	Equal(t, Get[sandbox.Status](t, g.api, "/v1/sandbox").ContainerID, container)
-	Equal(t, Get[sandbox.Job](t, g.api, "/v1/jobs/"+job).State, sandbox.JobRunning)
+	check.Equal(t, g.api.Sh(t, "echo $PWD $A; cat runs"), "/workspace/app kept\nx")
+	check.Equal(t, apitest.Get[sandbox.Status](t, g.api, "/v1/sandbox").ContainerID, container)
+	check.Equal(t, apitest.Get[sandbox.Job](t, g.api, "/v1/jobs/"+job).State, sandbox.JobRunning)
 }

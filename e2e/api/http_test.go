@@ -16,7 +16,8 @@ import (
 
 	"hermes-supervisor/e2e/harness"
 	"hermes-supervisor/internal/api"
-	. "hermes-supervisor/internal/api/apitest"
+	"hermes-supervisor/internal/api/apitest"
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/sandbox"
 )
 
@@ -25,18 +26,18 @@ func TestTheAPIOnARealSandbox(t *testing.T) {
 	ctx := t.Context()
 
 	t.Run("TCP needs the key and the socket does not", func(t *testing.T) {
-		Equal(t, Get[api.Health](t, g.keyless, "/health").Status, "ok")
+		check.Equal(t, apitest.Get[api.Health](t, g.keyless, "/health").Status, "ok")
 		for _, request := range []string{"POST /v1/exec", "GET /openapi.json", "POST /mcp"} {
 			g.keyless.Do(ctx, request, "{}").Refuses(t, 401, api.CodeUnauthorized)
 			g.keyless.With("Authorization", "Bearer wrong-key").Do(ctx, request, "{}").Refuses(t, 401, api.CodeUnauthorized)
 		}
-		Contains(t, g.socket.Do(ctx, "GET /openapi.json", "").Is(t, 200), "/v1/exec")
-		Equal(t, g.Sh(t, "stat -c '%U %a' /run/hermes/gateways/default.sock").OK(), "hermes 600")
+		check.Contains(t, g.socket.Do(ctx, "GET /openapi.json", "").Is(t, 200), "/v1/exec")
+		check.Equal(t, g.Sh(t, "stat -c '%U %a' /run/hermes/gateways/default.sock").OK(), "hermes 600")
 	})
 
 	t.Run("the CLI and the API share one shell and one log", func(t *testing.T) {
 		g.Hermes(t, "sandbox", "exec", "--", "export FROM=cli").OK()
-		Equal(t, g.api.Sh(t, "echo $FROM ${API_SERVER_KEY-unset}"), "cli unset")
+		check.Equal(t, g.api.Sh(t, "echo $FROM ${API_SERVER_KEY-unset}"), "cli unset")
 		g.WaitLog(t, `exit_code=0 command="export FROM=cli"`)
 	})
 
@@ -45,12 +46,12 @@ func TestTheAPIOnARealSandbox(t *testing.T) {
 		for event := range g.api.Stream(t, api.ExecRequest{Command: "echo out; false"}) {
 			seen = append(seen, fmt.Sprint(event.Name, " ", event.Text, event.ExitCode))
 		}
-		Equal(t, strings.Join(seen, "|"), "stdout out\n0|exit 1")
+		check.Equal(t, strings.Join(seen, "|"), "stdout out\n0|exit 1")
 		const line = "cat /proc/sys/kernel/random/uuid"
-		Equal(t, g.api.With("Idempotency-Key", "k").Sh(t, line), g.socket.With("Idempotency-Key", "k").Sh(t, line))
+		check.Equal(t, g.api.With("Idempotency-Key", "k").Sh(t, line), g.socket.With("Idempotency-Key", "k").Sh(t, line))
 
 		job := "/v1/jobs/" + g.api.Exec(t, api.ExecRequest{Command: "echo up; sleep 1001", Background: true}).Job.ID
-		Eventually(t, "its output", func() bool { return Get[api.JobOutput](t, g.api, job+"/output?offset=1").Output == "p\n" })
+		check.Eventually(t, "its output", func() bool { return apitest.Get[api.JobOutput](t, g.api, job+"/output?offset=1").Output == "p\n" })
 		g.api.Do(ctx, "DELETE "+job, "").Is(t, 200)
 		g.awaitSleepers(t, 1001, "0")
 	})
@@ -65,26 +66,26 @@ func TestTheAPIOnARealSandbox(t *testing.T) {
 		for _, path := range paths {
 			g.api.Do(ctx, "PUT /v1/files?path="+url.QueryEscape(path), "the sandbox's").Is(t, 200)
 		}
-		Equal(t, g.api.Sh(t, "cat /outside /opt/data/outside"), "the sandbox'sthe sandbox's")
+		check.Equal(t, g.api.Sh(t, "cat /outside /opt/data/outside"), "the sandbox'sthe sandbox's")
 		g.api.Do(ctx, "DELETE /v1/files?path=data/outside", "").Is(t, 204)
-		Equal(t, g.Data.Read(t, "outside"), "the gateway's")
+		check.Equal(t, g.Data.Read(t, "outside"), "the gateway's")
 	})
 
 	t.Run("an edit applies from the next command", func(t *testing.T) {
 		g.Data.Write(t, "config.yaml", "terminal: {docker_env: {EDITED: 1}}")
-		Equal(t, g.api.Sh(t, "echo $EDITED"), "1")
+		check.Equal(t, g.api.Sh(t, "echo $EDITED"), "1")
 	})
 
 	t.Run("recovery and reset", func(t *testing.T) {
 		g.api.Do(ctx, "PUT /v1/files?path=kept", "\x00\xff").Is(t, 200)
-		Equal(t, g.Data.Read(t, "sandboxes/docker/default/workspace/kept"), "\x00\xff")
-		harness.Docker(t, "rm", "-f", Get[sandbox.Status](t, g.api, "/v1/sandbox").ContainerID).OK()
+		check.Equal(t, g.Data.Read(t, "sandboxes/docker/default/workspace/kept"), "\x00\xff")
+		harness.Docker(t, "rm", "-f", apitest.Get[sandbox.Status](t, g.api, "/v1/sandbox").ContainerID).OK()
 		if result := g.api.Exec(t, api.ExecRequest{Command: "test -e /workspace/kept"}); result.ExitCode != 0 || result.Notice == "" {
 			t.Errorf("want the workspace and a notice, got %+v", result)
 		}
-		Equal(t, g.stats(t).Sandboxes, api.SandboxCounts{Created: 2, Recovered: 1})
+		check.Equal(t, g.stats(t).Sandboxes, api.SandboxCounts{Created: 2, Recovered: 1})
 		g.api.Do(ctx, "DELETE /v1/sandbox", "").Is(t, 204)
-		Equal(t, len(g.Sandboxes(t)), 0)
+		check.Equal(t, len(g.Sandboxes(t)), 0)
 	})
 }
 
@@ -93,7 +94,7 @@ func (g gateway) memory(t *testing.T, name string) int {
 	_, rest, _ := strings.Cut(g.Sh(t, fmt.Sprintf("cat /proc/%d/status", g.stats(t).PID)).OK(), name+":")
 	var kB int
 	_, err := fmt.Sscan(rest, &kB)
-	Must(t, err)
+	check.Must(t, err)
 	return kB >> 10
 }
 
@@ -108,11 +109,11 @@ func TestLoadAndBadClientsLeaveNothingBehind(t *testing.T) {
 	t.Run("slow, broken and leaving clients", func(t *testing.T) { badClients(t, g) })
 
 	g.api.HTTP.CloseIdleConnections()
-	Eventually(t, "the goroutines to end", func() bool { return g.stats(t).Goroutines <= before.Goroutines })
-	Equal(t, g.stats(t).PID, before.PID)
+	check.Eventually(t, "the goroutines to end", func() bool { return g.stats(t).Goroutines <= before.Goroutines })
+	check.Equal(t, g.stats(t).PID, before.PID)
 	peak := g.memory(t, "VmHWM")
 	t.Logf("resident: %d MiB before, %d at the peak", resident, peak)
-	if peak > resident+48 {
+	if peak > resident+64 {
 		t.Errorf("the gateway grew from %d to %d MiB", resident, peak)
 	}
 }
@@ -121,22 +122,22 @@ func gigabyte(t *testing.T, g gateway) {
 	const size = 1 << 30
 	sent, received := crc32.NewIEEE(), crc32.NewIEEE()
 	put, err := g.api.Send(t.Context(), "PUT /v1/files?path=big", io.TeeReader(io.LimitReader(rand.NewChaCha8([32]byte{}), size), sent))
-	Must(t, err)
+	check.Must(t, err)
 	defer put.Body.Close()
-	Equal(t, put.StatusCode, 200)
+	check.Equal(t, put.StatusCode, 200)
 	get, err := g.api.Send(t.Context(), "GET /v1/files?path=big", nil)
-	Must(t, err)
+	check.Must(t, err)
 	defer get.Body.Close()
 	n, err := io.Copy(received, get.Body)
-	Must(t, err)
-	Equal(t, fmt.Sprint(n, received.Sum32()), fmt.Sprint(size, sent.Sum32()))
+	check.Must(t, err)
+	check.Equal(t, fmt.Sprint(n, received.Sum32()), fmt.Sprint(size, sent.Sum32()))
 	g.api.Do(t.Context(), "DELETE /v1/files?path=big", "").Is(t, 204)
-	Equal(t, g.api.Exec(t, api.ExecRequest{Command: "head -c 1G /dev/zero", Timeout: new(0.0)}).StdoutCut, size-api.MaxOutput)
+	check.Equal(t, g.api.Exec(t, api.ExecRequest{Command: "head -c 1G /dev/zero", Timeout: new(0.0)}).StdoutCut, size-api.MaxOutput)
 }
 
 func manyCommands(t *testing.T, g gateway) {
 	const commands = 10_000
-	answers := make([]Answer, commands)
+	answers := make([]apitest.Answer, commands)
 	var next atomic.Int64
 	var clients sync.WaitGroup
 	for range 64 {
@@ -148,8 +149,8 @@ func manyCommands(t *testing.T, g gateway) {
 	}
 	clients.Wait()
 	for i, answer := range answers {
-		got := JSON[api.ExecResult](t, answer)
-		Equal(t, fmt.Sprint(got.Stdout, got.Stderr, got.ExitCode), fmt.Sprintf("out %d\nerr %[1]d\n%d", i, i%100))
+		got := apitest.JSON[api.ExecResult](t, answer)
+		check.Equal(t, fmt.Sprint(got.Stdout, got.Stderr, got.ExitCode), fmt.Sprintf("out %d\nerr %[1]d\n%d", i, i%100))
 	}
 }
 
@@ -159,12 +160,12 @@ func overTheLimit(t *testing.T, g gateway) {
 	for range 64 {
 		g.api.Start(ctx, "sleep 1001")
 	}
-	Eventually(t, "64 commands", func() bool { return g.stats(t).Running == 64 })
+	check.Eventually(t, "64 commands", func() bool { return g.stats(t).Running == 64 })
 	(<-g.api.Start(ctx, "true")).Refuses(t, 429, api.CodeBusy, "64")
 	g.Hermes(t, "sandbox", "exec", "--", "true").Exits(125).Says("64 commands")
 	g.keyless.Do(ctx, "GET /health", "").Is(t, 200)
 	leave()
-	Eventually(t, "no command", func() bool { return g.stats(t).Running == 0 })
+	check.Eventually(t, "no command", func() bool { return g.stats(t).Running == 0 })
 	g.awaitSleepers(t, 1001, "0")
 }
 
@@ -175,9 +176,22 @@ func badClients(t *testing.T, g gateway) {
 		g.api.Raw(t, post)
 		g.api.Raw(t, post+"Content-Length: 8000000\r\n\r\n{")
 	}
-	Receive(g.api.Raw(t, post+"Content-Length: 9000000\r\n\r\n")).Refuses(t, 413, sandbox.CodeTooLarge)
-	Receive(g.api.Raw(t, "not HTTP\r\n\r\n")).Is(t, 400)
+	apitest.Receive(g.api.Raw(t, post+"Content-Length: 9000000\r\n\r\n")).Refuses(t, 413, sandbox.CodeTooLarge)
+	apitest.Receive(g.api.Raw(t, "not HTTP\r\n\r\n")).Is(t, 400)
 	g.api.Do(t.Context(), "POST /v1/exec", `{"command":`).Refuses(t, 400, sandbox.CodeInvalid)
+	var senders sync.WaitGroup
+	for range 32 {
+		senders.Go(func() {
+			// The refusal may be lost in the closing of a connection that is still sending.
+			if resp, err := g.api.Send(t.Context(), "POST /v1/exec", rand.NewChaCha8([32]byte{})); err == nil {
+				defer resp.Body.Close()
+				if resp.StatusCode != 413 && resp.StatusCode != 429 {
+					t.Errorf("an endless body got %s", resp.Status)
+				}
+			}
+		})
+	}
+	senders.Wait()
 	for range 10 {
 		for range g.api.Stream(t, api.ExecRequest{Command: "sleep 1002 & yes"}) {
 			break

@@ -11,7 +11,7 @@ import (
 	"github.com/mark3labs/mcp-go/client/transport"
 
 	"hermes-supervisor/e2e/harness"
-	. "hermes-supervisor/internal/api/apitest"
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/mcpserver/mcptest"
 )
 
@@ -32,8 +32,8 @@ func connectAsPrinted(t *testing.T, g gateway, version string, flags ...string) 
 func codingJob(t *testing.T, c mcptest.Client, folder string) {
 	c.OK(t, "write_file", fmt.Sprintf(`{"path": "/workspace/%s/src/greet.sh", "content": "greet() {\n  echo \"helo $1\"\n}\ngreet \"$1\"\n"}`, folder))
 	c.OK(t, "terminal", fmt.Sprintf(`{"command": "cd /workspace/%s; sh src/greet.sh you | grep hello"}`, folder), "[exit code 1, cwd /workspace/"+folder)
-	Equal(t, c.OK(t, "search_files", `{"pattern": "HEL+O", "file_glob": "*.{sh,py}", "ignore_case": true}`), `src/greet.sh:2:  echo "helo $1"`)
-	Equal(t, c.OK(t, "search_files", `{"pattern": "**/*.sh", "target": "files"}`), "src/greet.sh")
+	check.Equal(t, c.OK(t, "search_files", `{"pattern": "HEL+O", "file_glob": "*.{sh,py}", "ignore_case": true}`), `src/greet.sh:2:  echo "helo $1"`)
+	check.Equal(t, c.OK(t, "search_files", `{"pattern": "**/*.sh", "target": "files"}`), "src/greet.sh")
 	c.OK(t, "search_files", `{"pattern": "helo", "context": 1}`, "src/greet.sh-1-greet")
 	c.OK(t, "search_files", `{"pattern": "greet("}`, "src/greet.sh:1:", "plain text")
 	c.Fails(t, "patch", `{"path": "src/greet.sh", "old_string": "greet", "new_string": "x"}`, "lines 1, 4")
@@ -42,7 +42,7 @@ func codingJob(t *testing.T, c mcptest.Client, folder string) {
 
 	started := c.OK(t, "terminal", `{"command": "sh src/greet.sh server; sleep 1001", "background": true}`)
 	id := strings.TrimSuffix(strings.Fields(started)[2], ".")
-	Eventually(t, "the job's output", func() bool {
+	check.Eventually(t, "the job's output", func() bool {
 		return strings.HasPrefix(c.OK(t, "process", fmt.Sprintf(`{"action": "poll", "id": %q}`, id), "running"), "hello server\n")
 	})
 	c.OK(t, "process", fmt.Sprintf(`{"action": "kill", "id": %q}`, id), "killed")
@@ -79,7 +79,7 @@ func TestMCP(t *testing.T) {
 		stdio.OK(t, "terminal", `{"command": "export STEP=$STEP.2"}`)
 		g.Hermes(t, "gateway", "start").OK()
 		stdio.OK(t, "terminal", `{"command": "export STEP=$STEP.3"}`)
-		Equal(t, g.stats(t).Commands.OK, 1)
+		check.Equal(t, g.stats(t).Commands.OK, 1)
 		overHTTP.OK(t, "terminal", `{"command": "echo $STEP"}`, "1.2.3\n")
 	})
 }
@@ -87,5 +87,5 @@ func TestMCP(t *testing.T) {
 func TestMCPWithATaskOfItsOwnOnBusybox(t *testing.T) {
 	g := start(t, harness.Options{Docker: true, NoSandboxImage: true, Env: []string{"TERMINAL_DOCKER_IMAGE=" + harness.BusyboxImage(t)}})
 	codingJob(t, connectAsPrinted(t, g, mcptest.Versions[0], "--task", "review"), "app")
-	Equal(t, g.Data.Exists("sandboxes/docker/review/workspace/app/src/greet.sh"), true)
+	check.Equal(t, g.Data.Exists("sandboxes/docker/review/workspace/app/src/greet.sh"), true)
 }

@@ -15,23 +15,24 @@ import (
 	"time"
 
 	"hermes-supervisor/internal/api"
-	. "hermes-supervisor/internal/api/apitest"
+	"hermes-supervisor/internal/api/apitest"
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/sandboxtest"
 )
 
-func TestMain(m *testing.M) { Main(m) }
+func TestMain(m *testing.M) { apitest.Main(m) }
 
 type fixture struct {
-	Client
+	apitest.Client
 	sandboxtest.Profile
 	routes *api.Server
 }
 
-func serve(t *testing.T, handler http.Handler) Client {
+func serve(t *testing.T, handler http.Handler) apitest.Client {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
-	return New(t, "tcp", server.Listener.Addr().String())
+	return apitest.New(t, "tcp", server.Listener.Addr().String())
 }
 
 func start(t *testing.T, spoolDirs ...string) fixture {
@@ -49,16 +50,16 @@ func TestExecReturnsBothStreamsAndKeepsTheShellsState(t *testing.T) {
 	f := start(t)
 	got := f.Exec(t, api.ExecRequest{Command: `mkdir app; cd app; export A=1; cat; echo "$B" >&2; (exit 3)`, Stdin: "<in>", Env: map[string]string{"B": "once"}})
 	got.DurationMS = 0
-	Equal(t, got, api.ExecResult{Ending: api.Ending{ExitCode: 3, Cwd: f.Workspace() + "/app"}, Stdout: "<in>", Stderr: "once\n"})
-	Equal(t, f.Exec(t, api.ExecRequest{Command: "pwd", Workdir: "/"}).Stdout, "/\n")
-	Equal(t, f.Sh(t, `echo "${PWD##*/} $A $B"`), "app 1")
-	Equal(t, f.Exec(t, api.ExecRequest{Command: `echo "[$A]"`, Task: "other"}).Stdout, "[]\n")
+	check.Equal(t, got, api.ExecResult{Ending: api.Ending{ExitCode: 3, Cwd: f.Workspace() + "/app"}, Stdout: "<in>", Stderr: "once\n"})
+	check.Equal(t, f.Exec(t, api.ExecRequest{Command: "pwd", Workdir: "/"}).Stdout, "/\n")
+	check.Equal(t, f.Sh(t, `echo "${PWD##*/} $A $B"`), "app 1")
+	check.Equal(t, f.Exec(t, api.ExecRequest{Command: `echo "[$A]"`, Task: "other"}).Stdout, "[]\n")
 }
 
 func TestATimeoutIsAResult(t *testing.T) {
 	got := start(t).Exec(t, api.ExecRequest{Command: "sleep 1000", Timeout: new(0.2)})
-	Equal(t, got.ExitCode, 124)
-	Equal(t, got.TimedOut, true)
+	check.Equal(t, got.ExitCode, 124)
+	check.Equal(t, got.TimedOut, true)
 }
 
 func TestALongOutputKeepsItsHeadAndTail(t *testing.T) {
@@ -68,8 +69,8 @@ func TestALongOutputKeepsItsHeadAndTail(t *testing.T) {
 		fmt.Fprintln(&all, i+1)
 	}
 	whole, cut := all.String(), all.Len()-50_000
-	Equal(t, got.Stdout, fmt.Sprintf("%s\n[... %d bytes cut ...]\n%s", whole[:20_000], cut, whole[len(whole)-30_000:]))
-	Equal(t, fmt.Sprint(got.Truncated, got.StdoutCut, got.StderrCut), fmt.Sprint(true, cut, 0))
+	check.Equal(t, got.Stdout, fmt.Sprintf("%s\n[... %d bytes cut ...]\n%s", whole[:20_000], cut, whole[len(whole)-30_000:]))
+	check.Equal(t, fmt.Sprint(got.Truncated, got.StdoutCut, got.StderrCut), fmt.Sprint(true, cut, 0))
 }
 
 func TestBadRequestsAreRefusedWithTheirCause(t *testing.T) {
@@ -110,16 +111,16 @@ func TestBadRequestsAreRefusedWithTheirCause(t *testing.T) {
 	f.Do(t.Context(), "GET /v2", "").Refuses(t, 404, api.CodeNoRoute)
 	f.Do(t.Context(), "PATCH /v1/files", "").Refuses(t, 405, api.CodeWrongMethod, "GET, PUT, DELETE")
 	f.Post(t.Context(), api.ExecRequest{Command: "ls", Workdir: "/nowhere"}).Refuses(t, 400, sandbox.CodeBadWorkdir, "/nowhere")
-	Contains(t, f.Do(t.Context(), "POST /v1/exec", "\uFEFF{\r\n\"command\": \"echo fine\"}\r\n").Is(t, 200), "fine")
+	check.Contains(t, f.Do(t.Context(), "POST /v1/exec", "\uFEFF{\r\n\"command\": \"echo fine\"}\r\n").Is(t, 200), "fine")
 }
 
 func TestAnOversizedBodyIsRefused(t *testing.T) {
 	f := start(t)
 	announced := f.Raw(t, "POST /v1/exec HTTP/1.1\r\nHost: g\r\nContent-Length: 9000000\r\n\r\n")
-	Receive(announced).Refuses(t, 413, sandbox.CodeTooLarge, "8 MB")
+	apitest.Receive(announced).Refuses(t, 413, sandbox.CodeTooLarge, "8 MB")
 	chunked := f.Raw(t, fmt.Sprintf("POST /v1/exec HTTP/1.1\r\nHost: g\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n", api.MaxJSON+1, strings.Repeat(" ", api.MaxJSON+1)))
-	Receive(chunked).Refuses(t, 413, sandbox.CodeTooLarge)
-	Equal(t, f.Exec(t, api.ExecRequest{Command: "wc -c", Stdin: strings.Repeat("x", api.MaxJSON-100)}).Stdout, fmt.Sprintln(api.MaxJSON-100))
+	apitest.Receive(chunked).Refuses(t, 413, sandbox.CodeTooLarge)
+	check.Equal(t, f.Exec(t, api.ExecRequest{Command: "wc -c", Stdin: strings.Repeat("x", api.MaxJSON-100)}).Stdout, fmt.Sprintln(api.MaxJSON-100))
 }
 
 func TestOverTheNetworkOnlyHealthNeedsNoKey(t *testing.T) {
@@ -133,26 +134,27 @@ func TestOverTheNetworkOnlyHealthNeedsNoKey(t *testing.T) {
 		}
 	}
 	c = c.With("Authorization", "bearer  right-key")
-	Equal(t, c.Sh(t, "echo in"), "in")
+	check.Equal(t, c.Sh(t, "echo in"), "in")
 	c.Do(t.Context(), "POST /v1/attach", "").Refuses(t, 404, api.CodeNoRoute, "unix socket")
 }
 
 func TestAStreamCarriesOutputAsItComesAndLosesNoByte(t *testing.T) {
 	f := start(t)
 	var stdout, stderr []byte
-	var last Event
+	var last apitest.Event
 	line := `printf 'a\303'; until [ -e seen ]; do sleep 0.02; done; printf '\251'; printf '\377\000\360' >&2; head -c 100000 /dev/zero; exit 4`
 	for last = range f.Stream(t, api.ExecRequest{Command: line}) {
-		Must(t, os.WriteFile(f.Workspace()+"/seen", nil, 0o600))
-		if last.Name == "stdout" {
+		check.Must(t, os.WriteFile(f.Workspace()+"/seen", nil, 0o600))
+		switch last.Name {
+		case "stdout":
 			stdout = append(stdout, last.Text...)
-		} else if last.Name == "stderr" {
+		case "stderr":
 			stderr = append(stderr, last.Base64...)
 		}
 	}
-	Equal(t, string(stdout), "aé"+strings.Repeat("\x00", 100000))
-	Equal(t, string(stderr), "\xff\x00\xf0")
-	Equal(t, fmt.Sprint(last.Name, last.ExitCode), "exit4")
+	check.Equal(t, string(stdout), "aé"+strings.Repeat("\x00", 100000))
+	check.Equal(t, string(stderr), "\xff\x00\xf0")
+	check.Equal(t, fmt.Sprint(last.Name, last.ExitCode), "exit4")
 	f.With("Accept", "text/event-stream").Post(t.Context(), api.ExecRequest{}).Refuses(t, 400, sandbox.CodeInvalid)
 }
 
@@ -160,8 +162,8 @@ func TestACallerThatLeavesEndsItsCommand(t *testing.T) {
 	f := start(t)
 	for _, accept := range []string{"application/json", "text/event-stream"} {
 		ctx, leave := context.WithCancel(t.Context())
-		answer := f.With("Accept", accept).Start(ctx, Lingers)
-		awaitGone := AwaitLingering(t, f.Workspace())
+		answer := f.With("Accept", accept).Start(ctx, apitest.Lingers)
+		awaitGone := apitest.AwaitLingering(t, f.Workspace())
 		leave()
 		<-answer
 		awaitGone()
@@ -176,17 +178,17 @@ func TestStalledClientsAreDroppedAndSilentCommandsAreNot(t *testing.T) {
 	halfJSON := c.Raw(t, "POST /v1/exec HTTP/1.1\r\nHost: g\r\nContent-Length: 99\r\n\r\n{")
 	halfFile := c.Raw(t, "PUT /v1/files?path=kept HTTP/1.1\r\nHost: g\r\nContent-Length: 99\r\n\r\nnew")
 	unread := c.Raw(t, "POST /nothing HTTP/1.1\r\nHost: g\r\nContent-Length: 99\r\n\r\n")
-	body := fmt.Sprintf(`{"command": "yes & %s"}`, Lingers)
+	body := fmt.Sprintf(`{"command": "yes & %s"}`, apitest.Lingers)
 	c.Raw(t, fmt.Sprintf("POST /v1/exec HTTP/1.1\r\nHost: g\r\nAccept: text/event-stream\r\nContent-Length: %d\r\n\r\n%s", len(body), body))
-	AwaitLingering(t, f.Workspace())()
+	apitest.AwaitLingering(t, f.Workspace())()
 
-	Receive(halfJSON).Refuses(t, 408, api.CodeTooSlow)
-	Receive(halfFile).Refuses(t, 408, api.CodeTooSlow)
-	if answer := Receive(unread); strings.Contains(answer.Body, "timeout") {
+	apitest.Receive(halfJSON).Refuses(t, 408, api.CodeTooSlow)
+	apitest.Receive(halfFile).Refuses(t, 408, api.CodeTooSlow)
+	if answer := apitest.Receive(unread); strings.Contains(answer.Body, "timeout") {
 		t.Errorf("a refused request whose body never came kept its connection: %+v", answer)
 	}
-	Equal(t, f.Sh(t, "cat kept"), "old")
-	Contains(t, (<-silent).Is(t, 200), "late")
+	check.Equal(t, f.Sh(t, "cat kept"), "old")
+	check.Contains(t, (<-silent).Is(t, 200), "late")
 }
 
 func TestARepeatedKeyReturnsTheFirstResult(t *testing.T) {
@@ -194,7 +196,7 @@ func TestARepeatedKeyReturnsTheFirstResult(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := start(t, dirs...)
 			keyed, line := f.With("Idempotency-Key", "k"), "echo x >> runs; echo $RANDOM $$"
-			var answers []<-chan Answer
+			var answers []<-chan apitest.Answer
 			for range 8 {
 				answers = append(answers, keyed.Start(t.Context(), line))
 			}
@@ -206,14 +208,14 @@ func TestARepeatedKeyReturnsTheFirstResult(t *testing.T) {
 					fresh++
 				}
 			}
-			Equal(t, fmt.Sprint(len(bodies), fresh), "1 1")
+			check.Equal(t, fmt.Sprint(len(bodies), fresh), "1 1")
 			for event := range keyed.Stream(t, api.ExecRequest{Command: line}) {
-				Equal(t, event.Text, keyed.Exec(t, api.ExecRequest{Command: line}).Stdout)
+				check.Equal(t, event.Text, keyed.Exec(t, api.ExecRequest{Command: line}).Stdout)
 				break
 			}
 			keyed.Post(t.Context(), api.ExecRequest{Command: "echo y >> runs"}).Refuses(t, 422, api.CodeKeyReused)
 			f.With("Idempotency-Key", "other").Sh(t, line)
-			Equal(t, f.Sh(t, "cat runs"), "x\nx")
+			check.Equal(t, f.Sh(t, "cat runs"), "x\nx")
 		})
 	}
 }
@@ -225,8 +227,8 @@ func TestAKeyedCommandOutlastsItsCaller(t *testing.T) {
 		break
 	}
 	f.Sh(t, "touch go")
-	Equal(t, keyed.Sh(t, line), "started\ndone")
-	Equal(t, f.Sh(t, "cat runs"), "x")
+	check.Equal(t, keyed.Sh(t, line), "started\ndone")
+	check.Equal(t, f.Sh(t, "cat runs"), "x")
 }
 
 func TestAKeyIsFreeAfterARefusalButNotAfterALoss(t *testing.T) {
@@ -234,29 +236,29 @@ func TestAKeyIsFreeAfterARefusalButNotAfterALoss(t *testing.T) {
 	refused, req := f.With("Idempotency-Key", "refused"), api.ExecRequest{Command: "echo ran", Workdir: "later"}
 	refused.Post(t.Context(), req).Refuses(t, 400, sandbox.CodeBadWorkdir)
 	f.Sh(t, "mkdir later")
-	Equal(t, refused.Exec(t, req).Stdout, "ran\n")
+	check.Equal(t, refused.Exec(t, req).Stdout, "ran\n")
 
-	lost, line := f.With("Idempotency-Key", "lost"), "echo x >> runs; "+Lingers
+	lost, line := f.With("Idempotency-Key", "lost"), "echo x >> runs; "+apitest.Lingers
 	answer := lost.Start(t.Context(), line)
-	AwaitLingering(t, f.Workspace())
+	apitest.AwaitLingering(t, f.Workspace())
 	f.Do(t.Context(), "DELETE /v1/sandbox", "").Is(t, 204)
 	(<-answer).Refuses(t, 500, sandbox.CodeLost)
 	(<-lost.Start(t.Context(), line)).Refuses(t, 500, sandbox.CodeLost)
-	Equal(t, f.Sh(t, "cat runs"), "x")
+	check.Equal(t, f.Sh(t, "cat runs"), "x")
 }
 
 func TestJobs(t *testing.T) {
 	f := start(t)
-	Equal(t, f.Do(t.Context(), "GET /v1/jobs", "").Is(t, 200), "{\"jobs\":[]}\n")
+	check.Equal(t, f.Do(t.Context(), "GET /v1/jobs", "").Is(t, 200), "{\"jobs\":[]}\n")
 	id := f.Exec(t, api.ExecRequest{Command: "echo aéb; sleep 1000", Background: true, Task: "a/b c"}).Job.ID
 	path := "/v1/jobs/" + url.PathEscape(id)
-	Eventually(t, "its output", func() bool { return Get[sandbox.Job](t, f.Client, path).OutputBytes == 5 })
-	Equal(t, Get[api.JobList](t, f.Client, "/v1/jobs?task=a/b+c").Jobs[0].ID, id)
+	check.Eventually(t, "its output", func() bool { return apitest.Get[sandbox.Job](t, f.Client, path).OutputBytes == 5 })
+	check.Equal(t, apitest.Get[api.JobList](t, f.Client, "/v1/jobs?task=a/b+c").Jobs[0].ID, id)
 	for query, want := range map[string]string{"": "aéb\n5", "limit=2": "a1", "offset=1": "éb\n5", "offset=1&limit=1": "\uFFFD2", "offset=-2": "b\n5", "offset=5": "5"} {
-		got := Get[api.JobOutput](t, f.Client, path+"/output?"+query)
-		Equal(t, fmt.Sprint(got.Output, got.NextOffset), want)
+		got := apitest.Get[api.JobOutput](t, f.Client, path+"/output?"+query)
+		check.Equal(t, fmt.Sprint(got.Output, got.NextOffset), want)
 	}
-	Equal(t, JSON[sandbox.Job](t, f.Do(t.Context(), "DELETE "+path, "")).State, sandbox.JobKilled)
+	check.Equal(t, apitest.JSON[sandbox.Job](t, f.Do(t.Context(), "DELETE "+path, "")).State, sandbox.JobKilled)
 	f.Do(t.Context(), "GET /v1/jobs/unknown", "").Refuses(t, 404, sandbox.CodeNotFound)
 }
 
@@ -264,15 +266,15 @@ func TestFiles(t *testing.T) {
 	f := start(t)
 	data := make([]byte, 3<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
-	Equal(t, JSON[sandbox.FileInfo](t, f.Do(t.Context(), "PUT /v1/files?path=d/a+b", string(data))).Size, 3<<20)
+	check.Equal(t, apitest.JSON[sandbox.FileInfo](t, f.Do(t.Context(), "PUT /v1/files?path=d/a+b", string(data))).Size, 3<<20)
 	read := f.Do(t.Context(), "GET /v1/files?path=d/a%20b", "")
-	Equal(t, bytes.Equal([]byte(read.Is(t, 200)), data), true)
+	check.Equal(t, bytes.Equal([]byte(read.Is(t, 200)), data), true)
 
 	f.Do(t.Context(), "PUT /v1/files?path=d/page.html", "<script>").Is(t, 200)
-	Equal(t, f.Do(t.Context(), "GET /v1/files?path=d/page.html", "").Header.Get("Content-Type"), "application/octet-stream")
+	check.Equal(t, f.Do(t.Context(), "GET /v1/files?path=d/page.html", "").Header.Get("Content-Type"), "application/octet-stream")
 	f.Do(t.Context(), "PUT /v1/files?path=d/page.html", "").Is(t, 200)
-	Equal(t, f.Do(t.Context(), "GET /v1/files?path=d/page.html", "").Is(t, 200), "")
-	Equal(t, Get[api.Folder](t, f.Client, "/v1/files?path=d").Entries[0].Name, "a b")
+	check.Equal(t, f.Do(t.Context(), "GET /v1/files?path=d/page.html", "").Is(t, 200), "")
+	check.Equal(t, apitest.Get[api.Folder](t, f.Client, "/v1/files?path=d").Entries[0].Name, "a b")
 
 	f.Do(t.Context(), "PUT /v1/files?path=d", "x").Refuses(t, 409, sandbox.CodeIsFolder)
 	f.Do(t.Context(), "DELETE /v1/files?path=d", "").Refuses(t, 409, sandbox.CodeNotEmpty)
@@ -284,18 +286,18 @@ func TestAnUploadThatBreaksOffLeavesTheOldFile(t *testing.T) {
 	f := start(t)
 	f.Sh(t, "echo old > kept")
 	conn := f.Raw(t, "PUT /v1/files?path=kept HTTP/1.1\r\nHost: g\r\nContent-Length: 99\r\n\r\nnew")
-	Must(t, conn.(interface{ CloseWrite() error }).CloseWrite())
-	if answer := Receive(conn); answer.Status == http.StatusOK {
+	check.Must(t, conn.(interface{ CloseWrite() error }).CloseWrite())
+	if answer := apitest.Receive(conn); answer.Status == http.StatusOK {
 		t.Fatalf("half a file was accepted: %+v", answer)
 	}
-	Eventually(t, "only the old file to be left", func() bool { return f.Sh(t, "ls -A; cat kept") == "kept\nold" })
+	check.Eventually(t, "only the old file to be left", func() bool { return f.Sh(t, "ls -A; cat kept") == "kept\nold" })
 }
 
 func TestADownloadThatFailsDoesNotLookWhole(t *testing.T) {
 	f := start(t)
 	f.Sh(t, "truncate -s 4G big")
 	resp, err := f.Send(t.Context(), "GET /v1/files?path=big", nil)
-	Must(t, err)
+	check.Must(t, err)
 	defer resp.Body.Close()
 	f.Do(t.Context(), "DELETE /v1/sandbox", "").Is(t, 204)
 	if n, err := io.Copy(io.Discard, resp.Body); err == nil {
@@ -305,13 +307,13 @@ func TestADownloadThatFailsDoesNotLookWhole(t *testing.T) {
 
 func TestStatusAndReset(t *testing.T) {
 	f := start(t)
-	state := func() string { return Get[sandbox.Status](t, f.Client, "/v1/sandbox").State }
-	Equal(t, state(), sandbox.StateAbsent)
+	state := func() string { return apitest.Get[sandbox.Status](t, f.Client, "/v1/sandbox").State }
+	check.Equal(t, state(), sandbox.StateAbsent)
 	f.Sh(t, "touch kept")
-	Equal(t, state(), sandbox.StateRunning)
+	check.Equal(t, state(), sandbox.StateRunning)
 	f.Do(t.Context(), "DELETE /v1/sandbox", "").Is(t, 204)
-	Equal(t, state(), sandbox.StateAbsent)
-	Equal(t, f.Sh(t, "ls"), "kept")
+	check.Equal(t, state(), sandbox.StateAbsent)
+	check.Equal(t, f.Sh(t, "ls"), "kept")
 	f.Do(t.Context(), "DELETE /v1/sandbox?purge=true", "").Is(t, 204)
-	Equal(t, f.Sh(t, "ls"), "")
+	check.Equal(t, f.Sh(t, "ls"), "")
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"hermes-supervisor/internal/clip"
@@ -20,8 +21,16 @@ import (
 	"hermes-supervisor/internal/suggest"
 )
 
-// maxQuoted is how much of a caller's own text an error repeats.
-const maxQuoted = 60
+const (
+	// maxQuoted is how much of a caller's own text an error repeats.
+	maxQuoted = 60
+	// A JSON body past smallBody waits for its turn, for largePatience at most.
+	smallBody     = 64 << 10
+	largePatience = 20 * time.Second
+)
+
+// largeBodies has the turns. They are the process's, as is the memory that they bound.
+var largeBodies = make(chan struct{}, 2)
 
 func invalid(problem string) error {
 	return &sandbox.Error{Code: sandbox.CodeInvalid, Message: problem}
@@ -61,7 +70,19 @@ func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	if r.ContentLength > MaxJSON {
 		return nil, tooLarge()
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxJSON))
+	limited := http.MaxBytesReader(w, r.Body, MaxJSON)
+	body, err := io.ReadAll(io.LimitReader(limited, smallBody))
+	if err == nil && len(body) == smallBody {
+		select {
+		case largeBodies <- struct{}{}:
+			defer func() { <-largeBodies }()
+		case <-r.Context().Done():
+			return nil, r.Context().Err()
+		case <-time.After(largePatience):
+			return nil, sandbox.Errorf(CodeBusy, "other large requests are still arriving, and this one was not run; try again")
+		}
+		body, err = io.ReadAll(io.MultiReader(bytes.NewReader(body), limited))
+	}
 	if err != nil {
 		return nil, bodyError(err)
 	}

@@ -16,13 +16,14 @@ import (
 	"testing/iotest"
 	"time"
 
-	. "hermes-supervisor/internal/api/apitest"
+	"hermes-supervisor/internal/api/apitest"
 	"hermes-supervisor/internal/attach"
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/sandboxtest"
 )
 
-func TestMain(m *testing.M) { Main(m) }
+func TestMain(m *testing.M) { apitest.Main(m) }
 
 type fixture struct {
 	*attach.Client
@@ -48,7 +49,7 @@ func (f *fixture) serve(t *testing.T) (crash func()) {
 	pool := f.Open(t, f.Backend(), sandbox.Hooks{})
 	life, end := context.WithCancel(context.Background())
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "unix", f.socket)
-	Must(t, err)
+	check.Must(t, err)
 	server := &http.Server{
 		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _ = attach.Serve(w, r, pool) }),
 		ConnState:         func(conn net.Conn, _ http.ConnState) { context.AfterFunc(life, func() { _ = conn.Close() }) },
@@ -63,7 +64,7 @@ func (f *fixture) serve(t *testing.T) (crash func()) {
 func served(t *testing.T) *fixture {
 	f := newFixture(t)
 	f.serve(t)
-	t.Cleanup(func() { Equal(t, f.alone.Load(), false) })
+	t.Cleanup(func() { check.Equal(t, f.alone.Load(), false) })
 	return f
 }
 
@@ -71,7 +72,7 @@ func (f *fixture) output(t *testing.T, cmd sandbox.Command) string {
 	t.Helper()
 	var out strings.Builder
 	_, err := f.Exec(t.Context(), cmd, sandbox.Streams{Stdout: &out})
-	Must(t, err)
+	check.Must(t, err)
 	return out.String()
 }
 
@@ -92,18 +93,18 @@ func TestBytesPassExactly(t *testing.T) {
 	result, err := f.Exec(t.Context(),
 		sandbox.Command{Argv: []string{"sh", "-c", `cat; printf %s "$0$V" >&2; exit 7`, "\xff"}, Env: map[string]string{"V": "\xfe"}},
 		sandbox.Streams{Stdin: iotest.DataErrReader(bytes.NewReader(data)), Stdout: &stdout, Stderr: &stderr})
-	Must(t, err)
-	Equal(t, result.ExitCode, 7)
-	Equal(t, bytes.Equal(stdout.Bytes(), data), true)
-	Equal(t, stderr.String(), "\xff\xfe")
-	Equal(t, f.output(t, sandbox.Command{Line: "cat; echo \xfd"}), "\xfd\n")
+	check.Must(t, err)
+	check.Equal(t, result.ExitCode, 7)
+	check.Equal(t, bytes.Equal(stdout.Bytes(), data), true)
+	check.Equal(t, stderr.String(), "\xff\xfe")
+	check.Equal(t, f.output(t, sandbox.Command{Line: "cat; echo \xfd"}), "\xfd\n")
 }
 
 func TestATimeoutOfZeroStaysDistinctFromNone(t *testing.T) {
 	f := served(t)
 	f.Configure(t, "timeout: 1")
-	Equal(t, f.output(t, sandbox.Command{Line: "sleep 1.3; echo done", Timeout: new(time.Duration(0))}), "done\n")
-	Equal(t, f.output(t, sandbox.Command{Line: "sleep 100; echo done"}), "")
+	check.Equal(t, f.output(t, sandbox.Command{Line: "sleep 1.3; echo done", Timeout: new(time.Duration(0))}), "done\n")
+	check.Equal(t, f.output(t, sandbox.Command{Line: "sleep 100; echo done"}), "")
 }
 
 func TestATerminalIsResized(t *testing.T) {
@@ -114,17 +115,17 @@ func TestATerminalIsResized(t *testing.T) {
 	_, err := f.Exec(t.Context(),
 		sandbox.Command{Line: `until [ "$(stty size)" = "50 132" ]; do sleep 0.02; done; echo $TERM`, Terminal: &sandbox.Terminal{Type: "vt100", Size: sandbox.Size{Rows: 24, Cols: 80}}},
 		sandbox.Streams{Stdout: &out, Resize: sizes})
-	Must(t, err)
-	Equal(t, out.String(), "vt100\r\n")
+	check.Must(t, err)
+	check.Equal(t, out.String(), "vt100\r\n")
 }
 
 func TestCancellingEndsACommandThatLeavesItsInputUnread(t *testing.T) {
 	f := served(t)
 	ctx, cancel := context.WithCancel(t.Context())
-	ended := f.start(ctx, Lingers, sandbox.Streams{Stdin: rand.NewChaCha8([32]byte{})})
-	awaitGone := AwaitLingering(t, f.Workspace())
+	ended := f.start(ctx, apitest.Lingers, sandbox.Streams{Stdin: rand.NewChaCha8([32]byte{})})
+	awaitGone := apitest.AwaitLingering(t, f.Workspace())
 	cancel()
-	Equal(t, <-ended, context.Canceled)
+	check.Equal(t, <-ended, context.Canceled)
 	awaitGone()
 }
 
@@ -132,13 +133,13 @@ func TestTheCallersOwnErrorsComeBack(t *testing.T) {
 	f := served(t)
 	at, broken := sandbox.Path{Path: "kept"}, errors.New("broken")
 	_, err := f.WriteFile(t.Context(), at, strings.NewReader("old"))
-	Must(t, err)
+	check.Must(t, err)
 	_, err = f.WriteFile(t.Context(), at, io.MultiReader(strings.NewReader("new"), iotest.ErrReader(broken)))
-	Equal(t, err, broken)
-	Equal(t, f.output(t, sandbox.Command{Line: "cat kept"}), "old")
+	check.Equal(t, err, broken)
+	check.Equal(t, f.output(t, sandbox.Command{Line: "cat kept"}), "old")
 	r, w := io.Pipe()
 	r.CloseWithError(broken)
-	Equal(t, <-f.start(t.Context(), "yes", sandbox.Streams{Stdout: w}), broken)
+	check.Equal(t, <-f.start(t.Context(), "yes", sandbox.Streams{Stdout: w}), broken)
 }
 
 // tour uses every method, and returns what it saw.
@@ -160,7 +161,7 @@ func tour(t *testing.T, s sandbox.Service) string {
 	note(fmt.Sprint(len(files)), err)
 
 	result, err := s.Exec(ctx, sandbox.Command{Task: "t", Line: "printf job; exit 2", Background: true}, sandbox.Streams{})
-	Must(t, err)
+	check.Must(t, err)
 	for _, ask := range []func(context.Context, string) (sandbox.Job, error){s.WaitJob, s.Job, s.KillJob} {
 		job, err := ask(ctx, result.Job.ID)
 		note(string(job.State), err)
@@ -185,27 +186,27 @@ func tour(t *testing.T, s sandbox.Service) string {
 
 func TestEveryMethodWorksWithAndWithoutTheGateway(t *testing.T) {
 	const want = "4 ; ; ;text ; folder_not_empty; ;folder ;1 ;exited ;exited ;exited ;ob3 ;1 ;running ;1 ;0 false ; ; not_found; ;"
-	t.Run("with", func(t *testing.T) { Equal(t, tour(t, served(t)), want) })
-	t.Run("without", func(t *testing.T) { Equal(t, tour(t, newFixture(t)), want) })
+	t.Run("with", func(t *testing.T) { check.Equal(t, tour(t, served(t)), want) })
+	t.Run("without", func(t *testing.T) { check.Equal(t, tour(t, newFixture(t)), want) })
 }
 
 func TestACommandIsNotRunAgainWhenTheGatewayDies(t *testing.T) {
 	f := newFixture(t)
 	crash := f.serve(t)
-	ended := f.start(t.Context(), "echo x >> runs; "+Lingers, sandbox.Streams{})
-	AwaitLingering(t, f.Workspace())
+	ended := f.start(t.Context(), "echo x >> runs; "+apitest.Lingers, sandbox.Streams{})
+	apitest.AwaitLingering(t, f.Workspace())
 	crash()
-	Equal(t, sandbox.CodeOf(<-ended), sandbox.CodeLost)
-	Equal(t, f.alone.Load(), false)
-	Equal(t, f.output(t, sandbox.Command{Line: "cat runs"}), "x\n")
-	Equal(t, f.alone.Load(), true)
+	check.Equal(t, sandbox.CodeOf(<-ended), sandbox.CodeLost)
+	check.Equal(t, f.alone.Load(), false)
+	check.Equal(t, f.output(t, sandbox.Command{Line: "cat runs"}), "x\n")
+	check.Equal(t, f.alone.Load(), true)
 }
 
 func TestWaitingForAJobOutlastsTheGateway(t *testing.T) {
 	f := newFixture(t)
 	crash := f.serve(t)
 	result, err := f.Exec(t.Context(), sandbox.Command{Line: "until [ -e go ]; do sleep 0.02; done; exit 5", Background: true}, sandbox.Streams{})
-	Must(t, err)
+	check.Must(t, err)
 	waited := make(chan sandbox.Job)
 	go func() {
 		job, _ := f.WaitJob(t.Context(), result.Job.ID)
@@ -214,22 +215,22 @@ func TestWaitingForAJobOutlastsTheGateway(t *testing.T) {
 	f.output(t, sandbox.Command{Line: "true"})
 	crash()
 	f.output(t, sandbox.Command{Line: "touch go"})
-	Equal(t, (<-waited).State, sandbox.JobExited)
+	check.Equal(t, (<-waited).State, sandbox.JobExited)
 }
 
 func TestAGatewayThatNeverAnswersIsSentNothing(t *testing.T) {
 	f := newFixture(t)
 	stuck, err := new(net.ListenConfig).Listen(t.Context(), "unix", f.socket)
-	Must(t, err)
+	check.Must(t, err)
 	defer stuck.Close()
-	Equal(t, f.output(t, sandbox.Command{Line: "echo alone"}), "alone\n")
+	check.Equal(t, f.output(t, sandbox.Command{Line: "echo alone"}), "alone\n")
 	conn, err := stuck.Accept()
-	Must(t, err)
+	check.Must(t, err)
 	defer conn.Close()
 	sent, err := io.ReadAll(conn)
-	Must(t, err)
+	check.Must(t, err)
 	_, afterHeaders, _ := strings.Cut(string(sent), "\r\n\r\n")
-	Equal(t, afterHeaders, "")
+	check.Equal(t, afterHeaders, "")
 }
 
 func TestAMalformedCallIsRefused(t *testing.T) {
@@ -240,7 +241,7 @@ func TestAMalformedCallIsRefused(t *testing.T) {
 		"i\x00\x00\x00\x02{}":                 "malformed",
 		"c\x00\x00\x00\x0d" + `{"op":"exec"}`: "does not know",
 	} {
-		answer, _ := io.ReadAll(New(t, "unix", f.socket).Raw(t, "POST / HTTP/1.1\r\nHost: g\r\n\r\n"+frame))
-		Contains(t, string(answer), want)
+		answer, _ := io.ReadAll(apitest.New(t, "unix", f.socket).Raw(t, "POST / HTTP/1.1\r\nHost: g\r\n\r\n"+frame))
+		check.Contains(t, string(answer), want)
 	}
 }

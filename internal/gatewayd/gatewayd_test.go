@@ -12,8 +12,9 @@ import (
 	"testing"
 
 	"hermes-supervisor/internal/api"
-	. "hermes-supervisor/internal/api/apitest"
+	"hermes-supervisor/internal/api/apitest"
 	"hermes-supervisor/internal/attach"
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/exit"
 	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/profiles"
@@ -23,7 +24,7 @@ import (
 )
 
 type fixture struct {
-	Client
+	apitest.Client
 	sandboxtest.Profile
 	t       *testing.T
 	options Options
@@ -32,10 +33,10 @@ type fixture struct {
 
 func newFixture(t *testing.T, name string) *fixture {
 	runDir, err := os.MkdirTemp("", "run") // The test's own folder has too long a name for a socket.
-	Must(t, err)
+	check.Must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(runDir) })
 	log, err := os.Create(filepath.Join(runDir, "log"))
-	Must(t, err)
+	check.Must(t, err)
 	t.Cleanup(func() { _ = log.Close() })
 	f := &fixture{Profile: sandboxtest.NewProfile(t), t: t, logFile: log.Name()}
 	f.options = Options{
@@ -56,37 +57,37 @@ func (f *fixture) start() (term, wait func()) {
 	ctx, term := context.WithCancel(f.t.Context())
 	ended := make(chan error, 1)
 	go func() { ended <- Run(ctx, f.options) }()
-	wait = sync.OnceFunc(func() { Must(f.t, <-ended) })
+	wait = sync.OnceFunc(func() { check.Must(f.t, <-ended) })
 	f.t.Cleanup(wait)
-	f.Client = New(f.t, "unix", f.options.RunDir.GatewaySocket(f.options.Profile.Name))
-	Eventually(f.t, "the gateway to serve", func() bool { return len(ended) > 0 || f.Do(ctx, "GET /health", "").Status == 200 })
+	f.Client = apitest.New(f.t, "unix", f.options.RunDir.GatewaySocket(f.options.Profile.Name))
+	check.Eventually(f.t, "the gateway to serve", func() bool { return len(ended) > 0 || f.Do(ctx, "GET /health", "").Status == 200 })
 	return term, wait
 }
 
 func (f *fixture) state() profiles.State {
 	state, err := f.options.Profile.ReadState()
-	Must(f.t, err)
+	check.Must(f.t, err)
 	return state
 }
 
 func (f *fixture) awaitState(state, reason string) {
 	f.t.Helper()
-	Eventually(f.t, state+" "+reason, func() bool { now := f.state(); return now.Gateway == state && strings.Contains(now.Reason, reason) })
+	check.Eventually(f.t, state+" "+reason, func() bool { now := f.state(); return now.Gateway == state && strings.Contains(now.Reason, reason) })
 }
 
 func (f *fixture) log() string {
 	text, err := os.ReadFile(f.logFile)
-	Must(f.t, err)
+	check.Must(f.t, err)
 	return string(text)
 }
 
-func (f *fixture) stats() api.Stats { return Get[api.Stats](f.t, f.Client, "/v1/stats") }
+func (f *fixture) stats() api.Stats { return apitest.Get[api.Stats](f.t, f.Client, "/v1/stats") }
 
 // listenOn writes the .env, and returns a client for that address and key.
-func (f *fixture) listenOn(address, key string) Client {
+func (f *fixture) listenOn(address, key string) apitest.Client {
 	host, port, _ := net.SplitHostPort(address)
 	f.Write(f.t, ".env", fmt.Sprintf("API_SERVER_ENABLED=1\nAPI_SERVER_HOST=%s\nAPI_SERVER_PORT=%s\nAPI_SERVER_KEY=%s\n", host, port, key))
-	return New(f.t, "tcp", address).With("Authorization", "Bearer "+key)
+	return apitest.New(f.t, "tcp", address).With("Authorization", "Bearer "+key)
 }
 
 // ownAddress is on a loopback address of its own, where no other test can take the port.
@@ -97,27 +98,27 @@ func ownAddress() string {
 func (f *fixture) refusesToStart(code int, words ...string) {
 	f.t.Helper()
 	err := Run(f.t.Context(), f.options)
-	Equal(f.t, exit.Code(err), code)
-	Contains(f.t, err.Error(), words...)
-	Equal(f.t, f.state().Gateway+": "+f.state().Reason, "startup_failed: "+err.Error())
+	check.Equal(f.t, exit.Code(err), code)
+	check.Contains(f.t, err.Error(), words...)
+	check.Equal(f.t, f.state().Gateway+": "+f.state().Reason, "startup_failed: "+err.Error())
 }
 
 func TestItRecordsItsStateAndKeepsTheIntent(t *testing.T) {
 	f := parallel(t)
 	f.Write(t, "gateway_state.json", `{"desired_state": "running"}`)
 	socket := f.options.RunDir.GatewaySocket("coder")
-	Must(t, os.Mkdir(filepath.Dir(socket), 0o700))
-	Must(t, os.WriteFile(socket, []byte("stale"), 0o600))
+	check.Must(t, os.Mkdir(filepath.Dir(socket), 0o700))
+	check.Must(t, os.WriteFile(socket, []byte("stale"), 0o600))
 	term, wait := f.start()
-	Equal(t, fmt.Sprint(f.state().Gateway, f.state().PID), fmt.Sprint("running", os.Getpid()))
+	check.Equal(t, fmt.Sprint(f.state().Gateway, f.state().PID), fmt.Sprint("running", os.Getpid()))
 	info, err := os.Stat(socket)
-	Must(t, err)
-	Equal(t, info.Mode().Perm(), 0o600)
+	check.Must(t, err)
+	check.Equal(t, info.Mode().Perm(), 0o600)
 	term()
 	wait()
-	Equal(t, f.state().Desired+" "+f.state().Gateway, "running stopped")
+	check.Equal(t, f.state().Desired+" "+f.state().Gateway, "running stopped")
 	_, err = os.Stat(socket)
-	Equal(t, os.IsNotExist(err), true)
+	check.Equal(t, os.IsNotExist(err), true)
 }
 
 func TestAnUnusableConfigurationExits78(t *testing.T) {
@@ -140,7 +141,7 @@ func TestAPortThatIsTakenNamesItsHolder(t *testing.T) {
 	wait()
 
 	other, err := new(net.ListenConfig).Listen(t.Context(), "tcp", address)
-	Must(t, err)
+	check.Must(t, err)
 	defer other.Close()
 	second.refusesToStart(exit.Failed, "another program")
 }
@@ -150,15 +151,15 @@ func TestItIsDegradedWhileCommandsCannotRun(t *testing.T) {
 	f.Write(t, "config.yaml", "terminal: {backend: modal}")
 	f.start()
 	f.awaitState(profiles.Degraded, "modal")
-	health := Get[api.Health](t, f.Client, "/health")
-	Equal(t, health, api.Health{Status: "degraded", Reason: f.state().Reason, Profile: "coder"})
+	health := apitest.Get[api.Health](t, f.Client, "/health")
+	check.Equal(t, health, api.Health{Status: "degraded", Reason: f.state().Reason, Profile: "coder"})
 	(<-f.Start(t.Context(), "true")).Refuses(t, 503, sandbox.CodeBadSettings, "modal")
 
 	f.Configure(t, "docker_env: {A: edited}")
-	Equal(t, f.Sh(t, "echo $A"), "edited")
+	check.Equal(t, f.Sh(t, "echo $A"), "edited")
 	f.awaitState(profiles.Running, "")
-	Equal(t, Get[api.Health](t, f.Client, "/health").Status, "ok")
-	Equal(t, strings.Count(f.log(), "is degraded"), 1)
+	check.Equal(t, apitest.Get[api.Health](t, f.Client, "/health").Status, "ok")
+	check.Equal(t, strings.Count(f.log(), "is degraded"), 1)
 }
 
 type hanging struct{ sandbox.Service }
@@ -176,9 +177,9 @@ func TestHealthAnswersWhileTheEngineHangs(t *testing.T) {
 func TestAPIServerEditsApplyWithoutARestart(t *testing.T) {
 	f := parallel(t)
 	f.start()
-	awaitStatus := func(c Client, status int) {
+	awaitStatus := func(c apitest.Client, status int) {
 		t.Helper()
-		Eventually(t, fmt.Sprint("status ", status), func() bool {
+		check.Eventually(t, fmt.Sprint("status ", status), func() bool {
 			c.HTTP.CloseIdleConnections()
 			return c.Do(t.Context(), "GET /v1/sandbox", "").Status == status
 		})
@@ -194,11 +195,11 @@ func TestAPIServerEditsApplyWithoutARestart(t *testing.T) {
 	rekeyed.Sh(t, "true")
 
 	taken, err := new(net.ListenConfig).Listen(t.Context(), "tcp", ownAddress())
-	Must(t, err)
+	check.Must(t, err)
 	moved := f.listenOn(taken.Addr().String(), "third-key")
 	f.awaitState(profiles.Degraded, "another program")
 	awaitStatus(rekeyed, 401)
-	Must(t, taken.Close())
+	check.Must(t, taken.Close())
 	awaitStatus(moved, 200)
 	awaitStatus(rekeyed, 0)
 	f.awaitState(profiles.Running, "")
@@ -214,37 +215,37 @@ func TestCommandsPastTheLimitAreRefusedOnEveryFront(t *testing.T) {
 	for range maxCommands {
 		f.Start(ctx, "sleep 1000")
 	}
-	Eventually(t, "all to run", func() bool { return f.stats().Running == maxCommands })
+	check.Eventually(t, "all to run", func() bool { return f.stats().Running == maxCommands })
 	(<-f.Start(t.Context(), "true")).Refuses(t, 429, api.CodeBusy, "64")
 	_, err := attach.NewClient(f.Address, nil).Exec(t.Context(), sandbox.Command{Line: "true"}, sandbox.Streams{})
-	Equal(t, sandbox.CodeOf(err), api.CodeBusy)
+	check.Equal(t, sandbox.CodeOf(err), api.CodeBusy)
 	leave()
-	Eventually(t, "all to end", func() bool { return f.stats().Running == 0 })
+	check.Eventually(t, "all to end", func() bool { return f.stats().Running == 0 })
 	f.Sh(t, "true")
-	Equal(t, f.stats().Commands, api.CommandCounts{OK: 1, Interrupted: maxCommands, Refused: 2})
+	check.Equal(t, f.stats().Commands, api.CommandCounts{OK: 1, Interrupted: maxCommands, Refused: 2})
 }
 
 func TestTERMLetsCommandsFinishAndEndsTheRest(t *testing.T) {
 	f := parallel(t)
 	term, wait := f.start()
 	job := f.Exec(t, api.ExecRequest{Command: "sleep 1000", Background: true}).Job.ID
-	long := f.Start(t.Context(), Lingers)
-	awaitGone := AwaitLingering(t, f.Workspace())
+	long := f.Start(t.Context(), apitest.Lingers)
+	awaitGone := apitest.AwaitLingering(t, f.Workspace())
 	short := f.Start(t.Context(), "echo $$ > pid; until [ -e go ]; do sleep 0.02; done; echo finished")
-	AwaitLingering(t, f.Workspace())
+	apitest.AwaitLingering(t, f.Workspace())
 	f.stats() // Leaves a connection open.
 
 	term()
 	f.awaitState(profiles.Draining, "")
-	Must(t, os.WriteFile(f.Workspace()+"/go", nil, 0o600))
+	check.Must(t, os.WriteFile(f.Workspace()+"/go", nil, 0o600))
 	(<-f.Start(t.Context(), "true")).Refuses(t, 503, sandbox.CodeClosed)
-	Contains(t, (<-short).Is(t, 200), "finished")
+	check.Contains(t, (<-short).Is(t, 200), "finished")
 	(<-long).Refuses(t, 500, sandbox.CodeLost, "gateway stopped")
 	awaitGone()
 	wait()
 
 	f.start()
-	Equal(t, Get[sandbox.Job](t, f.Client, "/v1/jobs/"+job).State, sandbox.JobRunning)
+	check.Equal(t, apitest.Get[sandbox.Job](t, f.Client, "/v1/jobs/"+job).State, sandbox.JobRunning)
 }
 
 func TestEachCommandIsOneLogLineWithoutSecrets(t *testing.T) {
@@ -257,13 +258,13 @@ func TestEachCommandIsOneLogLineWithoutSecrets(t *testing.T) {
 	f.Post(t.Context(), api.ExecRequest{Task: "t1", Command: "true", Workdir: "/a\nb"})
 
 	lines := strings.Split(strings.TrimSpace(f.log()), "\n")
-	Equal(t, len(lines), 5)
-	Contains(t, lines[1], "task=t1", "event=created")
-	Contains(t, lines[2], "INF command task=t1 duration=", ` exit_code=3 command=": ***\n: \x1b[2J `+strings.Repeat("x", 187)+`"`)
-	Contains(t, lines[4], "WRN command", "exit_code=126")
+	check.Equal(t, len(lines), 5)
+	check.Contains(t, lines[1], "task=t1", "event=created")
+	check.Contains(t, lines[2], "INF command task=t1 duration=", ` exit_code=3 command=": ***\n: \x1b[2J `+strings.Repeat("x", 187)+`"`)
+	check.Contains(t, lines[4], "WRN command", "exit_code=126")
 	stats := f.stats()
-	Equal(t, stats.Commands, api.CommandCounts{NonZero: 1, TimedOut: 1, Failed: 1})
-	Equal(t, stats.Sandboxes, api.SandboxCounts{Created: 1})
-	Equal(t, stats.Latency.Buckets[len(stats.Latency.Buckets)-1].Count, 3)
-	Equal(t, stats.Latency.Sum >= 0.1, true)
+	check.Equal(t, stats.Commands, api.CommandCounts{NonZero: 1, TimedOut: 1, Failed: 1})
+	check.Equal(t, stats.Sandboxes, api.SandboxCounts{Created: 1})
+	check.Equal(t, stats.Latency.Buckets[len(stats.Latency.Buckets)-1].Count, 3)
+	check.Equal(t, stats.Latency.Sum >= 0.1, true)
 }

@@ -5,13 +5,13 @@ import (
 	"strings"
 	"testing"
 
-	. "hermes-supervisor/internal/api/apitest"
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/profiles"
 )
 
 func load(t *testing.T, profile, file string, env map[string]string) (TCPSettings, error) {
 	p := profiles.Profile{Name: profile, Home: t.TempDir()}
-	Must(t, os.WriteFile(p.EnvFile(), []byte(file), 0o600))
+	check.Must(t, os.WriteFile(p.EnvFile(), []byte(file), 0o600))
 	return LoadTCP(p, func(name string) string { return env[name] })
 }
 
@@ -32,8 +32,8 @@ func TestTCPSettings(t *testing.T) {
 			want = TCPSettings{Address: address, Key: "12345678"}
 		}
 		got, err := load(t, "coder", file, nil)
-		Must(t, err)
-		Equal(t, got, want)
+		check.Must(t, err)
+		check.Equal(t, got, want)
 	}
 }
 
@@ -59,7 +59,7 @@ func TestAWrongSettingIsNamedAndTheKeyIsNot(t *testing.T) {
 func TestTheEnvironmentWinsForTheDefaultProfileOnly(t *testing.T) {
 	for profile, want := range map[string]string{"default": "127.0.0.1:1", "coder": "127.0.0.1:2"} {
 		got, err := load(t, profile, enabled+"API_SERVER_PORT=2", map[string]string{"API_SERVER_PORT": "1"})
-		Must(t, err)
-		Equal(t, got.Address, want)
+		check.Must(t, err)
+		check.Equal(t, got.Address, want)
 	}
 }

@@ -62,9 +62,9 @@ func (s *state) report(p part, err error) {
 	}
 	all := slices.DeleteFunc(slices.Clone(s.problems[:]), func(problem string) bool { return problem == "" })
 	problem := strings.Join(slices.Compact(all), "; also, ")
-	switch before := s.health().Reason; {
-	case problem == before:
-	case problem == "":
+	switch problem {
+	case s.health().Reason:
+	case "":
 		s.log.Info().Msg("gateway is no longer degraded")
 	default:
 		s.log.Warn().Msg("gateway is degraded: " + problem)

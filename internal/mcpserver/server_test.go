@@ -14,14 +14,15 @@ import (
 	"github.com/mark3labs/mcp-go/client/transport"
 	"github.com/mark3labs/mcp-go/mcp"
 
-	. "hermes-supervisor/internal/api/apitest"
+	"hermes-supervisor/internal/api/apitest"
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/mcpserver"
 	"hermes-supervisor/internal/mcpserver/mcptest"
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/sandboxtest"
 )
 
-func TestMain(m *testing.M) { Main(m) }
+func TestMain(m *testing.M) { apitest.Main(m) }
 
 type fixture struct {
 	sandboxtest.Profile
@@ -42,14 +43,14 @@ func (f fixture) stdio(t *testing.T, task, version string) mcptest.Client {
 		defer serverOut.Close()
 		ended <- mcpserver.ServeStdio(context.Background(), f.pool, task, serverIn, serverOut)
 	}()
-	t.Cleanup(func() { Must(t, <-ended) })
+	t.Cleanup(func() { check.Must(t, <-ended) })
 	return mcptest.Connect(t, transport.NewIO(clientIn, clientOut, io.NopCloser(strings.NewReader(""))), version)
 }
 
-func (f fixture) listen(t *testing.T) Client {
+func (f fixture) listen(t *testing.T) apitest.Client {
 	server := httptest.NewServer(mcpserver.NewHandler(f.pool))
 	t.Cleanup(server.Close)
-	return New(t, "tcp", server.Listener.Addr().String())
+	return apitest.New(t, "tcp", server.Listener.Addr().String())
 }
 
 func (f fixture) http(t *testing.T, task, version string) mcptest.Client {
@@ -70,8 +71,8 @@ func TestEachTransportAndVersion(t *testing.T) {
 
 				c := open(f, t, "", version)
 				ctx, cancel := context.WithCancel(t.Context())
-				go c.Call(ctx, "terminal", fmt.Sprintf(`{"command": %q}`, Lingers)) //nolint:errcheck // It is cancelled.
-				awaitGone := AwaitLingering(t, f.Workspace())
+				go c.Call(ctx, "terminal", fmt.Sprintf(`{"command": %q}`, apitest.Lingers)) //nolint:errcheck // It is cancelled.
+				awaitGone := apitest.AwaitLingering(t, f.Workspace())
 				cancel()
 				awaitGone()
 				c.OK(t, "terminal", `{"command": "echo next"}`, "next\n")
@@ -82,9 +83,9 @@ func TestEachTransportAndVersion(t *testing.T) {
 
 func TestAClientThatLeavesEndsItsCommand(t *testing.T) {
 	f, c := connect(t)
-	go c.Call(t.Context(), "terminal", fmt.Sprintf(`{"command": %q}`, Lingers)) //nolint:errcheck // It gets no answer.
-	awaitGone := AwaitLingering(t, f.Workspace())
-	Must(t, c.Close())
+	go c.Call(t.Context(), "terminal", fmt.Sprintf(`{"command": %q}`, apitest.Lingers)) //nolint:errcheck // It gets no answer.
+	awaitGone := apitest.AwaitLingering(t, f.Workspace())
+	check.Must(t, c.Close())
 	awaitGone()
 }
 
@@ -96,59 +97,59 @@ func TestBadLinesAreAnsweredAndPipedCallsAreNotDropped(t *testing.T) {
 		`{"jsonrpc":"2.0","id":2,"method":"tools/list"}`,
 	}, "\r\n")
 	var out strings.Builder
-	Must(t, mcpserver.ServeStdio(t.Context(), f.pool, "", strings.NewReader(in), &out))
-	Contains(t, out.String(), `"id":1,"result"`, "not JSON;", "not a JSON-RPC", "8 MB", `"id":2,"result"`)
-	Equal(t, strings.Count(out.String(), "\n"), 6)
+	check.Must(t, mcpserver.ServeStdio(t.Context(), f.pool, "", strings.NewReader(in), &out))
+	check.Contains(t, out.String(), `"id":1,"result"`, "not JSON;", "not a JSON-RPC", "8 MB", `"id":2,"result"`)
+	check.Equal(t, strings.Count(out.String(), "\n"), 6)
 }
 
 func TestACancelNotificationOverHTTPEndsOnlyThatClientsCall(t *testing.T) {
 	f := newFixture(t)
 	c := f.listen(t).With("Content-Type", "application/json").With("Accept", "application/json, text/event-stream")
-	session := func() Client {
+	session := func() apitest.Client {
 		hello := c.Do(t.Context(), "POST /mcp", `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}`)
 		return c.With("Mcp-Session-Id", hello.Header.Get("Mcp-Session-Id"))
 	}
-	call := func(from Client, line string) <-chan Answer {
-		answer := make(chan Answer, 1)
+	call := func(from apitest.Client, line string) <-chan apitest.Answer {
+		answer := make(chan apitest.Answer, 1)
 		go func() {
 			answer <- from.Do(t.Context(), "POST /mcp", fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"terminal","arguments":{"command":%q}}}`, line))
 		}()
 		return answer
 	}
 	mine, theirs := session(), session()
-	cancelled := call(mine, Lingers)
-	awaitGone := AwaitLingering(t, f.Workspace())
+	cancelled := call(mine, apitest.Lingers)
+	awaitGone := apitest.AwaitLingering(t, f.Workspace())
 	spared := call(theirs, "echo $$ > pid; until [ -e go ]; do sleep 0.02; done; echo spared")
-	AwaitLingering(t, f.Workspace())
+	apitest.AwaitLingering(t, f.Workspace())
 	mine.Do(t.Context(), "POST /mcp", `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}`).Is(t, 202)
 	awaitGone()
 	<-cancelled
-	Must(t, os.WriteFile(f.Workspace()+"/go", nil, 0o600))
-	Contains(t, (<-spared).Is(t, 200), `spared\n`)
+	check.Must(t, os.WriteFile(f.Workspace()+"/go", nil, 0o600))
+	check.Contains(t, (<-spared).Is(t, 200), `spared\n`)
 }
 
 func TestTheSixToolsAreDescribedInPlainSchemas(t *testing.T) {
 	_, c := connect(t)
 	list, err := c.ListTools(t.Context(), mcp.ListToolsRequest{})
-	Must(t, err)
+	check.Must(t, err)
 	var names []string
 	for _, tool := range list.Tools {
 		names = append(names, fmt.Sprint(tool.Name, tool.InputSchema.Required))
 		var properties map[string]struct{ Type, Description string }
 		text, _ := json.Marshal(tool.InputSchema.Properties)
-		Must(t, json.Unmarshal(text, &properties))
+		check.Must(t, json.Unmarshal(text, &properties))
 		for name, p := range properties {
 			if p.Type == "" || p.Description == "" || tool.Description == "" {
 				t.Errorf("%s.%s lacks a type or a description", tool.Name, name)
 			}
 		}
 	}
-	Equal(t, strings.Join(names, " "), "patch[path old_string new_string] process[action] read_file[path] search_files[pattern] terminal[command] write_file[path content]")
+	check.Equal(t, strings.Join(names, " "), "patch[path old_string new_string] process[action] read_file[path] search_files[pattern] terminal[command] write_file[path content]")
 }
 
 func TestTerminal(t *testing.T) {
 	f, c := connect(t)
-	Equal(t, c.OK(t, "terminal", `{"command": "cat; echo $V >&2; (exit 3)", "stdin": "out", "env": {"V": "err"}}`), "out\n[stderr]\nerr\n[exit code 3, cwd "+f.Workspace()+"]")
+	check.Equal(t, c.OK(t, "terminal", `{"command": "cat; echo $V >&2; (exit 3)", "stdin": "out", "env": {"V": "err"}}`), "out\n[stderr]\nerr\n[exit code 3, cwd "+f.Workspace()+"]")
 	c.OK(t, "terminal", `{"command": "sleep 1000", "timeout": 0.2}`, "exit code 124", "background=true")
 	c.OK(t, "terminal", `{"command": "printf '\\e[1;31mred\\e[0m\\r\\n1%%\\r\\e[K100%%\\n\\e['"}`, "red\r\n100%\n\x1b[\n")
 	c.OK(t, "terminal", `{"command": "seq 100000"}`, "1\n2\n", "bytes cut", "\n100000\n")
@@ -175,7 +176,7 @@ func TestProcess(t *testing.T) {
 		return func(action, more string) string { return fmt.Sprintf(`{"action": %q, "id": %q%s}`, action, id, more) }
 	}
 	server := launch("echo up; sleep 1000")
-	Eventually(t, "its output", func() bool { return strings.HasPrefix(c.OK(t, "process", server("poll", ""), "running for"), "up\n") })
+	check.Eventually(t, "its output", func() bool { return strings.HasPrefix(c.OK(t, "process", server("poll", ""), "running for"), "up\n") })
 	c.OK(t, "process", server("wait", `, "timeout": 0.1, "offset": 3`), "running for", "next offset=3")
 	c.OK(t, "process", `{"action": "list"}`, "echo up; sleep 1000")
 	c.OK(t, "process", server("kill", ""), "killed after")
@@ -191,8 +192,8 @@ func TestProcess(t *testing.T) {
 func TestReadAndWrite(t *testing.T) {
 	f, c := connect(t)
 	c.OK(t, "write_file", `{"path": "d/a", "content": "one\r\n\nthree"}`, "11 bytes", f.Workspace()+"/d/a")
-	Equal(t, c.OK(t, "read_file", `{"path": "d/a"}`), "1\tone\n2\t\n3\tthree")
-	Equal(t, c.OK(t, "read_file", `{"path": "d/a", "offset": 2, "limit": 1}`), "2\t\n[lines 2-2 of 3; offset=3 shows the next]")
+	check.Equal(t, c.OK(t, "read_file", `{"path": "d/a"}`), "1\tone\n2\t\n3\tthree")
+	check.Equal(t, c.OK(t, "read_file", `{"path": "d/a", "offset": 2, "limit": 1}`), "2\t\n[lines 2-2 of 3; offset=3 shows the next]")
 	c.Fails(t, "read_file", `{"path": "d/a", "offset": 4}`, "has 3 lines")
 	c.OK(t, "read_file", `{"path": "d"}`, "is a folder", "a  (11 bytes)")
 	c.Fails(t, "read_file", `{"path": "missing"}`, "missing", "current folder")
@@ -201,7 +202,7 @@ func TestReadAndWrite(t *testing.T) {
 
 	c.OK(t, "terminal", `{"command": "seq 3000000 > long; printf 'a\\0' > bin; printf 'é%.0s' $(seq 3000) > wide; yes $(seq 200) | head -200 > full"}`)
 	c.OK(t, "read_file", `{"path": "long"}`, "\n2000\t2000\n[lines 1-2000 of more than")
-	Equal(t, c.OK(t, "read_file", `{"path": "long", "offset": 3000000}`), "3000000\t3000000")
+	check.Equal(t, c.OK(t, "read_file", `{"path": "long", "offset": 3000000}`), "3000000\t3000000")
 	c.Fails(t, "read_file", `{"path": "bin"}`, "binary")
 	c.OK(t, "read_file", `{"path": "wide"}`, "é[... line cut, 4000 more bytes]")
 	c.OK(t, "read_file", `{"path": "full"}`, "[lines 1-71 of 200; offset=72")
@@ -225,7 +226,7 @@ func TestPatch(t *testing.T) {
 	} {
 		c.OK(t, "terminal", `{"command": "touch f; chmod 751 f"}`)
 		path := f.Workspace() + "/f"
-		Must(t, os.WriteFile(path, []byte(tc.before), 0o600))
+		check.Must(t, os.WriteFile(path, []byte(tc.before), 0o600))
 		if args := `{"path": "f", "old_string": ` + tc.args + "}"; tc.after != "" {
 			c.OK(t, "patch", args, tc.says)
 		} else {
@@ -233,8 +234,8 @@ func TestPatch(t *testing.T) {
 			tc.after = tc.before
 		}
 		got, err := os.ReadFile(path)
-		Must(t, err)
-		Equal(t, string(got), tc.after)
+		check.Must(t, err)
+		check.Equal(t, string(got), tc.after)
 		c.OK(t, "terminal", `{"command": "stat -c %a f"}`, "751")
 	}
 }
@@ -266,7 +267,7 @@ func TestSearch(t *testing.T) {
 		`"pattern": "A.GO", "target": "files", "ignore_case": true`: "src/a.go",
 		`"pattern": ".", "path": "many", "limit": 2`:                "many:1:1\nmany:2:2\n[only the first 2 lines; narrow the pattern, path or file_glob, or raise limit]",
 	} {
-		Equal(t, c.OK(t, "search_files", "{"+args+"}"), want)
+		check.Equal(t, c.OK(t, "search_files", "{"+args+"}"), want)
 	}
 	c.OK(t, "search_files", `{"pattern": "-x '; touch ran; '", "file_glob": "$(touch ran)"}`, "no matches")
 	c.Fails(t, "read_file", `{"path": "ran"}`)

@@ -5,7 +5,6 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
 	"iter"
 	"net"
@@ -15,10 +14,9 @@ import (
 	"time"
 
 	"hermes-supervisor/internal/api"
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/sandbox"
 )
-
-const patience = 2 * time.Minute
 
 // Client calls one listener. Its methods end the test when they cannot get an answer.
 type Client struct {
@@ -64,7 +62,7 @@ type Answer struct {
 
 // Do makes a request and reads the answer. Any goroutine may call it.
 func (c Client) Do(ctx context.Context, request, body string) Answer {
-	return read(c.Send(ctx, request, strings.NewReader(body))) //nolint:bodyclose // read closes it.
+	return read(c.Send(ctx, request, strings.NewReader(body)))
 }
 
 func read(resp *http.Response, err error) Answer {
@@ -143,7 +141,7 @@ func (a Answer) Refuses(t testing.TB, status int, code sandbox.Code, words ...st
 	if err := json.Unmarshal([]byte(a.Is(t, status)), &refusal); err != nil || refusal.Code != code || refusal.Message == "" {
 		t.Fatalf("got %.500s, want the code %s and a message", a.Body, code)
 	}
-	Contains(t, refusal.Message, words...)
+	check.Contains(t, refusal.Message, words...)
 }
 
 // Event is a server-sent event, with the fields of any of the API's kinds.
@@ -158,7 +156,7 @@ type Event struct {
 func (c Client) Stream(t testing.TB, req api.ExecRequest) iter.Seq[Event] {
 	return func(yield func(Event) bool) {
 		resp, err := c.With("Accept", "text/event-stream").Send(t.Context(), "POST /v1/exec", strings.NewReader(encode(req)))
-		Must(t, err)
+		check.Must(t, err)
 		defer resp.Body.Close()
 		if resp.Header.Get("Content-Type") != "text/event-stream" {
 			t.Fatalf("not a stream: %+v", read(resp, nil))
@@ -171,13 +169,13 @@ func (c Client) Stream(t testing.TB, req api.ExecRequest) iter.Seq[Event] {
 				name = value
 			case "data":
 				event := Event{Name: name}
-				Must(t, json.Unmarshal([]byte(value), &event))
+				check.Must(t, json.Unmarshal([]byte(value), &event))
 				if !yield(event) {
 					return
 				}
 			}
 		}
-		Must(t, lines.Err())
+		check.Must(t, lines.Err())
 	}
 }
 
@@ -185,51 +183,15 @@ func (c Client) Stream(t testing.TB, req api.ExecRequest) iter.Seq[Event] {
 func (c Client) Raw(t testing.TB, start string) net.Conn {
 	t.Helper()
 	conn, err := new(net.Dialer).DialContext(t.Context(), c.Network, c.Address)
-	Must(t, err)
+	check.Must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	Must(t, conn.SetDeadline(time.Now().Add(patience)))
+	check.Must(t, conn.SetDeadline(time.Now().Add(check.Patience)))
 	_, err = io.WriteString(conn, start)
-	Must(t, err)
+	check.Must(t, err)
 	return conn
 }
 
 // Receive reads the answer on a connection from Raw.
 func Receive(conn net.Conn) Answer {
-	return read(http.ReadResponse(bufio.NewReader(conn), nil)) //nolint:bodyclose // read closes it.
-}
-
-// Eventually waits until done reports true.
-func Eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting for", what)
-		}
-	}
-}
-
-// Must ends the test on an error.
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// Equal requires two values to be the same.
-func Equal[T comparable](t testing.TB, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("got %.1000q, want %.1000q", fmt.Sprint(got), fmt.Sprint(want))
-	}
-}
-
-// Contains requires text to have each of the parts.
-func Contains(t testing.TB, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Fatalf("%q is not in %.2000q", part, text)
-		}
-	}
+	return read(http.ReadResponse(bufio.NewReader(conn), nil))
 }

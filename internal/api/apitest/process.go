@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/sandbox/sandboxtest"
 )
 
@@ -27,15 +28,15 @@ const Lingers = "sleep 1000 & echo $! > pid.new; mv pid.new pid; wait"
 func AwaitLingering(t testing.TB, workspace string) (awaitGone func()) {
 	t.Helper()
 	var pid int
-	Eventually(t, "the command to start", func() bool {
+	check.Eventually(t, "the command to start", func() bool {
 		text, _ := os.ReadFile(workspace + "/pid")
 		_, err := fmt.Sscan(string(text), &pid)
 		return err == nil
 	})
-	Must(t, os.Remove(workspace+"/pid"))
+	check.Must(t, os.Remove(workspace+"/pid"))
 	return func() {
 		t.Helper()
-		Eventually(t, "the command's child to end", func() bool {
+		check.Eventually(t, "the command's child to end", func() bool {
 			// A zombie has no command line either.
 			line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
 			return len(line) == 0

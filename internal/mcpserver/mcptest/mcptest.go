@@ -11,6 +11,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"hermes-supervisor/internal/api/apitest"
+	"hermes-supervisor/internal/check"
 )
 
 // Versions are the newest protocol, and older ones that have a handshake and sessions.
@@ -23,13 +24,13 @@ type Client struct{ *client.Client }
 func Connect(t testing.TB, over transport.Interface, version string) Client {
 	t.Helper()
 	c := client.NewClient(over)
-	apitest.Must(t, c.Start(context.WithoutCancel(t.Context())))
+	check.Must(t, c.Start(context.WithoutCancel(t.Context())))
 	t.Cleanup(func() { _ = c.Close() })
 	result, err := c.Initialize(t.Context(), mcp.InitializeRequest{Params: mcp.InitializeParams{
 		ProtocolVersion: version, ClientInfo: mcp.Implementation{Name: "test", Version: "1"},
 	}})
-	apitest.Must(t, err)
-	apitest.Equal(t, result.ProtocolVersion, version)
+	check.Must(t, err)
+	check.Equal(t, result.ProtocolVersion, version)
 	return Client{c}
 }
 
@@ -38,7 +39,7 @@ func OverHTTP(t testing.TB, to apitest.Client, path, version string) Client {
 	t.Helper()
 	over, err := transport.NewStreamableHTTP("http://gateway"+path, transport.WithHTTPBasicClient(to.HTTP),
 		transport.WithHTTPHeaders(map[string]string{"Authorization": to.Header.Get("Authorization")}))
-	apitest.Must(t, err)
+	check.Must(t, err)
 	return Connect(t, over, version)
 }
 
@@ -72,6 +73,6 @@ func (c Client) expect(t testing.TB, wantError bool, tool, args string, parts []
 	if err != nil || isError != wantError {
 		t.Fatalf("%s %.300s: got %.1000q, isError %t, %v", tool, args, text, isError, err)
 	}
-	apitest.Contains(t, text, parts...)
+	check.Contains(t, text, parts...)
 	return text
 }
