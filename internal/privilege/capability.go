@@ -2,8 +2,13 @@ package privilege
 
 import (
 	"fmt"
+	"os"
+	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"hermes-supervisor/internal/exit"
+	"hermes-supervisor/internal/identity"
 )
 
 // Missing returns "" when this process has a capability, and otherwise words that name it and
@@ -20,4 +25,27 @@ func Missing(capability int) string {
 		unix.CAP_SETGID: "SETGID", unix.CAP_SETUID: "SETUID",
 	}[capability]
 	return fmt.Sprintf("the capability CAP_%s is missing; add --cap-add %[1]s", name)
+}
+
+// CheckSignals fails when this process could start a service as user but never stop it.
+func CheckSignals(user identity.Identity) error {
+	if fix := Missing(unix.CAP_KILL); fix != "" && user.UID != os.Geteuid() {
+		return exit.Errorf(exit.BadConfig, "services that run as %s could not be stopped: %s", describe(user), fix)
+	}
+	return nil
+}
+
+// GiveFolder makes a folder of root's writable by user. With no right to change its owner, it
+// makes do with its group, which root may set to any that it has joined.
+func GiveFolder(dir string, user identity.Identity) error {
+	if os.Lchown(dir, user.UID, user.GID) == nil {
+		return nil
+	}
+	if err := syscall.Setgroups(user.Groups); err != nil {
+		return cannotBecome(user, unix.CAP_SETGID, err)
+	}
+	if err := os.Lchown(dir, -1, user.GID); err != nil {
+		return cannotBecome(user, unix.CAP_CHOWN, err)
+	}
+	return os.Chmod(dir, 0o770)
 }

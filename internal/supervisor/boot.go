@@ -32,6 +32,11 @@ func (s *supervisor) prepare(args []string) (err error) {
 		return err
 	}
 	s.mode = chooseMode(args, s.config.Config)
+	if !s.mode.alone && (s.config.HasGateway() || len(s.config.Specs) > 0) {
+		if err := privilege.CheckSignals(s.user); err != nil {
+			return err
+		}
+	}
 	if err := s.prepareRunDir(); err != nil {
 		return err
 	}

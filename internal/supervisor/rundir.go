@@ -102,10 +102,7 @@ func (r *runDir) makeGatewaysDir(user identity.Identity) error {
 	if err := os.Mkdir(r.Gateways(), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	if err := os.Lchown(r.Gateways(), user.UID, user.GID); err != nil {
-		return fmt.Errorf("%w: %s", err, privilege.Missing(unix.CAP_CHOWN))
-	}
-	return nil
+	return privilege.GiveFolder(r.Gateways(), user)
 }
 
 func (r *runDir) publishSite(site config.Site) error {
