@@ -22,7 +22,7 @@ func build(t *testing.T, example string, buildArgs ...string) string {
 func TestOwnAgent(t *testing.T) {
 	t.Parallel()
 	image := build(t, "own-agent")
-	c := harness.Start(t, harness.Options{Image: image, Docker: true})
+	c := harness.Start(t, harness.Options{Image: image, ImageDropIns: true, Docker: true})
 	c.WaitState(t, "gateway-default", "running")
 
 	// The agent gets the verbs, and hermesctl still reaches the supervisor's.
@@ -46,7 +46,7 @@ func TestOwnAgent(t *testing.T) {
 	c.Exec(t, "hermesctl", "-p", "coder", "logs").Says("ended with 0", "agent coder has stopped")
 
 	// As the container's command, a word that is not on PATH is one of the agent's verbs.
-	harness.Run(t, harness.Options{Image: image, Command: []string{"chat"}}).Exits(2).Says("usage: hermes [-p PROFILE] ask")
+	harness.Run(t, harness.Options{Image: image, ImageDropIns: true, Command: []string{"chat"}}).Exits(2).Says("usage: hermes [-p PROFILE] ask")
 }
 
 func TestPlainInit(t *testing.T) {
@@ -85,7 +85,7 @@ func TestHermesAgent(t *testing.T) {
 			while :; do sleep 0.1; done`})
 	data := harness.BindData(t)
 	data.Write(t, "profiles/coder/gateway_state.json", `{"gateway_state": "running", "pid": 7}`)
-	c := harness.Start(t, harness.Options{Image: build(t, "hermes-agent", "AGENT_IMAGE="+standIn), Data: data})
+	c := harness.Start(t, harness.Options{Image: build(t, "hermes-agent", "AGENT_IMAGE="+standIn), ImageDropIns: true, Data: data})
 
 	c.WaitLog(t, "agent as 10000 in /opt/data: gateway run --replace")
 	c.WaitLog(t, "agent as 10000 in /opt/data/profiles/coder: gateway run --replace")

@@ -25,6 +25,8 @@ type Options struct {
 	Flags []string
 	// Config is the text of a drop-in file.
 	Config string
+	// ImageDropIns leaves the image's own drop-in files in sight, in place of Config and WriteConfig.
+	ImageDropIns bool
 	// Files maps paths in the container to their text. They are mounted read-only.
 	Files map[string]string
 	// Data is mounted at /opt/data, unless NoData is set.
@@ -90,8 +92,10 @@ func Create(t testing.TB, o Options) *Container {
 }
 
 func (c *Container) flags(t testing.TB, o Options) []string {
-	flags := []string{"--name", c.Name, "--label", Label + "=" + t.Name(), "--pull", "never", "--stop-timeout", "60",
-		"-v", c.ConfigDir + ":/etc/hermes/supervisor.d"}
+	flags := []string{"--name", c.Name, "--label", Label + "=" + t.Name(), "--pull", "never", "--stop-timeout", "60"}
+	if !o.ImageDropIns {
+		flags = append(flags, "-v", c.ConfigDir+":/etc/hermes/supervisor.d")
+	}
 	if c.Data != nil {
 		flags = append(flags, "-v", c.Data.Source+":/opt/data")
 	}
@@ -134,7 +138,7 @@ func (c *Container) Start(t testing.TB) {
 	t.Helper()
 	Docker(t, "start", c.Name).OK()
 	Eventually(t, "the supervisor answers", func() bool {
-		if c.Hermes(t, "status", "--json").Code == 0 {
+		if c.Hermes(t, "service", "list").Code == 0 {
 			return true
 		}
 		if state := c.Inspect(t, "{{.State.Status}} with {{.State.ExitCode}}"); !strings.HasPrefix(state, "running") {
@@ -261,7 +265,8 @@ func (c *Container) Status(t testing.TB) control.Status {
 // Service is one service's status; the zero value when there is no such service.
 func (c *Container) Service(t testing.TB, name string) control.Service {
 	t.Helper()
-	for _, service := range c.Status(t).Services {
+	// Unlike `hermes status`, this reaches the supervisor when there is an app too.
+	for _, service := range JSON[control.Status](c.Hermes(t, "service", "list", "--json").Exits(0)).Services {
 		if service.Name == name {
 			return service
 		}

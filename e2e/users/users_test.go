@@ -99,7 +99,6 @@ func TestALinkOnTheVolumeChangesNoFileOfRoots(t *testing.T) {
 	c.Hermes(t, "gateway", "restart")
 	c.Hermes(t, "-p", "linked", "gateway", "start")
 	c.Stop(t)
-	harness.Must(t, os.Remove(c.Data.Path(".supervisor.lock")))
 	c.Start(t)
 	c.Hermes(t, "gateway", "restart")
 	c.Stop(t)
