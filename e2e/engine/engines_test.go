@@ -90,8 +90,11 @@ func TestPodmansSocketWorksTheSameWay(t *testing.T) {
 	harness.Command(t, nil, filepath.Join(harness.Root(), "scripts", "install-packages"), "podman", "catatonit").OK()
 	dir, data := secondengine.ShortTempDir(t), harness.BindData(t)
 	socket, namespace := dir+"/podman.sock", secondengine.NewNamespace(t)
+	// By default Podman asks for higher ulimits than a test machine may have.
+	harness.WriteFile(t, dir+"/containers.conf", "[containers]\ndefault_ulimits = [\"nofile=1024:1024\", \"nproc=4096:4096\"]\n")
 	podman := func(args ...string) []string {
-		return namespace.Enter(append([]string{"podman", "--root", dir + "/root", "--runroot", dir + "/run", "--tmpdir", dir + "/tmp",
+		return namespace.Enter(append([]string{"env", "CONTAINERS_CONF=" + dir + "/containers.conf",
+			"podman", "--root", dir + "/root", "--runroot", dir + "/run", "--tmpdir", dir + "/tmp",
 			"--network-config-dir", dir + "/net", "--cgroup-manager", "cgroupfs", "--events-backend", "none", "--runtime", "runc"}, args...)...)
 	}
 	docker := func(args ...string) harness.Result { return harness.Command(t, nil, "nsenter", podman(args...)...) }
@@ -111,6 +114,11 @@ func TestPodmansSocketWorksTheSameWay(t *testing.T) {
 	docker("stop", sandboxID()).OK()
 	run("cat f /installed").Says("had stopped").Prints("work")
 	same(t, "anything waiting for a reset", strings.Contains(docker("exec", "hermes", "hermes", "sandbox", "status").OK(), "sandbox reset"), false)
+	data.Write(t, "config.yaml", "terminal: {container_pids: 100}")
+	if r := run("cat /sys/fs/cgroup/pids.max /sys/fs/cgroup/pids/pids.max 2>/dev/null; true"); r.OK() != "100" {
+		r.Says("terminal.container_pids", "sandbox reset") // Older versions have no call that updates a limit.
+		t.Log("this Podman cannot update limits")
+	}
 	docker("rm", "--force", sandboxID()).OK()
 	run("cat f; mkdir -m 700 private; touch private/f").Says("was removed").Prints("work")
 	docker("exec", "hermes", "hermes", "sandbox", "reset", "--purge").OK()

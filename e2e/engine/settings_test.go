@@ -79,6 +79,15 @@ func TestTheWorkspaceIsFoundFromAnotherContainersNetwork(t *testing.T) {
 	same(t, "the other install's folder", vpn.Data.Exists("sandboxes"), false)
 }
 
+func TestTheWorkspaceIsFoundOutsideAContainer(t *testing.T) {
+	t.Parallel()
+	c, programs := harness.Create(t, harness.Options{Docker: true}), t.TempDir()
+	harness.Docker(t, "cp", c.Name+":/opt/hermes/libexec/.", programs).OK()
+	harness.Command(t, nil, "env", "SUPERVISOR_DATA_DIR="+c.Data.Dir, "SUPERVISOR_RUN_DIR="+t.TempDir(), "TERMINAL_DOCKER_IMAGE="+c.SandboxImage,
+		programs+"/hermesctl", "sandbox", "exec", "--", "echo here > f").OK()
+	same(t, "the file in the profile", c.Data.Read(t, workspace+"f"), "here\n")
+}
+
 // TestEveryKeyHasItsEffect sets the keys in config.yaml, and then through variables over a
 // config.yaml that says otherwise. The rest are in the tests named beside them.
 func TestEveryKeyHasItsEffect(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -81,6 +82,10 @@ func (b *Backend) plan(ctx context.Context, s settings.Settings, task string) (*
 	sp, err := spec.Plan(s, p.site(s), b.identity(p, s, task))
 	if err != nil {
 		return nil, sandbox.Errorf(sandbox.CodeBadSettings, "%w", err)
+	}
+	if len(sp.VolumeTargets) > 0 && strings.HasPrefix(p.host, "unix://") {
+		// With a socket, people expect to find the files in the profile.
+		sp.Warnings = append(sp.Warnings, "the Docker engine does not run this container and cannot see its files, so the workspace is "+sp.Workspace)
 	}
 	return sp, nil
 }

@@ -81,9 +81,13 @@ func (b *Backend) find(ctx context.Context, id spec.Identity) (*container.Inspec
 	return nil, nil
 }
 
-// inspect has the longer limit because it waits for a start or a removal that is under way.
+// inspect allows for the engine's waiting on a start or a removal that is under way.
 func (b *Backend) inspect(ctx context.Context, id string) (container.InspectResponse, error) {
-	c, err := ask(ctx, b.engine, changeLimit, func(ctx context.Context, c *client.Client) (container.InspectResponse, error) {
+	return b.inspectWithin(ctx, settleLimit, id)
+}
+
+func (b *Backend) inspectWithin(ctx context.Context, limit time.Duration, id string) (container.InspectResponse, error) {
+	c, err := ask(ctx, b.engine, limit, func(ctx context.Context, c *client.Client) (container.InspectResponse, error) {
 		return c.ContainerInspect(ctx, id)
 	})
 	if err == nil && (c.ContainerJSONBase == nil || c.State == nil || c.Config == nil || c.HostConfig == nil) {
@@ -119,19 +123,24 @@ func (b *Backend) discard(ctx context.Context, id, name string) {
 	_ = b.remove(context.WithoutCancel(ctx), id, name, true)
 }
 
-// removeVolumes removes the labelled volumes that chosen picks.
-func (b *Backend) removeVolumes(ctx context.Context, labels map[string]string, chosen func(name string) bool) error {
-	return failed("remove a sandbox's volumes", b.engine.do(ctx, changeLimit, func(ctx context.Context, c *client.Client) error {
+// removeVolumes removes the labelled volumes that hold sandboxd and, with purge, those that hold
+// work. Only the latter must succeed: a proxy in front of a local engine may forbid volumes.
+func (b *Backend) removeVolumes(ctx context.Context, p *place, labels map[string]string, purge bool) error {
+	err := b.engine.do(ctx, changeLimit, func(ctx context.Context, c *client.Client) error {
 		found, err := c.VolumeList(ctx, volume.ListOptions{Filters: labelFilter(labels)})
 		for _, v := range found.Volumes {
-			if carries(v.Labels, labels) && chosen(v.Name) {
+			if carries(v.Labels, labels) && (purge || strings.HasSuffix(v.Name, spec.SandboxdVolume(""))) {
 				if err := c.VolumeRemove(ctx, v.Name, false); err != nil && !errdefs.IsNotFound(err) {
 					return err
 				}
 			}
 		}
 		return err
-	}))
+	})
+	if !purge || !p.paths.Remote {
+		return nil
+	}
+	return failed("remove a sandbox's volumes", err)
 }
 
 func short(id string) string { return id[:min(len(id), 12)] }

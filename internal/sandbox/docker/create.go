@@ -71,7 +71,7 @@ func (c *connection) create(ctx context.Context, old *container.InspectResponse)
 	c.note(c.Task, func(m *memory) { m.made = id })
 	c.report(sandbox.EventCreated, id, fmt.Sprintf("made the sandbox %s from %s", c.spec.Identity.Name(), image.Ref))
 	c.finish(id)
-	for _, warning := range slices.Concat(standInNotice(image.StandIn), c.spec.Warnings, spec.LackingNotice(c.spec.Lacking(abilities))) {
+	for _, warning := range slices.Concat(standInNotice(c.spec.Identity, image.StandIn), c.spec.Warnings, spec.LackingNotice(c.spec.Lacking(abilities))) {
 		c.report(sandbox.EventWarning, id, warning)
 	}
 	return s, nil

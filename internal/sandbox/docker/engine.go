@@ -31,6 +31,7 @@ const (
 
 	// The limits for a call to an engine that does answer pings.
 	lookLimit   = 9 * time.Second
+	settleLimit = 45 * time.Second
 	changeLimit = 2 * time.Minute
 	noLimit     = 24 * time.Hour
 )

@@ -36,12 +36,12 @@ const (
 	pullRetry = time.Minute
 )
 
-func standInNotice(standIn bool) []string {
+func standInNotice(id spec.Identity, standIn bool) []string {
 	if !standIn {
 		return nil
 	}
 	return []string{"the default image " + settings.DefaultImage + " could not be pulled, so the sandbox runs this container's own image, " +
-		"which has few tools; set terminal.docker_image, or run `hermes sandbox reset` once it can be pulled"}
+		"which has few tools; set terminal.docker_image, or run " + resetCommand(id) + " once it can be pulled"}
 }
 
 // image returns the image for a new sandbox, pulling it if need be.

@@ -75,7 +75,7 @@ func (c *connection) update(ctx context.Context, found *container.InspectRespons
 		}
 		host = now.HostConfig
 	}
-	for _, notice := range pendingNotice(c.spec.Pending(found.Config.Labels, host, abilities)) {
+	for _, notice := range pendingNotice(c.spec.Identity, c.spec.Pending(found.Config.Labels, host, abilities)) {
 		// A standing condition is not worth repeating with every reconnection.
 		if c.note(c.Task, func(m *memory) { m.warned = found.ID + notice }).warned != found.ID+notice {
 			c.report(sandbox.EventWarning, found.ID, notice)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -123,15 +122,15 @@ func (b *Backend) Reset(ctx context.Context, s settings.Settings, task string, p
 	delete(b.tasks, task)
 	b.pullFailed = time.Time{}
 	b.mu.Unlock()
-	folder, _, err := p.site(s).Resolve(spec.TaskFolder(s, task))
-	if err == nil {
+	folder, _, folderErr := p.site(s).Resolve(spec.TaskFolder(s, task))
+	if folderErr == nil {
 		_ = os.Remove(recordFile(s, task)) // Only a notice depends on it.
 	}
-	if err := b.removeVolumes(ctx, id.Labels(), func(name string) bool { return purge || name == spec.SandboxdVolume(id.Name()) }); err != nil || !purge {
+	if err := b.removeVolumes(ctx, p, id.Labels(), purge); err != nil || !purge {
 		return err
 	}
-	if err != nil {
-		return failed("remove the sandbox's folders", err)
+	if folderErr != nil {
+		return failed("remove the sandbox's folders", folderErr)
 	}
 	return b.erase(ctx, folder)
 }
@@ -153,7 +152,7 @@ func (b *Backend) RemoveProfile(ctx context.Context, purge bool) error {
 	if err != nil {
 		return err
 	}
-	return b.removeVolumes(ctx, b.profileLabels(p), func(name string) bool { return purge || strings.HasSuffix(name, spec.SandboxdVolume("")) })
+	return b.removeVolumes(ctx, p, b.profileLabels(p), purge)
 }
 
 // Close removes the containers that were to end with this process.

@@ -3,6 +3,7 @@ package docker
 import (
 	"context"
 	"net"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,11 +17,18 @@ import (
 	"hermes-supervisor/internal/sandbox/spec"
 )
 
+const hexDigits = "0123456789abcdef"
+
 // findSelf returns this container, or nil if the engine does not run it.
 func (b *Backend) findSelf(ctx context.Context, mounts []*mountinfo.Info, volume string) (*container.InspectResponse, error) {
 	ours := mountOf(mounts, volume)
-	for _, id := range containerIDs(mounts) {
-		named, err := b.inspect(ctx, id)
+	ids := containerIDs(mounts)
+	// A runtime such as gVisor hides the mounts' sources. The default host name is the short id.
+	if name, _ := os.Hostname(); len(ids) == 0 && len(name) == 12 && strings.Trim(name, hexDigits) == "" {
+		ids = []string{name}
+	}
+	for _, id := range ids {
+		named, err := b.inspectWithin(ctx, lookLimit, id)
 		if errdefs.IsNotFound(err) {
 			continue
 		} else if err != nil {
@@ -44,7 +52,7 @@ func (b *Backend) findSelf(ctx context.Context, mounts []*mountinfo.Info, volume
 				id, best = guest.ID, score
 			}
 		}
-		if id == named.ID {
+		if strings.HasPrefix(named.ID, id) {
 			return &named, nil
 		}
 		self, err := b.inspect(ctx, id)
@@ -79,7 +87,7 @@ func containerIDs(mounts []*mountinfo.Info) []string {
 			if !spec.Within(prefix, m.Mountpoint) {
 				continue
 			}
-			for word := range strings.FieldsFuncSeq(m.Root, func(c rune) bool { return !strings.ContainsRune("0123456789abcdef", c) }) {
+			for word := range strings.FieldsFuncSeq(m.Root, func(c rune) bool { return !strings.ContainsRune(hexDigits, c) }) {
 				if len(word) == 64 && !slices.Contains(ids, word) {
 					ids = append(ids, word)
 				}

@@ -53,16 +53,28 @@ func (b *Backend) differences(ctx context.Context, sp *spec.Spec, found *contain
 	pending := sp.Pending(labels, found.HostConfig, abilities)
 	sameName := labels[spec.LabelImage] == spec.Hash(sp.Image)
 	if now, err := b.inspectImage(ctx, sp.Image); sameName && err == nil && now.ID != found.Image {
-		pending = append(pending, "the newer "+sp.Image)
+		pending = append(pending, "the image tagged "+sp.Image)
 	}
-	return append(standInNotice(sameName && labels[spec.LabelStandIn] != ""), pendingNotice(pending)...)
+	return append(standInNotice(sp.Identity, sameName && labels[spec.LabelStandIn] != ""), pendingNotice(sp.Identity, pending)...)
 }
 
-func pendingNotice(what []string) []string {
+// resetCommand is what to type to reset this very sandbox.
+func resetCommand(id spec.Identity) string {
+	command := "hermes sandbox reset"
+	if id.Profile != "default" {
+		command = "hermes -p " + id.Profile + " sandbox reset"
+	}
+	if id.Task != sandbox.DefaultTask {
+		command += " --task " + spec.Clean(id.Task)
+	}
+	return "`" + command + "`"
+}
+
+func pendingNotice(id spec.Identity, what []string) []string {
 	if len(what) == 0 {
 		return nil
 	}
-	return []string{"the sandbox does not yet have " + strings.Join(what, ", ") + "; `hermes sandbox reset` would apply that"}
+	return []string{"changed, but not yet applied to the sandbox: " + strings.Join(what, ", ") + "; " + resetCommand(id) + " would apply it"}
 }
 
 // List returns the profile's sandboxes or, with all, every sandbox on the engine.

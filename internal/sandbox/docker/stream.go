@@ -153,7 +153,7 @@ func (b *Backend) containerSettings(s settings.Settings) string {
 }
 
 func (s *stream) Revive(ctx context.Context, report func(sandbox.Event)) error {
-	c, err := s.backend.inspect(ctx, s.id)
+	c, err := s.backend.inspectWithin(ctx, lookLimit, s.id)
 	if err != nil || c.State.Status == container.StateRunning {
 		return err
 	}

@@ -62,6 +62,7 @@ type Settings struct {
 	// Warnings are things to tell the user that stop nothing, such as an unknown key.
 	Warnings []string
 
+	home    string
 	sources map[string]string
 }
 
@@ -132,6 +133,7 @@ func Defaults(home string) Settings {
 		Persistent: true, PersistAcrossProcesses: true, OrphanReaper: true, Network: true,
 		SandboxDir: filepath.Join(home, "sandboxes"),
 		Forwarded:  map[string]string{},
+		home:       home,
 		sources:    map[string]string{},
 	}
 }
@@ -181,6 +183,9 @@ func (s Settings) ReapAge() time.Duration {
 // any backend, so that a gateway can stay up and report this.
 func (s Settings) CheckBackend() error {
 	fix := "run `hermes config set terminal.backend docker`"
+	if filepath.Base(filepath.Dir(s.home)) == "profiles" {
+		fix = "run `hermes -p " + filepath.Base(s.home) + " config set terminal.backend docker`"
+	}
 	if strings.HasPrefix(s.Source("backend"), Variable("backend")) {
 		fix = "set that variable to docker"
 	}

@@ -39,7 +39,7 @@ func LackingNotice(keys []string) []string {
 	if len(keys) == 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf("this Docker engine cannot apply terminal.%s, so the sandbox runs without; set to 0 to silence this",
+	return []string{fmt.Sprintf("this Docker engine cannot apply terminal.%s, so the sandbox has no such limit (a value of 0 hides this notice)",
 		strings.Join(keys, ", terminal."))}
 }
 
