@@ -4,6 +4,7 @@
 package engine
 
 import (
+	"context"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -101,7 +102,6 @@ type proxy struct {
 	Socket string
 	// Answer, when set, sees each request first, and reports whether it has answered it.
 	Answer atomic.Pointer[func(http.ResponseWriter, *http.Request) bool]
-	Engine http.Handler
 	// frozen is held while the proxy takes connections and passes nothing on.
 	frozen sync.RWMutex
 }
@@ -109,9 +109,12 @@ type proxy struct {
 func startProxy(t *testing.T) *proxy {
 	t.Helper()
 	p := &proxy{Socket: filepath.Join(secondengine.ShortTempDir(t), "docker.sock")}
-	p.Engine = &httputil.ReverseProxy{
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", harness.EngineSocket)
+	}
+	engine := &httputil.ReverseProxy{
 		Rewrite:       func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: "http", Host: "docker"}) },
-		Transport:     &http.Transport{Dial: func(_, _ string) (net.Conn, error) { return net.Dial("unix", harness.EngineSocket) }},
+		Transport:     &http.Transport{DialContext: dial},
 		ErrorHandler:  func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
 		FlushInterval: -1,
 	}
@@ -120,7 +123,7 @@ func startProxy(t *testing.T) *proxy {
 	harness.Must(t, os.Chmod(p.Socket, 0o660))
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if answer := p.Answer.Load(); answer == nil || !(*answer)(w, r) {
-			p.Engine.ServeHTTP(w, r)
+			engine.ServeHTTP(w, r)
 		}
 	})}
 	go func() { _ = server.Serve(freezingListener{listener, p}) }()

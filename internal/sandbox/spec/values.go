@@ -179,8 +179,8 @@ func (sp *Spec) addUlimit(value string) error {
 	if err != nil {
 		return err
 	}
-	others := slices.DeleteFunc(sp.host.Ulimits, func(l *container.Ulimit) bool { return l.Name == limit.Name })
-	sp.host.Ulimits = append(others, limit)
+	sp.host.Ulimits = slices.DeleteFunc(sp.host.Ulimits, func(l *container.Ulimit) bool { return l.Name == limit.Name })
+	sp.host.Ulimits = append(sp.host.Ulimits, limit)
 	return nil
 }
 
