@@ -72,6 +72,7 @@ func newRoot(s *session) *cobra.Command {
 		newConfig(s),
 		newSecret(s),
 		newLogs(s),
+		newDashboard(s),
 	)
 	return root
 }

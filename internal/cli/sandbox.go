@@ -12,6 +12,7 @@ import (
 
 	"hermes-supervisor/internal/attach"
 	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandboxes"
 	"hermes-supervisor/internal/scalar"
@@ -39,9 +40,13 @@ func (s *session) sandbox(_ context.Context) (sandbox.Service, error) {
 	if err != nil {
 		return nil, err
 	}
+	return sandboxesOf(volume, profile), nil
+}
+
+func sandboxesOf(volume profiles.Volume, profile profiles.Profile) sandbox.Service {
 	return attach.NewClient(layout.FindRunDir().GatewaySocket(profile.Name), func() sandbox.Service {
 		return sandboxes.Open(volume, profile, sandboxes.Options{})
-	}), nil
+	})
 }
 
 // withSandbox makes a command's RunE out of a function that needs the profile's sandboxes.

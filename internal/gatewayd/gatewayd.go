@@ -75,7 +75,7 @@ func Run(ctx context.Context, opts Options) error {
 	}
 	defer lock.release()
 
-	g := &gateway{Options: opts, log: newLogger(opts.Log), started: time.Now(), recheck: make(chan struct{}, 1)}
+	g := &gateway{Options: opts, log: NewLogger(opts.Log), started: time.Now(), recheck: make(chan struct{}, 1)}
 	g.state = &state{profile: opts.Profile, log: g.log}
 	g.journal = newJournal(g.log, g.afterCommand)
 	g.state.enter(profiles.Starting, "")

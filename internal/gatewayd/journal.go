@@ -16,8 +16,8 @@ import (
 	"hermes-supervisor/internal/sandbox"
 )
 
-// newLogger writes lines without a time, which the supervisor adds in the log file.
-func newLogger(w io.Writer) zerolog.Logger {
+// NewLogger writes lines without a time, which the supervisor adds in the log file.
+func NewLogger(w io.Writer) zerolog.Logger {
 	w = zerolog.SyncWriter(w)
 	if strings.EqualFold(strings.TrimSpace(os.Getenv("SUPERVISOR_LOG_FORMAT")), "json") {
 		return zerolog.New(w).With().Timestamp().Logger()

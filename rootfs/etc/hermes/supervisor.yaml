@@ -12,3 +12,10 @@ gateway:
   command: [hermes, -p, "{profile}", gateway, run, --replace]
   ready: {http: "http://gateway/health", socket: "{socket}"}
   health: {http: "http://gateway/health", socket: "{socket}", interval: 10s}
+
+services:
+  # `hermesctl`, because `hermes` would go to the agent's own program when `app` is set.
+  dashboard:
+    command: [hermesctl, dashboard, --notify-fd, "3"]
+    enabled: ${HERMES_DASHBOARD:-false}
+    ready: {notify_fd: 3}

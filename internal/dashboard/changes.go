@@ -1,0 +1,123 @@
+package dashboard
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"hermes-supervisor/internal/control"
+	"hermes-supervisor/internal/dashboard/gate"
+	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/profileops"
+	"hermes-supervisor/internal/profiles"
+)
+
+const changePatience = 5 * time.Minute
+
+// outcome is the answer to a change.
+type outcome struct {
+	Message string `json:"message"`
+	// Log holds the last lines of a service that failed to start, or warnings.
+	Log []string `json:"log,omitempty"`
+	// Next is the page to go on to, if not the present one.
+	Next string `json:"next,omitempty"`
+}
+
+// A changer is given a form whose field "service" names what to change.
+type changer func(ctx context.Context, form url.Values) (outcome, error)
+
+// change answers a script with JSON, and a plain form with a page.
+func (s *server) change(apply changer) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if err := r.ParseForm(); err != nil {
+			http.Error(w, "The form cannot be read: "+err.Error(), http.StatusBadRequest)
+			return
+		}
+		// A phone that loses its signal must not leave a change half made.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), changePatience)
+		defer cancel()
+		o, err := apply(ctx, r.PostForm)
+		status := http.StatusOK
+		if err != nil {
+			status, o = s.refusal(err, r.PostForm.Get("service"))
+		}
+		s.Log.Info().Str("user", gate.User(ctx)).Str("from", r.RemoteAddr).Str("asked", r.URL.Path[1:]).Str("result", o.Message).Send()
+		s.monitor.Look(ctx)
+		switch {
+		case strings.Contains(r.Header.Get("Accept"), "application/json"):
+			body, _ := json.Marshal(o) // It holds only strings.
+			send(w, r, status, "application/json", body)
+		case err != nil:
+			s.showMessage(w, r, status, o)
+		default:
+			w.Header().Set("Location", "./"+strings.TrimPrefix(o.Next, "./"))
+			w.WriteHeader(http.StatusSeeOther)
+		}
+	}
+}
+
+func (s *server) refusal(err error, service string) (status int, o outcome) {
+	snapshot, _ := s.monitor.Latest()
+	secrets := s.vault.common
+	if _, known := snapshot.Find(service); known {
+		secrets = s.vault.secrets(service)
+	}
+	o.Message = secrets.Text(err.Error())
+	if refused, ok := errors.AsType[*control.Error](err); ok {
+		for _, line := range refused.Log {
+			o.Log = append(o.Log, shorten(secrets.Text(line), lineWidth))
+		}
+	}
+	return http.StatusUnprocessableEntity, o
+}
+
+func (s *server) do(action control.Action) changer {
+	return func(ctx context.Context, form url.Values) (outcome, error) {
+		before, err := s.Supervisor.Service(ctx, form.Get("service"))
+		if err != nil {
+			return outcome{}, err
+		}
+		// We cannot wait for our own end.
+		self := before.PID == os.Getpid() && action != control.Start
+		after, err := s.Supervisor.Do(ctx, before.Name, action, !self)
+		name, _ := layout.GatewayProfile(before.Name)
+		return outcome{Message: fmt.Sprintf("%s is %s.", name, after.State)}, err
+	}
+}
+
+func (s *server) profileOps(o *outcome) *profileops.Ops {
+	return profileops.New(s.Volume, s.Supervisor, func(warning string) { o.Log = append(o.Log, warning) })
+}
+
+func (s *server) createProfile(ctx context.Context, form url.Values) (o outcome, err error) {
+	p, err := s.profileOps(&o).Create(ctx, form.Get("name"))
+	o.Message = fmt.Sprintf("Created %s. It stays down until you start it.", p.Name)
+	o.Next = "./?service=" + layout.GatewayService(p.Name)
+	return o, err
+}
+
+func (s *server) deleteProfile(ctx context.Context, form url.Values) (o outcome, err error) {
+	p, err := s.profile(form)
+	if err != nil {
+		return o, err
+	}
+	_, err = s.profileOps(&o).Delete(ctx, p.Name)
+	o.Message, o.Next = fmt.Sprintf("Deleted %[1]s. To bring it back within 7 days: hermes profile restore %[1]s", p.Name), "./"
+	return o, err
+}
+
+// profile returns the profile whose gateway the field "service" names.
+func (s *server) profile(form url.Values) (profiles.Profile, error) {
+	name, isGateway := layout.GatewayProfile(form.Get("service"))
+	// Any other spelling of the name would find the profile, but not the secrets to mask.
+	if clean, _ := profiles.CleanName(name); !isGateway || name != clean {
+		return profiles.Profile{}, fmt.Errorf("%.80q is not a profile's gateway", name)
+	}
+	return s.Volume.Get(name)
+}

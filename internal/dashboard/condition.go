@@ -1,0 +1,66 @@
+package dashboard
+
+import (
+	"cmp"
+	"time"
+
+	"hermes-supervisor/internal/dashboard/monitor"
+)
+
+// tone is how much attention a service needs. It is also a class in the style sheet.
+type tone string
+
+const (
+	toneBad  tone = "bad"
+	toneWarn tone = "warn"
+	toneBusy tone = "busy"
+	toneGood tone = "good"
+	toneOff  tone = "off"
+)
+
+func (t tone) unwell() bool { return t == toneBad || t == toneWarn }
+
+// usualWait is how long a service may wait for another before that is worth a look.
+const usualWait = 15 * time.Second
+
+// condition is a service's state as an operator would put it.
+type condition struct {
+	Tone  tone
+	Label string
+	// Phrase follows the name in a headline, for one that is unwell.
+	Phrase string
+}
+
+func assess(s monitor.Service, now time.Time) condition {
+	switch {
+	case s.State == "failed":
+		return condition{toneBad, "Failed", "has failed"}
+	case s.CrashLoop && s.Wanted == "up":
+		return condition{toneBad, "Crash loop", "keeps crashing"}
+	case s.State == "backoff":
+		return condition{toneBad, "Restarting", "has exited"}
+	case s.Paused:
+		return condition{toneWarn, "Paused", "is paused"}
+	case s.State == "running" && !s.Healthy:
+		return condition{toneWarn, "Unhealthy", "is failing its health check"}
+	case s.Degraded != "":
+		return condition{toneWarn, "Degraded", "is degraded"}
+	case s.State == "waiting" && now.Sub(s.Since) > usualWait:
+		return condition{toneWarn, "Waiting", "cannot start yet"}
+	case s.Up():
+		return condition{Tone: toneGood, Label: capital(s.State)}
+	case s.State == "stopped":
+		return condition{Tone: toneOff, Label: "Stopped"}
+	}
+	return condition{Tone: toneBusy, Label: capital(s.State)}
+}
+
+func reason(s monitor.Service) string {
+	if s.Degraded != "" && s.Healthy && !s.CrashLoop {
+		return s.Degraded
+	}
+	return s.Reason
+}
+
+// title is what people call a service: a gateway goes by its profile's name.
+func title(s monitor.Service) string { return cmp.Or(s.Profile, s.Name) }

@@ -1,0 +1,129 @@
+package monitor
+
+import (
+	"sync"
+	"time"
+
+	"hermes-supervisor/internal/control"
+)
+
+// Hours is how far back exits are counted.
+const Hours = 24
+
+const keptExits, keptEvents = 8, 12
+
+// Exit is one end of a service's process.
+type Exit struct {
+	At time.Time
+	// Story is how it ended, in the supervisor's words.
+	Story string
+	// Crash is set for a failure that nobody asked for.
+	Crash bool
+}
+
+// Tally counts the exits of one hour.
+type Tally struct {
+	hour            int32
+	Crashes, Others int32
+}
+
+// Exits is how a service has exited. Its size is fixed, however long a crash loop lasts.
+type Exits struct {
+	// Recent is oldest first.
+	Recent []Exit
+	hours  [Hours]Tally
+	// asked and fault say why the present process is being stopped, if it is.
+	asked bool
+	fault string
+}
+
+func hourOf(t time.Time) int32 { return int32(t.Unix() / 3600) }
+
+// ByHour returns the tally of each of the last hours, ending with the present one.
+func (e Exits) ByHour(now time.Time) (tallies [Hours]Tally) {
+	for _, tally := range e.hours {
+		if age := hourOf(now) - tally.hour; age >= 0 && age < Hours {
+			tallies[Hours-1-age] = tally
+		}
+	}
+	return tallies
+}
+
+func (e *Exits) note(event control.Event) {
+	switch event.Kind {
+	case "start":
+		e.asked, e.fault = false, ""
+	case "stop":
+		e.asked = true
+	case "unhealthy":
+		e.fault = event.Reason
+	case "exit":
+		exit := Exit{At: event.Time, Story: event.Reason, Crash: !e.asked && event.Exit != nil && event.Exit.Code != 0}
+		if e.fault != "" {
+			exit.Story, exit.Crash = e.fault+", and "+exit.Story, true
+		} else if e.asked {
+			exit.Story = "was asked to stop, and " + exit.Story
+		}
+		e.asked, e.fault = false, ""
+		e.add(exit)
+	}
+}
+
+func (e *Exits) add(exit Exit) {
+	e.Recent = keepLast(append(e.Recent, exit), keptExits)
+	hour := hourOf(exit.At)
+	tally := &e.hours[uint32(hour)%Hours]
+	if tally.hour != hour {
+		*tally = Tally{hour: hour}
+	}
+	if exit.Crash {
+		tally.Crashes++
+	} else {
+		tally.Others++
+	}
+}
+
+// journal digests the supervisor's events.
+type journal struct {
+	mu        sync.Mutex
+	last      control.Event
+	events    []control.Event
+	byService map[string]Exits
+}
+
+func (j *journal) add(event control.Event) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	// Each new connection begins with the past again. A new supervisor counts from 1.
+	if event.Seq <= j.last.Seq && !event.Time.After(j.last.Time) {
+		return
+	}
+	j.last = event
+	switch event.Kind {
+	case "removed":
+		delete(j.byService, event.Service)
+	case "start", "stop", "unhealthy", "exit":
+		if j.byService == nil {
+			j.byService = map[string]Exits{}
+		}
+		exits := j.byService[event.Service]
+		exits.note(event)
+		j.byService[event.Service] = exits
+	}
+	// These three only lead up to an event that says more.
+	if event.Kind != "ready" && event.Kind != "stop" && event.Kind != "restart" {
+		j.events = keepLast(append(j.events, event), keptEvents)
+	}
+}
+
+func (j *journal) exits(service string) Exits {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.byService[service]
+}
+
+func (j *journal) recent() []control.Event {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.events
+}

@@ -1,0 +1,218 @@
+// Package monitor keeps a picture of the supervisor's services: their status, what they have used
+// lately, and how they have exited. However many browsers read it, the supervisor is asked once.
+package monitor
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"hermes-supervisor/internal/control"
+	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/usage"
+)
+
+// A sparkline has Points samples, Interval apart.
+const (
+	Interval = 3 * time.Second
+	Points   = 100
+)
+
+const (
+	// minGap joins a burst of events into one look.
+	minGap   = 150 * time.Millisecond
+	patience = 10 * time.Second
+)
+
+// Supervisor is what the monitor needs of PID 1. A *control.Client is one.
+type Supervisor interface {
+	Status(ctx context.Context) (control.Status, error)
+	Events(ctx context.Context, follow bool, each func(control.Event) error) error
+}
+
+// Snapshot is everything at one moment. It is never changed.
+type Snapshot struct {
+	// Version differs from that of the snapshot before.
+	Version int64
+	At      time.Time
+	// Err says why the supervisor did not answer. The rest is then what it said last.
+	Err      error
+	Status   control.Status
+	Services []Service
+	// Events are the latest, oldest first.
+	Events []control.Event
+}
+
+// Service is one service and its recent past.
+type Service struct {
+	control.Service
+	// Degraded is a gateway's own reason for being unable to do all its work.
+	Degraded string
+	// CPU, in cores, and Memory, in bytes, are oldest first.
+	CPU, Memory []float32
+	Exits       Exits
+}
+
+// Find returns the service with this name.
+func (s *Snapshot) Find(name string) (Service, bool) {
+	for _, service := range s.Services {
+		if service.Name == name {
+			return service, true
+		}
+	}
+	return Service{}, false
+}
+
+// Monitor is safe for concurrent use.
+type Monitor struct {
+	supervisor Supervisor
+	volume     profiles.Volume
+	journal    journal
+	// stirred asks for a look before the next is due.
+	stirred chan struct{}
+
+	// looking is held for a whole look, and guards sample.
+	looking sync.Mutex
+	sample  usage.Sample
+
+	mu     sync.Mutex
+	latest *Snapshot
+	newer  chan struct{}
+}
+
+// New returns a monitor whose snapshot is empty until the first Look.
+func New(supervisor Supervisor, volume profiles.Volume) *Monitor {
+	return &Monitor{
+		supervisor: supervisor, volume: volume, stirred: make(chan struct{}, 1),
+		latest: &Snapshot{Version: time.Now().UnixMilli()}, newer: make(chan struct{}),
+	}
+}
+
+// Latest returns the newest snapshot, and a channel that is closed when there is a newer one.
+func (m *Monitor) Latest() (*Snapshot, <-chan struct{}) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.latest, m.newer
+}
+
+// Run keeps the snapshot fresh until ctx ends.
+func (m *Monitor) Run(ctx context.Context) {
+	var following sync.WaitGroup
+	defer following.Wait()
+	following.Go(func() { m.follow(ctx) })
+	due := time.NewTicker(Interval)
+	defer due.Stop()
+	for ctx.Err() == nil {
+		began := time.Now()
+		m.Look(ctx)
+		// However busy the services are, looking takes at most a fifth of the time.
+		sleep(ctx, min(max(minGap, 4*time.Since(began)), Interval))
+		select {
+		case <-ctx.Done():
+		case <-due.C:
+		case <-m.stirred:
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
+
+func (m *Monitor) follow(ctx context.Context) {
+	for ; ctx.Err() == nil; sleep(ctx, Interval) {
+		// The next look reports a supervisor that does not answer.
+		_ = m.supervisor.Events(ctx, true, func(event control.Event) error {
+			m.journal.add(event)
+			select {
+			case m.stirred <- struct{}{}:
+			default:
+			}
+			return nil
+		})
+	}
+}
+
+// Look takes a new snapshot now.
+func (m *Monitor) Look(ctx context.Context) {
+	m.looking.Lock()
+	defer m.looking.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+
+	previous, _ := m.Latest()
+	next := *previous
+	status, err := m.supervisor.Status(ctx)
+	next.Version, next.At, next.Err = previous.Version+1, time.Now(), err
+	if err == nil {
+		next.Status, next.Services = status, m.describe(status.Services, previous.Services)
+		next.Events = m.journal.recent()
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	close(m.newer)
+	m.latest, m.newer = &next, make(chan struct{})
+}
+
+func (m *Monitor) describe(statuses []control.Service, previous []Service) []Service {
+	before := make(map[string]*Service, len(previous))
+	for i := range previous {
+		before[previous[i].Name] = &previous[i]
+	}
+	services := make([]Service, len(statuses))
+	for i, status := range statuses {
+		services[i] = Service{Service: status, Degraded: m.degraded(status), Exits: m.journal.exits(status.Name)}
+		if old := before[status.Name]; old != nil {
+			services[i].CPU, services[i].Memory = old.CPU, old.Memory
+		}
+	}
+	if time.Since(m.sample.At) > Interval-Interval/10 {
+		m.measure(services)
+	}
+	return services
+}
+
+func (m *Monitor) measure(services []Service) {
+	pids := make([]int, len(services))
+	for i := range services {
+		pids[i] = services[i].PID
+	}
+	sample, err := usage.Read(pids)
+	if err != nil {
+		return // Without /proc the page has no sparklines.
+	}
+	for i := range services {
+		if s := &services[i]; s.PID != 0 || len(s.CPU) > 0 {
+			s.CPU = push(s.CPU, float32(sample.Cores(m.sample, s.PID)))
+			s.Memory = push(s.Memory, float32(sample.ByPID[s.PID].Memory))
+		}
+	}
+	m.sample = sample
+}
+
+func push(series []float32, value float32) []float32 { return keepLast(append(series, value), Points) }
+
+// keepLast moves nothing, so that an older snapshot can share the array.
+func keepLast[T float32 | Exit | control.Event](list []T, n int) []T {
+	return list[max(0, len(list)-n):]
+}
+
+// degraded reads the state file, and not our own gateway's socket, because any agent may write it.
+func (m *Monitor) degraded(s control.Service) string {
+	if s.Profile == "" || s.State != "running" {
+		return ""
+	}
+	state, err := m.volume.At(s.Profile).ReadState()
+	leftOver := !state.UpdatedAt.IsZero() && state.UpdatedAt.Before(s.Started.Truncate(time.Second))
+	switch {
+	case err != nil || leftOver || state.Gateway != profiles.Degraded:
+		return ""
+	case state.Reason == "":
+		return "it reports that it is degraded, and gives no reason"
+	}
+	return state.Reason
+}

@@ -1,0 +1,234 @@
+package dashboard
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"hermes-supervisor/internal/dashboard/monitor"
+	"hermes-supervisor/internal/dashboard/redact"
+	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/logs/history"
+)
+
+// These keep the page the same size with any number of services.
+const pageSize, maxProblems, maxNamesakes = 50, 6, 12
+
+// overview is the front page.
+type overview struct {
+	frame
+	Verdict, Summary string
+	Tallies          []tally
+	Problems         []problem
+	// MoreProblems counts the unwell services that Problems has no room for.
+	MoreProblems       int
+	Filter             filter
+	Profiles, Services table
+	Events             []event
+}
+
+type tally struct {
+	Label, Show string
+	Tone        tone
+	Count       int
+}
+
+// row is one service, ready to show.
+type row struct {
+	monitor.Service
+	condition
+	Title, Why  string
+	Load, Space spark
+	Timeline    timeline
+	// Self marks the service that serves this page.
+	Self bool
+}
+
+// problem is an unwell service, and the others that are degraded for the same reason.
+type problem struct {
+	row
+	LastWords  []string
+	Namesakes  []string
+	MoreOfThem int
+}
+
+type table struct {
+	Kind           string
+	Rows           []row
+	Total          int
+	First, Last    int
+	Previous, Next string
+}
+
+type event struct {
+	Time                 time.Time
+	Service, Title, Text string
+	Trouble              bool
+}
+
+// filter is the part of the address that chooses rows.
+type filter struct{ Text, Show string }
+
+// group is the tally that a tone counts in.
+func (t tone) group() string {
+	switch {
+	case t.unwell():
+		return "unwell"
+	case t == toneOff:
+		return "stopped"
+	}
+	return "up"
+}
+
+func (f filter) keeps(s monitor.Service, now time.Time) bool {
+	return strings.Contains(strings.ToLower(title(s)), strings.ToLower(f.Text)) && (f.Show == "" || f.Show == assess(s, now).Tone.group())
+}
+
+func newRow(service monitor.Service, secrets redact.Secrets, now time.Time) row {
+	return row{
+		Service: service, condition: assess(service, now), Title: title(service), Why: secrets.Text(reason(service)),
+		Load: cpuSpark(service), Space: memorySpark(service), Timeline: newTimeline(service.Exits, now), Self: service.PID == os.Getpid(),
+	}
+}
+
+func (s *server) overview(ctx context.Context, f frame, snapshot *monitor.Snapshot, query url.Values) overview {
+	o := overview{frame: f, Filter: filter{Text: strings.TrimSpace(query.Get("q")), Show: query.Get("show")}}
+	var gateways, others, failing, ailing []monitor.Service
+	counts := map[string]int{}
+	for _, service := range snapshot.Services {
+		t := assess(service, snapshot.At).Tone
+		counts[t.group()]++
+		if t == toneBad {
+			failing = append(failing, service)
+		} else if t == toneWarn {
+			ailing = append(ailing, service)
+		}
+		switch {
+		case !o.Filter.keeps(service, snapshot.At):
+		case service.Profile != "":
+			gateways = append(gateways, service)
+		default:
+			others = append(others, service)
+		}
+	}
+	o.Tallies = []tally{
+		{"All", "", "", len(snapshot.Services)}, {"Unwell", "unwell", toneBad, counts["unwell"]},
+		{"Up", "up", toneGood, counts["up"]}, {"Stopped", "stopped", toneOff, counts["stopped"]},
+	}
+	unwell := slices.Concat(failing, ailing)
+	o.judge(snapshot, unwell)
+	o.Problems, o.MoreProblems = s.problems(ctx, unwell, snapshot.At)
+	o.Profiles, o.Services = s.table("profiles", gateways, query, snapshot.At), s.table("services", others, query, snapshot.At)
+	o.Events = s.events(snapshot)
+	return o
+}
+
+// judge writes the headline. unwell has the worst first.
+func (o *overview) judge(snapshot *monitor.Snapshot, unwell []monitor.Service) {
+	profiles, running := 0, 0
+	for _, service := range snapshot.Services {
+		if service.Profile != "" {
+			profiles++
+			if service.Up() {
+				running++
+			}
+		}
+	}
+	o.Summary = fmt.Sprintf("%d of %s running", running, count(profiles, "profile", "profiles"))
+	switch {
+	case snapshot.Err != nil:
+		o.Tone, o.Verdict = toneBad, "The supervisor does not answer"
+	case len(unwell) > 0:
+		worst := assess(unwell[0], snapshot.At)
+		o.Tone, o.Verdict = worst.Tone, title(unwell[0])+" "+worst.Phrase
+		if len(unwell) > 1 {
+			o.Verdict += ", and " + count(len(unwell)-1, "other needs", "others need") + " attention"
+		}
+	case snapshot.Status.Standby != "":
+		o.Tone, o.Verdict = toneWarn, "On standby"
+	case snapshot.Status.ConfigError != "":
+		o.Tone, o.Verdict = toneWarn, "The configuration has an error"
+	case running == 0:
+		o.Tone, o.Verdict = toneOff, "No agent is running"
+	default:
+		o.Tone, o.Verdict = toneGood, "All is well"
+	}
+	o.Title = o.Verdict
+}
+
+// problems puts gateways that are degraded for one reason, such as a lost engine, on one card.
+func (s *server) problems(ctx context.Context, unwell []monitor.Service, now time.Time) (problems []problem, more int) {
+	for _, service := range unwell {
+		same := slices.IndexFunc(problems, func(p problem) bool { return p.Label == "Degraded" && p.Degraded == reason(service) })
+		switch {
+		case same >= 0 && len(problems[same].Namesakes) < maxNamesakes:
+			problems[same].Namesakes = append(problems[same].Namesakes, service.Profile)
+		case same >= 0:
+			problems[same].MoreOfThem++
+		case len(problems) == maxProblems:
+			more++
+		default:
+			secrets := s.vault.secrets(service.Name)
+			p := problem{row: newRow(service, secrets, now)}
+			if p.Tone == toneBad {
+				p.LastWords = s.lastWords(ctx, service.Name, secrets)
+			}
+			problems = append(problems, p)
+		}
+	}
+	return problems, more
+}
+
+// lastWords returns the end of a service's log, without the repeats that a crash loop makes.
+func (s *server) lastWords(ctx context.Context, service string, secrets redact.Secrets) []string {
+	const wanted, searched, width = 3, 12, 400
+	var words []string
+	query := history.Query{Sources: []history.Source{history.Service(string(s.Volume), service)}, Last: searched}
+	// The service's own page says why a log cannot be read.
+	_ = history.Read(ctx, query, func(lines []history.Line) error {
+		for _, line := range lines {
+			if text := shorten(secrets.Text(line.Text), width); strings.TrimSpace(text) != "" {
+				words = append(slices.DeleteFunc(words, func(earlier string) bool { return earlier == text }), text)
+			}
+		}
+		return nil
+	})
+	return words[max(0, len(words)-wanted):]
+}
+
+// table returns one page of services. The query parameter named kind has the page's number.
+func (s *server) table(kind string, services []monitor.Service, query url.Values, now time.Time) table {
+	page, _ := strconv.Atoi(query.Get(kind)) // Anything else is the first.
+	page = max(1, min(page, (len(services)+pageSize-1)/pageSize))
+	t := table{Kind: kind, Total: len(services), First: (page-1)*pageSize + 1, Last: min(page*pageSize, len(services))}
+	for _, service := range services[t.First-1 : t.Last] {
+		t.Rows = append(t.Rows, newRow(service, s.vault.secrets(service.Name), now))
+	}
+	link := func(page int) string {
+		return "?" + url.Values{"q": query["q"], "show": query["show"], kind: {strconv.Itoa(page)}}.Encode() + "#" + kind
+	}
+	if page > 1 {
+		t.Previous = link(page - 1)
+	}
+	if t.Last < t.Total {
+		t.Next = link(page + 1)
+	}
+	return t
+}
+
+func (s *server) events(snapshot *monitor.Snapshot) []event {
+	var events []event
+	for _, e := range slices.Backward(snapshot.Events) {
+		name, _ := layout.GatewayProfile(e.Service)
+		events = append(events, event{
+			Time: e.Time, Service: e.Service, Title: name, Text: s.vault.secrets(e.Service).Text(e.Reason),
+			Trouble: e.Kind == "failed" || e.Kind == "unhealthy" || e.Exit != nil && e.Exit.Code != 0 && e.Exit.Signal != "TERM",
+		})
+	}
+	return events
+}

@@ -1,0 +1,111 @@
+package dashboard
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"hermes-supervisor/internal/dashboard/gate"
+	"hermes-supervisor/internal/dashboard/monitor"
+	"hermes-supervisor/internal/logs/history"
+)
+
+// pollPatience ends a wait for news before a proxy or the page's script would give up on it.
+const pollPatience = 15 * time.Second
+
+// frame is what every page has around its content.
+type frame struct {
+	Title string
+	Tone  tone
+	// Version is that of the snapshot shown, or 0 on a page that is not live.
+	Version    int64
+	Host, User string
+	Release    string
+	Booted     time.Time
+	Notices    []notice
+	Terminal   bool
+}
+
+type notice struct{ Heading, Text string }
+
+// detail is the page of one service, or of the supervisor's own log.
+type detail struct {
+	frame
+	Name string
+	// Row is nil for the supervisor.
+	Row    *row
+	Exits  []monitor.Exit
+	Levels []string
+}
+
+// message is a page that only says something.
+type message struct {
+	frame
+	outcome
+}
+
+func (s *server) frame(r *http.Request, snapshot *monitor.Snapshot) frame {
+	f := frame{Host: s.host, User: gate.User(r.Context()), Release: snapshot.Status.Version, Booted: snapshot.Status.Since, Terminal: s.Terminal}
+	add := func(heading, text string) {
+		if text != "" {
+			f.Notices = append(f.Notices, notice{heading, s.vault.common.Text(text)})
+		}
+	}
+	if snapshot.Err != nil {
+		add("This is what the supervisor said last.", snapshot.Err.Error())
+	}
+	add("No gateway runs here until the volume is free.", snapshot.Status.Standby)
+	add("The last edit of the configuration was not applied.", snapshot.Status.ConfigError)
+	if s.Settings.Exposed() {
+		add("This dashboard has no sign-in.", "Anyone who can reach it can read logs, stop agents and delete profiles. Set HERMES_DASHBOARD_PASSWORD.")
+	}
+	return f
+}
+
+// showPage with `after` waits for a snapshot newer than that one. A browser asks again when it
+// has drawn the last, so a slow one gets fewer pages and nothing queues up for it.
+func (s *server) showPage(w http.ResponseWriter, r *http.Request) {
+	query := r.URL.Query()
+	snapshot, newer := s.monitor.Latest()
+	if query.Get("after") == strconv.FormatInt(snapshot.Version, 10) {
+		select {
+		case <-newer:
+		case <-r.Context().Done():
+			http.Error(w, "The session or the dashboard has ended.", http.StatusServiceUnavailable)
+			return
+		case <-time.After(pollPatience):
+		}
+		snapshot, _ = s.monitor.Latest()
+	}
+	f := s.frame(r, snapshot)
+	f.Version = snapshot.Version
+	name := query.Get("service")
+	if name == "" {
+		render(s, w, r, http.StatusOK, "overview.html", s.overview(r.Context(), f, snapshot, query))
+		return
+	}
+	f.Title = "Supervisor"
+	d := detail{frame: f, Name: name, Levels: history.LevelNames()[history.Debug-1:]}
+	if service, found := snapshot.Find(name); found {
+		secrets := s.vault.secrets(name)
+		d.Row = new(newRow(service, secrets, snapshot.At))
+		d.Title, d.Tone = d.Row.Title, d.Row.Tone
+		for _, exit := range slices.Backward(service.Exits.Recent) {
+			exit.Story = secrets.Text(exit.Story)
+			d.Exits = append(d.Exits, exit)
+		}
+	} else if name != history.Supervisor {
+		s.showMessage(w, r, http.StatusNotFound, outcome{Message: fmt.Sprintf("There is no service %.80q. It may have been deleted or renamed.", name)})
+		return
+	}
+	render(s, w, r, http.StatusOK, "service.html", d)
+}
+
+func (s *server) showMessage(w http.ResponseWriter, r *http.Request, status int, o outcome) {
+	snapshot, _ := s.monitor.Latest()
+	f := s.frame(r, snapshot)
+	f.Title = http.StatusText(status)
+	render(s, w, r, status, "message.html", message{f, o})
+}

@@ -1,0 +1,97 @@
+// Package redact makes what a service wrote fit to show: its secrets are masked, and characters
+// that would act instead of appear are spelled out.
+package redact
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// Mask stands for a secret.
+const Mask = "***"
+
+// Values shorter than these would match ordinary words.
+const shortestSecret, shortestValue = 4, 8
+
+// Secrets are values to hide. The zero value hides none.
+type Secrets struct {
+	// values is longest first, so that one which contains another is hidden whole.
+	values []string
+}
+
+// With returns s and these secrets.
+func (s Secrets) With(secrets ...string) Secrets {
+	values := slices.Clone(s.values)
+	for _, secret := range secrets {
+		// A log has a value of several lines as several lines, or quoted on one.
+		quoted := strconv.Quote(secret)
+		for form := range strings.Lines(secret + "\n" + quoted[1:len(quoted)-1]) {
+			if form = strings.TrimSpace(form); len(form) >= shortestSecret {
+				values = append(values, form)
+			}
+		}
+	}
+	slices.SortFunc(values, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	return Secrets{values: slices.Compact(values)}
+}
+
+// WithFile adds the values of an env file, but for our own settings and short ones such as "true".
+func (s Secrets) WithFile(values map[string]string) Secrets {
+	var secrets []string
+	for name, value := range values {
+		setting := strings.HasPrefix(name, "TERMINAL_") || strings.HasPrefix(name, "API_SERVER_")
+		if secretName(name) || len(value) >= shortestValue && !setting {
+			secrets = append(secrets, value)
+		}
+	}
+	return s.With(secrets...)
+}
+
+// WithEnviron adds the values of those NAME=value entries whose name says that they are secret.
+func (s Secrets) WithEnviron(environ []string) Secrets {
+	var secrets []string
+	for _, entry := range environ {
+		if name, value, _ := strings.Cut(entry, "="); secretName(name) {
+			secrets = append(secrets, value)
+		}
+	}
+	return s.With(secrets...)
+}
+
+func secretName(name string) bool {
+	return slices.ContainsFunc([]string{"KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "_PASS", "CREDENTIALS"}, func(end string) bool {
+		return strings.HasSuffix(strings.ToUpper(name), end)
+	})
+}
+
+// Text returns text as it may be shown. Newlines and tabs stay.
+func (s Secrets) Text(text string) string {
+	for _, value := range s.values {
+		text = strings.ReplaceAll(text, value, Mask)
+	}
+	text = strings.ToValidUTF8(strings.TrimSuffix(text, "\r"), "\ufffd")
+	if !strings.ContainsFunc(text, acts) {
+		return text
+	}
+	var shown strings.Builder
+	for _, r := range text {
+		switch {
+		case !acts(r):
+			shown.WriteRune(r)
+		case r <= 0xff:
+			fmt.Fprintf(&shown, `\x%02x`, r)
+		default:
+			fmt.Fprintf(&shown, `\u%04x`, r)
+		}
+	}
+	return shown.String()
+}
+
+// acts includes the marks that reverse the text after them.
+func acts(r rune) bool {
+	return unicode.IsControl(r) && r != '\n' && r != '\t' || r > 0xff && unicode.Is(unicode.Bidi_Control, r)
+}

@@ -1,0 +1,174 @@
+package dashboard
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"hermes-supervisor/internal/dashboard/gate"
+	"hermes-supervisor/internal/dashboard/redact"
+	"hermes-supervisor/internal/dashboard/terminal"
+	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/sandbox"
+)
+
+const (
+	maxSandboxes, maxJobs = 20, 20
+	jobOutputBytes        = 64 << 10
+	enginePatience        = 15 * time.Second
+)
+
+// sandboxList is the part of a profile's page that the engine is asked for.
+type sandboxList struct {
+	Service, Problem string
+	Sandboxes        []sandboxRow
+	More             int
+	Terminal         bool
+}
+
+type sandboxRow struct {
+	sandbox.Sandbox
+	Problem string
+	// Jobs is newest first.
+	Jobs []sandbox.Job
+}
+
+// withSandboxes calls use with the sandboxes of the profile that the form names.
+func (s *server) withSandboxes(form url.Values, use func(sandbox.Service) error) error {
+	p, err := s.profile(form)
+	if err != nil {
+		return err
+	}
+	service := s.Sandboxes(p)
+	defer func() {
+		if err := service.Close(); err != nil {
+			s.Log.Warn().Str("profile", p.Name).Msg(err.Error())
+		}
+	}()
+	return use(service)
+}
+
+func (s *server) showSandboxes(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), enginePatience)
+	defer cancel()
+	list := sandboxList{Service: r.URL.Query().Get("service"), Terminal: s.Terminal}
+	err := s.withSandboxes(r.URL.Query(), func(service sandbox.Service) error {
+		all, err := service.List(ctx, false)
+		secrets := s.vault.secrets(list.Service)
+		list.More = max(0, len(all)-maxSandboxes)
+		for _, one := range all[:len(all)-list.More] {
+			list.Sandboxes = append(list.Sandboxes, describeSandbox(ctx, service, one, secrets))
+		}
+		return err
+	})
+	if err != nil {
+		_, refused := s.refusal(err, list.Service)
+		list.Problem = capital(refused.Message)
+	}
+	render(s, w, r, http.StatusOK, "sandboxes.html", list)
+}
+
+func describeSandbox(ctx context.Context, service sandbox.Service, one sandbox.Sandbox, secrets redact.Secrets) sandboxRow {
+	row := sandboxRow{Sandbox: one}
+	if one.State != sandbox.StateRunning {
+		return row
+	}
+	jobs, err := service.Jobs(ctx, one.Task)
+	if err != nil {
+		row.Problem = secrets.Text(err.Error())
+	}
+	for _, job := range slices.Backward(jobs) {
+		if job.State == sandbox.JobRunning || len(row.Jobs) < maxJobs {
+			job.Command = secrets.Text(job.Command)
+			row.Jobs = append(row.Jobs, job)
+		}
+	}
+	return row
+}
+
+func (s *server) showJobOutput(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), enginePatience)
+	defer cancel()
+	query := r.URL.Query()
+	var printed strings.Builder
+	var output sandbox.Output
+	err := s.withSandboxes(query, func(service sandbox.Service) (err error) {
+		output, err = service.JobOutput(ctx, query.Get("id"), sandbox.OutputOptions{Offset: -jobOutputBytes, Limit: jobOutputBytes}, &printed)
+		return err
+	})
+	if err != nil {
+		status, refused := s.refusal(err, query.Get("service"))
+		s.showMessage(w, r, status, refused)
+		return
+	}
+	text := printed.String()
+	if output.Next > int64(len(text)) {
+		_, text, _ = strings.Cut(text, "\n") // Half a line could hold half a secret, which nothing would match.
+	}
+	secrets := s.vault.secrets(query.Get("service"))
+	s.showMessage(w, r, http.StatusOK, outcome{
+		Message: "The latest output of: " + secrets.Text(output.Job.Command), Log: []string{secrets.Text(text)},
+		Next: "./?service=" + url.QueryEscape(query.Get("service")),
+	})
+}
+
+func (s *server) killJob(ctx context.Context, form url.Values) (outcome, error) {
+	return outcome{Message: "The job has ended."}, s.withSandboxes(form, func(service sandbox.Service) error {
+		_, err := service.KillJob(ctx, form.Get("id"))
+		return err
+	})
+}
+
+func (s *server) resetSandbox(ctx context.Context, form url.Values) (outcome, error) {
+	return outcome{Message: "The sandbox was removed. The next command gets a new one."}, s.withSandboxes(form, func(service sandbox.Service) error {
+		return service.Reset(ctx, form.Get("task"), false)
+	})
+}
+
+type terminalPage struct {
+	frame
+	Profile, Service, Task string
+}
+
+func (s *server) showTerminal(w http.ResponseWriter, r *http.Request) {
+	p, err := s.profile(r.URL.Query())
+	if err != nil {
+		s.showMessage(w, r, http.StatusNotFound, outcome{Message: capital(err.Error())})
+		return
+	}
+	snapshot, _ := s.monitor.Latest()
+	page := terminalPage{frame: s.frame(r, snapshot), Profile: p.Name, Service: layout.GatewayService(p.Name), Task: r.URL.Query().Get("task")}
+	page.Title = "Terminal of " + p.Name
+	render(s, w, r, http.StatusOK, "terminal.html", page)
+}
+
+func (s *server) serveTerminal(w http.ResponseWriter, r *http.Request) {
+	s.shells.Add(1)
+	defer s.shells.Done()
+	release, ok := take(w, s.terminals, "terminals")
+	if !ok {
+		return
+	}
+	defer release()
+	var options websocket.AcceptOptions
+	if public := s.Settings.URL; public != nil {
+		options.OriginPatterns = []string{public.Host}
+	}
+	query := r.URL.Query()
+	err := s.withSandboxes(query, func(service sandbox.Service) error {
+		// Accept checks the origin once more, and answers a request that it refuses.
+		if conn, err := websocket.Accept(w, r, &options); err == nil {
+			s.Log.Info().Str("user", gate.User(r.Context())).Str("from", r.RemoteAddr).Str("service", query.Get("service")).Msg("opened a terminal")
+			terminal.Serve(r.Context(), conn, service, query.Get("task"))
+		}
+		return nil
+	})
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusNotFound)
+	}
+}
