@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// After two passes in a row that each read less than trickle, the pump naps, so that a service
+	// After two passes in quick succession that each read less than trickle, the pump naps, so that a service
 	// that writes line by line is read in batches.
-	trickle = 8 << 10
-	nap     = 100 * time.Microsecond
+	trickle = 32 << 10
+	nap     = 200 * time.Microsecond
 	// A pipe that fills is widened. Only a few are, because the kernel limits each user's pipe memory.
 	widePipe     = 256 << 10
 	maxWidePipes = 16
@@ -117,20 +117,22 @@ func (p *pump) stop() {
 }
 
 func (p *pump) run() {
-	for previous := 0; p.runCalls(); {
+	var lastTrickle time.Time
+	for p.runCalls() {
 		read := p.serve()
 		p.sweep()
-		switch {
-		case read == 0:
+		if read == 0 {
 			p.mark(p.poller.wait(p.deadline()))
-		case read < trickle && 0 < previous && previous < trickle:
-			pause := unix.NsecToTimespec(nap.Nanoseconds())
-			_ = unix.Nanosleep(&pause, nil) // Go's timers are too coarse: the pipe would fill.
-			fallthrough
-		default:
-			p.mark(p.poller.poll())
+			continue
 		}
-		previous = read
+		if read < trickle {
+			if time.Since(lastTrickle) < 4*nap {
+				pause := unix.NsecToTimespec(nap.Nanoseconds())
+				_ = unix.Nanosleep(&pause, nil) // Go's timers are too coarse: the pipe would fill.
+			}
+			lastTrickle = time.Now()
+		}
+		p.mark(p.poller.poll())
 	}
 }
 
