@@ -123,6 +123,7 @@ func TestMistakesNameTheirPlaceAndTheFix(t *testing.T) {
 		"services:\n  web: {command: []}":             "names no program",
 		"services:\n  ../x: {command: x}":             "not a service name",
 		"services:\n\tweb: {}":                        "this file has tabs",
+		"user:\u00a0a\napp: b":                        "no-break spaces",
 		"gateway: {}":                                 "set data_dir, or HERMES_HOME",
 		"- a":                                         "expected keys such as",
 		"user: a\n---\nuser: b":                       "0.yaml:3: a second YAML document",

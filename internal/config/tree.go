@@ -91,6 +91,8 @@ func (d *decoder) syntaxError(file File, err error) {
 	hint := "check the indentation, and quote a value that holds any of : # { } [ ] * &"
 	if bytes.Contains(file.Text, []byte("\n\t")) {
 		hint = "YAML is indented with spaces, and this file has tabs"
+	} else if bytes.Contains(file.Text, []byte("\u00a0")) {
+		hint = "this file has no-break spaces, as text copied from a web page does; replace them with plain ones"
 	}
 	d.fail(at, "not valid YAML (%s); %s", message, hint)
 }
