@@ -43,7 +43,7 @@ func TestEveryVerbWorks(t *testing.T) {
 func streamsAndExitCodes(b box) {
 	data := make([]byte, 3<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
-	got := b.ExecInput(b.t, strings.NewReader(string(data)), "hermes", "sandbox", "exec", "-i", "--", "cat; printf '\xff' >&2; exit 3")
+	got := b.ExecInput(b.t, strings.NewReader(string(data)), "hermes", "sandbox", "exec", "-i", "--", `cat; printf '\377' >&2; exit 3`)
 	if got.Code != 3 || got.Stdout != string(data) || got.Stderr != "\xff" {
 		b.t.Fatalf("exit %d, %d bytes, stderr %q", got.Code, len(got.Stdout), got.Stderr)
 	}
