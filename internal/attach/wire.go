@@ -154,6 +154,7 @@ func packCommand(cmd sandbox.Command) *command {
 
 func (c command) unpack(task string) sandbox.Command {
 	cmd := c.Command
+	cmd.Argv = nil // It is still set when the command has not crossed the socket.
 	cmd.Task, cmd.Line, cmd.Workdir, cmd.Env = task, string(c.Line), string(c.Workdir), map[string]string{}
 	for _, arg := range c.Argv {
 		cmd.Argv = append(cmd.Argv, string(arg))
