@@ -87,11 +87,21 @@ func TestARestartOfTheEngineThatRunsUsLosesNothing(t *testing.T) {
 func TestPodmansSocketWorksTheSameWay(t *testing.T) {
 	harness.Slow(t)
 	t.Parallel()
-	harness.Command(t, nil, filepath.Join(harness.Root(), "scripts", "install-packages"), "podman", "catatonit").OK()
+	harness.Command(t, nil, filepath.Join(harness.Root(), "scripts", "install-packages"), "podman", "catatonit", "procps").OK()
 	dir, data := secondengine.ShortTempDir(t), harness.BindData(t)
 	socket, namespace := dir+"/podman.sock", secondengine.NewNamespace(t)
-	// By default Podman asks for higher ulimits than a test machine may have.
-	harness.WriteFile(t, dir+"/containers.conf", "[containers]\ndefault_ulimits = [\"nofile=1024:1024\", \"nproc=4096:4096\"]\n")
+	// By default Podman asks for higher ulimits than a test machine may have, and each exec
+	// leaves a process behind for five minutes.
+	harness.WriteFile(t, dir+"/containers.conf", `[containers]
+default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]
+[engine]
+exit_command_delay = 1
+`)
+	t.Cleanup(func() {
+		harness.Eventually(t, "Podman's processes end", func() bool {
+			return harness.Command(t, nil, "pgrep", "--full", dir+"/").Code == 1
+		})
+	})
 	podman := func(args ...string) []string {
 		return namespace.Enter(append([]string{"env", "CONTAINERS_CONF=" + dir + "/containers.conf",
 			"podman", "--root", dir + "/root", "--runroot", dir + "/run", "--tmpdir", dir + "/tmp",
