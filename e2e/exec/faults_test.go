@@ -25,6 +25,9 @@ func TestTheSandboxComesBackFromWhatHappensInIt(t *testing.T) {
 			b.run("sh -c 'while :; do sleep 1000 & done'").Says("process limit", "terminal.container_pids")
 			b.run("echo usable" + pidsOf("sleep 1000")).Prints("usable")
 		})
+		if withGateway {
+			b.step("sandboxd serves while a job holds every process", serveAtTheProcessLimit)
+		}
 		b.step("the memory limit is named", func(b box) {
 			b.run("tail /dev/zero").Exits(137).Says("memory limit", "terminal.container_memory")
 			if got := b.run("true"); got.Code != 0 || got.Stderr != "" {
@@ -57,6 +60,17 @@ func TestTheSandboxComesBackFromWhatHappensInIt(t *testing.T) {
 			b.t.Error("the container or the gateway was replaced")
 		}
 	})
+}
+
+func serveAtTheProcessLimit(b box) {
+	server := b.run("head -c 5000000 /dev/zero >big; echo $PPID").OK()
+	// After the limit is hit, the sleep that waits takes the place that the loop's shell gives up.
+	job := b.run("exec 2>/dev/null; sh -c 'while :; do sleep 1000 & done'; sleep 1000 & echo full; wait", "--background").OK()
+	b.Spawn(b.t, "hermes", "sandbox", "job", "logs", "-f", job).Expect("full")
+	b.run("true").Exits(125).Says("process limit", "terminal.container_pids")
+	b.Sh(b.t, "for i in $(seq 12); do hermes sandbox cp :big - | wc -c & done | sort -u").Prints("5001728")
+	b.verb("job", "kill", job).Says("Killed")
+	b.run("echo $PPID").Prints(server)
 }
 
 func TestTheGatewayKeepsNeitherSecretsNorOutput(t *testing.T) {

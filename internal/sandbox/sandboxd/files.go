@@ -60,12 +60,12 @@ func (s *server) handleFile(c *channel) (done wire.Done, err error) {
 	case wire.OpReadTar:
 		buffered := bufio.NewWriterSize(client, wire.MaxPayload)
 		if err := archive.Pack(buffered, path, filepath.Clean("./"+filepath.Base(path))); err != nil {
-			return done, err
+			return done, fmt.Errorf("cannot copy out of the sandbox: %w", err)
 		}
 		return done, buffered.Flush()
 	case wire.OpWriteTar:
 		if err := archive.Unpack(client, path); err != nil {
-			return done, err
+			return done, fmt.Errorf("cannot copy into the sandbox: %w", err)
 		}
 		_, err = io.Copy(io.Discard, client) // tar pads its output, and dies if that is not read.
 		return done, err

@@ -42,7 +42,8 @@ func startPump(source *os.File, emit func(chunk *wire.Chunk, n int) error) *pump
 func (p *pump) pass(emit func(*wire.Chunk, int) error) (ended bool) {
 	chunk := wire.NewChunk()
 	defer chunk.Release()
-	for widened := false; ; {
+	var width pipeWidth
+	for {
 		n, err := p.source.Read(chunk.Payload())
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			p.passWaiting(chunk, emit)
@@ -54,14 +55,24 @@ func (p *pump) pass(emit func(*wire.Chunk, int) error) (ended bool) {
 		if emit(chunk, n) != nil {
 			return false
 		}
-		if !widened && n >= 64<<10 {
-			widened = true // A wider pipe is only for speed, so it may fail.
-			_ = control(p.source, func(fd int) error {
-				_, err := unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, 4*wire.MaxPayload)
-				return err
-			})
-		}
+		width.fit(p.source, n)
 	}
+}
+
+// pipeWidth widens a pipe once it carries bulk. Widening every pipe would use up the allowance
+// that all processes of a user share, on the whole host.
+type pipeWidth struct{ widened bool }
+
+func (w *pipeWidth) fit(pipe *os.File, moved int) {
+	const usual = 64 << 10
+	if w.widened || moved < usual {
+		return
+	}
+	w.widened = true
+	_ = control(pipe, func(fd int) error { // It is only for speed, so it may fail.
+		_, err := unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, 4*wire.MaxPayload)
+		return err
+	})
 }
 
 // passWaiting passes on what is in the pipe now, however slow the client, and no more.

@@ -209,13 +209,20 @@ func (s *server) serveClient(attached *os.File) {
 }
 
 // stdio is the stdin and stdout of an `attach`.
-type stdio struct{ in, out *os.File }
+type stdio struct {
+	in, out *os.File
+	width   pipeWidth
+}
 
-func (s stdio) Read(p []byte) (int, error)  { return s.in.Read(p) }
-func (s stdio) Write(p []byte) (int, error) { return s.out.Write(p) }
-func (s stdio) Close() error                { return errors.Join(s.in.Close(), s.out.Close()) }
+func (s *stdio) Read(p []byte) (int, error) { return s.in.Read(p) }
+func (s *stdio) Close() error               { return errors.Join(s.in.Close(), s.out.Close()) }
 
-func receiveStream(attached *os.File) (stdio, error) {
+func (s *stdio) Write(p []byte) (int, error) {
+	s.width.fit(s.out, len(p))
+	return s.out.Write(p)
+}
+
+func receiveStream(attached *os.File) (*stdio, error) {
 	rights := make([]byte, syscall.CmsgSpace(2*4))
 	err := whenReadable(attached, true, func(fd int) error {
 		_, n, _, _, err := syscall.Recvmsg(fd, make([]byte, 1), rights, syscall.MSG_CMSG_CLOEXEC)
@@ -225,24 +232,23 @@ func receiveStream(attached *os.File) (stdio, error) {
 		return err
 	})
 	if err != nil {
-		return stdio{}, err
+		return nil, err
 	}
 	messages, err := syscall.ParseSocketControlMessage(rights)
 	if err != nil || len(messages) != 1 {
-		return stdio{}, wire.ErrProtocol
+		return nil, wire.ErrProtocol
 	}
 	fds, err := syscall.ParseUnixRights(&messages[0])
 	if err != nil || len(fds) != 2 {
-		return stdio{}, wire.ErrProtocol
+		return nil, wire.ErrProtocol
 	}
-	_, _ = unix.FcntlInt(uintptr(fds[1]), unix.F_SETPIPE_SZ, 512<<10) // Only for speed.
 	in, inErr := pollable(fds[0], "stdin")
 	out, outErr := pollable(fds[1], "stdout")
 	if err := errors.Join(inErr, outErr); err != nil {
 		closeAll(in, out)
-		return stdio{}, err
+		return nil, err
 	}
-	return stdio{in, out}, nil
+	return &stdio{in: in, out: out}, nil
 }
 
 // turns bounds how many goroutines do something at once.
