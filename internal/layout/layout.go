@@ -56,6 +56,9 @@ func GatewayProfile(service string) (profile string, ok bool) {
 	return strings.CutPrefix(service, gatewayPrefix)
 }
 
+// Logs is the folder of all logs.
+func Logs(dataDir string) string { return filepath.Join(dataDir, "logs") }
+
 // GatewayLogs is the folder of a gateway's `current` log and its archives.
 func GatewayLogs(dataDir, profile string) string {
 	return filepath.Join(dataDir, "logs", "gateways", profile)

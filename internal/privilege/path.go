@@ -1,6 +1,7 @@
 package privilege
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -104,4 +105,22 @@ func mayWrite(path string, user identity.Identity) (writable, sticky bool) {
 	_, noList := unix.Lgetxattr(path, "system.posix_acl_access", nil)
 	member := noList == nil || int(stat.Gid) == user.GID || slices.Contains(user.Groups, int(stat.Gid))
 	return stat.Mode&0o002 != 0 || (member && stat.Mode&0o020 != 0), stat.Mode&unix.S_ISVTX != 0
+}
+
+// Nobody is the id of a user, and of a group, that owns nothing.
+const Nobody = 65534
+
+// OtherWriter returns a user other than root who could change what path holds: an owner on the
+// way to it, or Nobody when a group or everyone could.
+func OtherWriter(path string) (writer identity.Identity, found bool) {
+	tried := make(map[[2]uint32]bool)
+	for _, s := range slices.Backward(resolve(path).steps) {
+		ids := [2]uint32{cmp.Or(s.stat.Uid, Nobody), cmp.Or(s.stat.Gid, Nobody)}
+		writer = identity.Identity{UID: int(ids[0]), GID: int(ids[1])}
+		if !tried[ids] && Writable(path, writer) {
+			return writer, true
+		}
+		tried[ids] = true
+	}
+	return identity.Identity{}, false
 }
