@@ -7,13 +7,18 @@ ARGS    ?=
 
 export IMAGE VERSION
 
-.PHONY: build image up down tools test test-full unit e2e lint clean help
+.PHONY: build image overlay dist up down tools test test-full unit e2e lint clean help
 
 build: ## Build the four programs into bin/
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X hermes-supervisor/internal/version.Version=$(VERSION)' -o bin/ ./cmd/...
 
 image: ## Build the image; OFFLINE=1 uses local stand-ins for its bases
 	scripts/build-image $(IMAGE)
+
+overlay: ## Pack the tree that replaces s6-overlay into dist/; GOARCH=arm64 for another machine
+	@scripts/overlay-tar
+
+dist: overlay ## Make all that is released, in dist/
 
 up: image ## Start docker-compose.yml and wait until it is healthy
 	@scripts/up

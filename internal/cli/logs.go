@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -16,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"hermes-supervisor/internal/exit"
+	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/logs/history"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/scalar"
@@ -79,11 +81,11 @@ func (s *session) showLogs(ctx context.Context, f logFlags, asJSON bool) error {
 	if err != nil {
 		return exit.With(exit.Usage, err)
 	}
-	volume, err := s.volume()
+	volume, profiled, err := s.logRoot()
 	if err != nil {
 		return err
 	}
-	if f.all {
+	if f.all = f.all || (!profiled && f.service == "" && f.file == ""); f.all {
 		query.Discover = func() []history.Source { return f.everything(volume) }
 		query.Sources = query.Discover()
 	} else if query.Sources, err = s.oneLog(ctx, f, volume); err != nil {
@@ -176,6 +178,19 @@ func (f *logFlags) everything(volume profiles.Volume) (sources []history.Source)
 	return sources
 }
 
+// logRoot returns the folder that has logs/ in it, and whether it is the data volume. With no
+// volume, the services of s6 folders log to the run folder.
+func (s *session) logRoot() (root profiles.Volume, isVolume bool, err error) {
+	if root, err = s.volume(); err == nil {
+		return root, true, nil
+	}
+	runDir := string(layout.FindRunDir())
+	if _, missing := os.Stat(layout.Logs(runDir)); missing != nil {
+		return "", false, err
+	}
+	return profiles.Volume(runDir), false, nil
+}
+
 func (s *session) oneLog(ctx context.Context, f logFlags, volume profiles.Volume) ([]history.Source, error) {
 	if f.service != "" {
 		source := history.Service(string(volume), f.service)
@@ -212,7 +227,7 @@ func (s *session) logNames(ctx context.Context, volume profiles.Volume) (names [
 }
 
 func (s *session) completeLogs(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
-	volume, err := s.volume()
+	volume, _, err := s.logRoot()
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveError
 	}

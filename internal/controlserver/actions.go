@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"strconv"
 
 	"hermes-supervisor/internal/control"
@@ -76,8 +75,7 @@ func (s *Server) postShutdown(w http.ResponseWriter, r *http.Request) {
 	text := r.URL.Query().Get("code")
 	code, err := strconv.ParseUint(text, 10, 8)
 	switch {
-	case peer(r) != 0 && peer(r) != os.Geteuid():
-		refuse(w, http.StatusForbidden, control.CodeForbidden, "only root may end the supervisor")
+	case !mayEnd(w, r):
 	case err != nil && text != "":
 		refuse(w, http.StatusBadRequest, control.CodeBadRequest, fmt.Sprintf("code=%q is not an exit code from 0 to 255", text))
 	default:

@@ -21,6 +21,7 @@ import (
 	"hermes-supervisor/internal/gateways"
 	"hermes-supervisor/internal/journal"
 	"hermes-supervisor/internal/launch"
+	"hermes-supervisor/internal/s6/overlay"
 	"hermes-supervisor/internal/services"
 )
 
@@ -38,6 +39,7 @@ type Server struct {
 	Journal *journal.Journal
 	// Gateways is nil in a plain init.
 	Gateways *gateways.Gateways
+	S6       *overlay.Overlay
 	// UID is the service user's.
 	UID   int
 	Since time.Time
@@ -46,6 +48,8 @@ type Server struct {
 	ConfigError func() error
 	// Shutdown ends the supervisor with an exit code.
 	Shutdown func(code int)
+	// Halt is Shutdown with the exit code that a script has left. It waits for no command.
+	Halt func()
 }
 
 // peerKey is the context key of the client's uid.
@@ -101,6 +105,10 @@ func (s *Server) routes() *http.ServeMux {
 	mux.HandleFunc("POST /v1/shutdown", s.postShutdown)
 	mux.HandleFunc("POST /v1/profiles/scan", s.postScan)
 	mux.HandleFunc("POST /v1/profiles/{name}/hold", s.postHold)
+	mux.HandleFunc("GET /v1/s6/selection", s.getSelection)
+	mux.HandleFunc("POST /v1/s6/change", s.postChange)
+	mux.HandleFunc("POST /v1/s6/scan", s.postFolderScan)
+	mux.HandleFunc("POST /v1/s6/halt", s.postHalt)
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusNotFound, control.CodeBadRequest, fmt.Sprintf("there is no route %s %s; try GET /v1/status", r.Method, r.URL.Path))
 	})

@@ -45,6 +45,9 @@ func (s *Server) getHealth(w http.ResponseWriter, _ *http.Request) {
 	if s.Gateways != nil && s.Gateways.Restoring() {
 		problems = append(problems, "the gateways are still being restored")
 	}
+	if s.S6.Booting() {
+		problems = append(problems, "the s6 folders are still being started")
+	}
 	for _, one := range s.Loop.Statuses() {
 		if one.WantedUp && (!one.Up() || !one.Healthy || one.CrashLoop) {
 			problems = append(problems, fmt.Sprintf("%s is %s: %s", one.Spec.Name, one.State, one.Reason))

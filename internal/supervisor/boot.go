@@ -32,7 +32,9 @@ func (s *supervisor) prepare(args []string) (err error) {
 		return err
 	}
 	s.mode = chooseMode(args, s.config.Config)
-	if !s.mode.alone && (s.config.HasGateway() || len(s.config.Specs) > 0) {
+	s.s6 = newOverlay(s.config, s.user, s.mode.alone, s.log)
+	s.log, s.mode.command = s.s6.Logger(), s.s6.Command(s.mode.command)
+	if s.hasServices() {
 		if err := privilege.CheckSignals(s.user); err != nil {
 			return err
 		}
@@ -55,6 +57,9 @@ func (s *supervisor) prepare(args []string) (err error) {
 	if s.config, err = s.config.Resolve(s.user); err != nil {
 		return err
 	}
+	if err := s.prepareOverlay(); err != nil {
+		return err
+	}
 	return privilege.Confine(s.user)
 }
 
@@ -62,7 +67,7 @@ func (s *supervisor) prepareRunDir() (err error) {
 	if s.runDir, err = claimRunDir(); err != nil {
 		// A command on its own needs no run folder, and an init must not fail for want of one.
 		s.runDir = nil
-		if s.mode.alone || (!s.config.HasGateway() && len(s.config.Specs) == 0) {
+		if !s.hasServices() {
 			return nil
 		}
 		if s.config.HasGateway() || errors.Is(err, errRunning) {
@@ -97,34 +102,38 @@ func (s *supervisor) start(ctx context.Context) (err error) {
 		close(s.restored)
 		return nil
 	}
-	if s.config.HasGateway() || len(s.config.Specs) > 0 {
+	if s.hasServices() {
 		s.log.Info().Msgf("hermes-supervisor %s starts; the service user is %s (uid %d)", version.Version, s.user.Name, s.user.UID)
 	}
 
 	watcher := watch.New(ctx)
-	if err := s.startGateways(ctx, watcher); err != nil {
-		return err
-	}
-	s.reloader = newReloader(s)
-	go s.reloader.watch(ctx, watcher)
-	go s.serve()
-	return nil
-}
-
-// startGateways also starts the other services, since whose the volume is decides about their logs.
-func (s *supervisor) startGateways(ctx context.Context, watcher *watch.Watcher) error {
 	var held error
 	if s.config.HasGateway() {
 		s.gateways = s.newGateways()
-		if held = s.gateways.TryOwn(); held != nil && s.gateways.Standby() == nil {
+		if held = s.gateways.TryOwn(); held != nil && (s.gateways.Standby() == nil || s.mode.unsupervised) {
 			return held
 		}
 	}
 	if held == nil {
 		s.allowLogFiles()
 	}
-	s.loop.Post(services.Apply{Specs: s.config.Specs})
+	s.reloader = newReloader(s)
+	s.s6.Boot(ctx, s.loop, func() {
+		s.reloader.begin()
+		s.startGateways(ctx, watcher, held)
+		go s.reloader.watch(ctx, watcher)
+	}, s.end)
+	go s.serve()
+	return nil
+}
 
+// hasServices reports whether there is more to do than to run a command.
+func (s *supervisor) hasServices() bool {
+	return !s.mode.alone && (s.config.HasGateway() || len(s.config.Specs) > 0 || s.s6.Active())
+}
+
+// startGateways restores the gateways, now or once whoever has held the volume lets it go.
+func (s *supervisor) startGateways(ctx context.Context, watcher *watch.Watcher, held error) {
 	switch {
 	case s.gateways == nil:
 		close(s.restored)
@@ -134,14 +143,11 @@ func (s *supervisor) startGateways(ctx context.Context, watcher *watch.Watcher) 
 			close(s.restored)
 			s.gateways.Watch(ctx, watcher)
 		}()
-	case s.mode.unsupervised:
-		return held
 	default:
 		s.log.Warn().Msgf("no gateway starts here for now: %v", held)
 		close(s.restored)
 		go s.takeOver(ctx, watcher)
 	}
-	return nil
 }
 
 func (s *supervisor) newGateways() *gateways.Gateways {
@@ -171,15 +177,17 @@ func (s *supervisor) allowLogFiles() {
 }
 
 func (s *supervisor) configureOwnLog(limits services.Logs) {
-	if s.config.DataDir != "" && (s.gateways == nil || s.gateways.Standby() == nil) {
-		s.ownLog.Configure(logs.Options{Dir: layout.SupervisorLogs(s.config.DataDir), MaxSizeMB: limits.MaxSizeMB, Keep: limits.Keep})
+	if s.logRoot != "" && (s.gateways == nil || s.gateways.Standby() == nil) {
+		s.ownLog.Configure(logs.Options{Dir: layout.SupervisorLogs(s.logRoot), MaxSizeMB: limits.MaxSizeMB, Keep: limits.Keep})
 	}
 }
 
 func (s *supervisor) serve() {
-	select {
-	case <-s.restored:
-	case <-time.After(restoreHeadStart):
+	if !s.s6.Booting() { // An init script that calls a command comes before the gateways.
+		select {
+		case <-s.restored:
+		case <-time.After(restoreHeadStart):
+		}
 	}
 	// Reading the configuration and starting everything leaves garbage that would stay for minutes.
 	time.AfterFunc(time.Second, debug.FreeOSMemory)
@@ -188,7 +196,7 @@ func (s *supervisor) serve() {
 	}
 	server := &controlserver.Server{
 		Loop: s.loop, Outputs: s.outputs, Journal: s.journal, Gateways: s.gateways, UID: s.user.UID, Since: s.since,
-		Reload: s.reloader.reload, ConfigError: s.reloader.problem,
+		Reload: s.reloader.reload, ConfigError: s.reloader.problem, S6: s.s6, Halt: s.halt,
 		Shutdown: func(code int) { s.end(code, "it was asked to through the control socket") },
 	}
 	// Serve itself waits out a lack of descriptors.
@@ -222,5 +230,6 @@ func (s *supervisor) perform(effect services.Effect) {
 		close(s.quiet)
 	default:
 		s.launcher.Perform(effect)
+		s.s6.Follow(effect)
 	}
 }

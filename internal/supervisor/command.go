@@ -53,6 +53,10 @@ func (s *supervisor) runCommand(ctx context.Context) (ending, error) {
 // awaitBoot waits until each service has come up or had its first setback, so that the command
 // finds the migration done and the server listening.
 func (s *supervisor) awaitBoot(ctx context.Context) {
+	defer s.s6.Flush()
+	if !s.mode.alone && !s.s6.Await(ctx) {
+		return
+	}
 	select {
 	case <-s.restored:
 	case <-ctx.Done():
@@ -61,7 +65,9 @@ func (s *supervisor) awaitBoot(ctx context.Context) {
 	defer cancel()
 	for _, status := range s.loop.Statuses() {
 		name, patience := status.Spec.Name, ctx
-		if _, gateway := layout.GatewayProfile(name); gateway && s.gateways != nil {
+		if s.s6.Owns(name) {
+			continue
+		} else if _, gateway := layout.GatewayProfile(name); gateway && s.gateways != nil {
 			patience = forGateways
 		}
 		explain := time.AfterFunc(explainAfter, func() { s.log.Info().Msgf("the command waits for %s", name) })

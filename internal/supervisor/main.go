@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/rs/zerolog"
+
 	"hermes-supervisor/internal/config"
 	"hermes-supervisor/internal/exit"
 	"hermes-supervisor/internal/gateways"
@@ -18,6 +20,7 @@ import (
 	"hermes-supervisor/internal/launch"
 	"hermes-supervisor/internal/logs"
 	"hermes-supervisor/internal/procs"
+	"hermes-supervisor/internal/s6/overlay"
 )
 
 // Main runs the supervisor with the container's command, and returns the container's exit code.
@@ -33,7 +36,7 @@ func Main(args []string) int {
 	// A supervisor's work is small; more processors would only mean more threads and memory.
 	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 4))
 	debug.SetGCPercent(50)
-	procs.ReserveThreads(launch.Threads + gateways.Threads + logs.MaxBlockingThreads + 3)
+	procs.ReserveThreads(launch.Threads + gateways.Threads + overlay.Threads + logs.MaxBlockingThreads + 3)
 
 	s := &supervisor{signals: signals, ending: make(chan ending, 1), quiet: make(chan struct{})}
 	hub, err := logs.NewHub(os.Stdout, func(message string) { s.log.Warn().Msg(message) })
@@ -85,6 +88,12 @@ func check(args []string) int {
 		fmt.Fprintln(os.Stderr, err)
 		return exitCode(err)
 	}
+	folders, valid := newOverlay(c, user, false, zerolog.Nop()).Check()
+	if !valid {
+		fmt.Fprint(os.Stderr, folders)
+		return exit.BadConfig
+	}
+	defer fmt.Print(folders)
 	kind := "a plain init"
 	if c.HasGateway() {
 		kind = "gateways on " + c.DataDir

@@ -35,6 +35,17 @@ type reloader struct {
 
 func newReloader(s *supervisor) *reloader { return &reloader{s: s, current: s.config} }
 
+// begin registers the services of the configuration.
+func (r *reloader) begin() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	specs, err := r.s.s6.Admit(r.current.Specs)
+	if err != nil {
+		r.report(err)
+	}
+	r.s.loop.Post(services.Apply{Specs: specs})
+}
+
 func (r *reloader) problem() error {
 	if err := r.refusal.Load(); err != nil {
 		return *err
@@ -115,12 +126,16 @@ func (r *reloader) apply(sources config.Sources) error {
 	if err != nil {
 		return err
 	}
+	specs, err := r.s.s6.Admit(next.Specs)
+	if err != nil {
+		return err
+	}
 	if r.s.runDir != nil && next.Site() != r.current.Site() {
 		if err := r.s.runDir.publishSite(next.Site()); err != nil {
 			return err
 		}
 	}
-	edit := services.Apply{Specs: slices.Clone(next.Specs), Remove: removed(r.current.Specs, next.Specs)}
+	edit := services.Apply{Specs: slices.Clone(specs), Remove: slices.DeleteFunc(removed(r.current.Specs, next.Specs), r.s.s6.Owns)}
 	if r.s.gateways != nil {
 		r.s.gateways.Reconfigure(next.Gateway, edit)
 	} else {

@@ -16,6 +16,7 @@ import (
 	"hermes-supervisor/internal/launch"
 	"hermes-supervisor/internal/logs"
 	"hermes-supervisor/internal/procs"
+	"hermes-supervisor/internal/s6/overlay"
 	"hermes-supervisor/internal/scalar"
 	"hermes-supervisor/internal/services"
 )
@@ -46,6 +47,9 @@ type supervisor struct {
 	mode     mode
 	runDir   *runDir
 	listener net.Listener
+	// logRoot is the folder that has logs/ in it, or "".
+	logRoot string
+	s6      *overlay.Overlay
 
 	reaper   *procs.Reaper
 	loop     *services.Loop
@@ -101,8 +105,11 @@ func (s *supervisor) run(args []string) (code int, err error) {
 		end = s.awaitEnd(nil)
 	}
 	cancel()
+	if end.reason != haltReason && (end.code != 0 || s.mode.hasCommand()) {
+		s.s6.ForgetExitCode()
+	}
 	s.shutDown(end.reason)
-	return end.code, err
+	return s.s6.ExitCode(end.code), err
 }
 
 // awaitPrepared returns the outcome of prepare, or a signal that asks for a stop before that.
@@ -158,7 +165,7 @@ func asksToStop(sig syscall.Signal) bool {
 }
 
 func (s *supervisor) shutDown(reason string) {
-	if !s.mode.alone && (s.gateways != nil || len(s.config.Specs) > 0) {
+	if s.hasServices() {
 		s.log.Info().Msg("shutting down: " + reason)
 	}
 	if s.gateways != nil {
@@ -167,7 +174,7 @@ func (s *supervisor) shutDown(reason string) {
 	s.loop.Post(services.Shutdown{})
 	<-s.quiet
 	s.launcher.DropInputs()
-	s.reaper.Sweep(strayGrace)
+	s.reaper.Sweep(s.s6.StrayGrace(strayGrace))
 	if s.gateways != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), settlePatience)
 		defer cancel()

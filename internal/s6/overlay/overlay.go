@@ -1,0 +1,208 @@
+// Package overlay stands in for s6-overlay inside PID 1. It takes an image's folders through the
+// stages of a boot, and keeps the places under /run that scripts expect. The services themselves
+// are the state machine's, like any others.
+package overlay
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"hermes-supervisor/internal/crew"
+	"hermes-supervisor/internal/execline"
+	"hermes-supervisor/internal/exit"
+	"hermes-supervisor/internal/identity"
+	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/s6/folders"
+	"hermes-supervisor/internal/services"
+)
+
+// Threads is how many threads an Overlay keeps in blocking calls.
+const Threads = 1
+
+// Options are what an Overlay needs to know of the supervisor.
+type Options struct {
+	// User is the service user.
+	User identity.Identity
+	// Own are the services of the configuration.
+	Own []*services.Spec
+	// Gateways is set when there are profiles, whose services' names are then taken.
+	Gateways bool
+	// Alone is set for a command that runs with no services.
+	Alone bool
+	Log   zerolog.Logger
+}
+
+// Overlay is the s6 side of a supervisor. In an image with nothing of s6, it does nothing.
+type Overlay struct {
+	Options
+	reader   folders.Reader
+	problems folders.Problems
+	// tools is the program behind /command, or "" without it.
+	tools  string
+	active bool
+	// disk does the work under /run, in order and off the way of the services' starts.
+	disk *crew.Crew
+	loop *services.Loop
+	// early is what was read before anything started. It is nil while a hook may still change that.
+	early *plan
+	// released is closed when the container's command may start, and booted when all stages are over.
+	released, booted chan struct{}
+
+	// turn is held by whoever changes the set of services. It is never taken by the loop.
+	turn sync.Mutex
+	// entries holds the services that each entry of the scan folder has given. turn guards it.
+	entries map[string][]string
+
+	// mu guards what follows, and Own. It is never held across a system call.
+	mu    sync.Mutex
+	known map[string]folders.Service
+	graph *folders.Graph
+}
+
+// New looks at the image and the S6_* variables. It changes nothing.
+func New(options Options) *Overlay {
+	o := &Overlay{
+		Options: options, disk: crew.New(Threads), released: make(chan struct{}), booted: make(chan struct{}),
+		known: make(map[string]folders.Service), graph: new(folders.Graph), entries: make(map[string][]string),
+	}
+	// A supervisor that was given a run folder of its own, beside an init, leaves the system's folders to that init.
+	if guest := os.Getenv("SUPERVISOR_RUN_DIR") != "" && os.Getpid() != 1 && os.Getppid() != 1; guest || o.Alone {
+		return o
+	}
+	if target, err := filepath.EvalSymlinks(filepath.Join(layout.S6Commands, "s6-svstat")); err == nil && filepath.Base(target) == layout.S6Tools {
+		o.tools = target
+	}
+	o.reader = folders.Reader{User: o.User, Admin: o.User, Path: scriptPath(os.Getenv("PATH"))}
+	if os.Geteuid() == 0 && o.User.UID != 0 {
+		o.reader.Admin = identity.Identity{Name: "root", Home: "/root", Groups: []int{0}}
+	}
+	o.reader.Settings, o.problems = folders.ReadSettings(os.Getenv)
+	o.active = (o.tools != "" && !o.Gateways) || ((o.tools != "" || os.Getpid() == 1) && o.reader.InUse())
+	return o
+}
+
+// Active reports whether the boot goes through s6-overlay's stages.
+func (o *Overlay) Active() bool { return o.active }
+
+// Logger returns the supervisor's logger, as quiet as S6_VERBOSITY asks.
+func (o *Overlay) Logger() zerolog.Logger {
+	if o.active && o.reader.Verbosity < 2 {
+		return o.Log.Level(zerolog.ErrorLevel - zerolog.Level(o.reader.Verbosity))
+	}
+	return o.Log
+}
+
+// Command returns the container's command, after the words of S6_CMD_ARG0.
+func (o *Overlay) Command(argv []string) []string {
+	if !o.active || len(argv) == 0 {
+		return argv
+	}
+	return slices.Concat(o.reader.CommandPrefix, argv)
+}
+
+// StrayGrace returns how long processes that outlive their services get after TERM.
+func (o *Overlay) StrayGrace(otherwise time.Duration) time.Duration {
+	if o.active {
+		return o.reader.KillGrace
+	}
+	return otherwise
+}
+
+// Prepare sets up /run and reads what can be read yet. It needs root's file rights. env is the
+// container's environment, and logs.Dir the folder that has logs/ in it.
+func (o *Overlay) Prepare(env []string, logs services.Logs) error {
+	o.Log, o.reader.Logs = o.Logger(), logs
+	env = append(slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, "PATH=") }), "PATH="+o.reader.Path)
+	o.reader.Env = env
+	if !o.active {
+		return nil
+	}
+	if err := os.Setenv("PATH", o.reader.Path); err != nil { // For the command, and the configuration's services.
+		return err
+	}
+	if err := errors.Join(o.makeRunFolders(), writeEnvironment(env)); err != nil {
+		o.reader.InPlace = true
+		o.Log.Warn().Msg("/run cannot be written, so services work in their own folders, scripts see the whole environment, " +
+			"and there is no " + layout.S6Halt + "; add --tmpfs /run:exec, or let this user write /run")
+	} else if o.reader.InPlace = !mayExecute("/run"); !o.reader.KeepEnv {
+		o.reader.Env = slices.DeleteFunc(env, func(entry string) bool {
+			return !strings.HasPrefix(entry, "PATH=") && !strings.HasPrefix(entry, "SUPERVISOR_RUN_DIR=")
+		})
+	}
+	o.linkWithContenv()
+	o.report(o.problems)
+	if o.reader.Hook != "" {
+		return nil
+	}
+	var err error
+	o.early, err = o.readPlan()
+	return err
+}
+
+// Check is the s6 part of `/init --check`. It returns what to print, and whether all is well.
+func (o *Overlay) Check() (report string, ok bool) {
+	if !o.active {
+		return "", true
+	}
+	rc, _ := o.reader.RC()
+	problems, count := o.problems, 0
+	for _, set := range []folders.Set{o.reader.HookScript(), o.reader.InitScripts(), rc, o.reader.Legacy(), o.reader.FinishScripts()} {
+		set = o.claim(set)
+		problems, count = append(problems, set.Problems...), count+len(set.Services)
+	}
+	for _, problem := range problems {
+		if problem.Severity == folders.Notice {
+			report += "warning: "
+		}
+		report += problem.String() + "\n"
+	}
+	if problems.Reach(folders.Broken) {
+		return report, false
+	}
+	if o.reader.Hook != "" {
+		report += "warning: S6_STAGE2_HOOK was not run, so what it changes is not checked\n"
+	}
+	return report + fmt.Sprintf("The s6 folders are valid: %d service(s) and script(s).\n", count), true
+}
+
+// report logs problems, and returns those that end the boot.
+func (o *Overlay) report(problems folders.Problems) error {
+	var fatal []string
+	for _, problem := range problems {
+		switch problem.Severity {
+		case folders.Fatal:
+			fatal = append(fatal, problem.String())
+		case folders.Broken:
+			o.Log.Error().Msg(problem.String())
+		case folders.Notice:
+			o.Log.Warn().Msg(problem.String())
+		}
+	}
+	if fatal == nil {
+		return nil
+	}
+	return exit.With(exit.BadConfig, errors.New(strings.Join(fatal, "\n")))
+}
+
+// scriptPath adds to a PATH what scripts count on. execline's programs come last: some are named
+// like a shell's own words.
+func scriptPath(path string) string {
+	dirs := filepath.SplitList(path)
+	if !slices.Contains(dirs, layout.S6Commands) {
+		dirs = slices.Insert(dirs, 0, layout.S6Commands)
+	}
+	for _, dir := range []string{"/usr/bin", "/bin", execline.DebianPrograms} {
+		if _, err := os.Stat(dir); err == nil && !slices.Contains(dirs, dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	return strings.Join(dirs, ":")
+}

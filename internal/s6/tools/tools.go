@@ -1,0 +1,138 @@
+// Package tools holds the commands of s6, execline and s6-overlay that scripts and operators
+// call. Each takes the original's arguments and gives its output and exit codes. They run as
+// their caller; those that concern a service ask the control socket.
+package tools
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"hermes-supervisor/internal/exit"
+	"hermes-supervisor/internal/layout"
+)
+
+// The exit codes that all of s6's programs share.
+const (
+	codeTimedOut = 99
+	codeUsage    = 100
+	codeVanished = 102
+	codeSystem   = 111
+)
+
+// tool is one command.
+type tool struct {
+	name, usage string
+	run         func(args []string) error
+}
+
+func all() []tool {
+	return []tool{
+		{"cd", "FOLDER PROGRAM...", changeFolder},
+		{"execlineb", "[-P] SCRIPT | -c TEXT", execlineb},
+		{"halt", "", halt},
+		{"logutil-service", "[-f FIFO] FOLDER", logutilService},
+		{"printcontenv", "NAME", printcontenv},
+		{"s6-envdir", "[-I | -i] [-fnL] [-c CHARACTER] FOLDER PROGRAM...", envdir},
+		{"s6-log", "[-bpqv] [-d FD] [-l LENGTH] DIRECTIVE...", s6log},
+		{"s6-notifyoncheck", "[-d] [-3 FD] [-s MS] [-T MS] [-t MS] [-w MS] [-n TRIES] [-c COMMAND] PROGRAM...", notifyOnCheck},
+		{"s6-rc", "[-u | -d] [-a] [-p] [-t MS] change | list | listall [SERVICE...]", rc},
+		{"s6-setuidgid", "USER | UID:GID PROGRAM...", setuidgid},
+		{"s6-svc", "[-wu | -wU | -wd | -wD | -wr | -wR] [-T MS] [-abqhkti12pcyroduDUOQ] [-s SIGNAL] FOLDER", svc},
+		{"s6-svok", "FOLDER", svok},
+		{"s6-svscanctl", "[-zahnNitqb] " + layout.S6Scan, svscanctl},
+		{"s6-svstat", "[-uwNrpgest | -o FIELD,...] [-n] FOLDER", svstat},
+		{"s6-svwait", "[-u | -U | -d | -D | -r | -R] [-a | -o] [-t MS] FOLDER...", svwait},
+		{"with-contenv", "PROGRAM...", withContenv},
+		{pollerName, "", poll},
+	}
+}
+
+// errUsage asks for a tool's usage line.
+var errUsage = errors.New("wrong usage")
+
+// Main runs the tool that argv names, and returns its exit code.
+func Main(argv []string) int {
+	name, args := filepath.Base(argv[0]), argv[1:]
+	if name == layout.S6Tools && len(args) > 0 {
+		name, args = args[0], args[1:]
+	}
+	tools := all()
+	i := slices.IndexFunc(tools, func(t tool) bool { return t.name == name })
+	if i < 0 {
+		fmt.Fprintf(os.Stderr, "usage: %s COMMAND [ARGUMENT...], or call it through a link named as one of these:\n", layout.S6Tools)
+		for _, t := range tools[:len(tools)-1] {
+			fmt.Fprintf(os.Stderr, "  %s %s\n", t.name, t.usage)
+		}
+		return codeUsage
+	}
+	switch err := tools[i].run(args); {
+	case errors.Is(err, errUsage):
+		fmt.Fprintf(os.Stderr, "%s: usage: %s %s\n", name, name, tools[i].usage)
+		return codeUsage
+	case err != nil && err.Error() != "":
+		fmt.Fprintf(os.Stderr, "%s: fatal: %v\n", name, err)
+		fallthrough
+	default:
+		if _, chosen := errors.AsType[*exit.Error](err); err != nil && !chosen {
+			return codeSystem
+		}
+		return exit.Code(err)
+	}
+}
+
+func warn(tool, format string, args ...any) {
+	fmt.Fprintf(os.Stderr, "%s: warning: %s\n", tool, fmt.Sprintf(format, args...))
+}
+
+// option is one letter of a command line, with its value if it takes one.
+type option struct {
+	letter byte
+	value  string
+}
+
+// parseOptions reads options as getopt does, in order and up to the first other word. In letters,
+// a colon follows each that takes a value.
+func parseOptions(args []string, letters string) (options []option, rest []string, err error) {
+	for len(args) > 0 && len(args[0]) > 1 && args[0][0] == '-' {
+		word := args[0][1:]
+		if args = args[1:]; word == "-" {
+			break
+		}
+		for word != "" {
+			o := option{letter: word[0]}
+			at := strings.IndexByte(letters, o.letter)
+			switch word = word[1:]; {
+			case at < 0 || o.letter == ':':
+				return nil, nil, errUsage
+			case !strings.HasPrefix(letters[at+1:], ":"):
+			case word != "":
+				o.value, word = word, ""
+			case len(args) > 0:
+				o.value, args = args[0], args[1:]
+			default:
+				return nil, nil, errUsage
+			}
+			options = append(options, o)
+		}
+	}
+	return options, args, nil
+}
+
+func (o option) number() (int, error) {
+	n, err := strconv.ParseUint(o.value, 10, 31)
+	if err != nil {
+		return 0, errUsage
+	}
+	return int(n), nil
+}
+
+func (o option) millis() (time.Duration, error) {
+	n, err := o.number()
+	return time.Duration(n) * time.Millisecond, err
+}
