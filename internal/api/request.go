@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -30,7 +32,10 @@ const (
 )
 
 // largeBodies has the turns. They are the process's, as is the memory that they bound.
-var largeBodies = make(chan struct{}, 2)
+var (
+	largeBodies  = make(chan struct{}, 2)
+	largeBuffers sync.Pool
+)
 
 func invalid(problem string) error {
 	return &sandbox.Error{Code: sandbox.CodeInvalid, Message: problem}
@@ -72,21 +77,36 @@ func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	}
 	limited := http.MaxBytesReader(w, r.Body, MaxJSON)
 	body, err := io.ReadAll(io.LimitReader(limited, smallBody))
-	if err == nil && len(body) == smallBody {
-		select {
-		case largeBodies <- struct{}{}:
-			defer func() { <-largeBodies }()
-		case <-r.Context().Done():
-			return nil, r.Context().Err()
-		case <-time.After(largePatience):
-			return nil, sandbox.Errorf(CodeBusy, "other large requests are still arriving, and this one was not run; try again")
-		}
-		body, err = io.ReadAll(io.MultiReader(bytes.NewReader(body), limited))
-	}
 	if err != nil {
 		return nil, bodyError(err)
 	}
-	return bytes.TrimPrefix(body, []byte("\uFEFF")), nil
+	if len(body) == smallBody {
+		body, err = readLarge(r.Context(), io.MultiReader(bytes.NewReader(body), limited))
+	}
+	return bytes.TrimPrefix(body, []byte("\uFEFF")), err
+}
+
+// readLarge waits for a turn, and reuses its buffer, so that bodies which turn out too large
+// leave no garbage.
+func readLarge(ctx context.Context, body io.Reader) ([]byte, error) {
+	select {
+	case largeBodies <- struct{}{}:
+		defer func() { <-largeBodies }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-time.After(largePatience):
+		return nil, sandbox.Errorf(CodeBusy, "other large requests are still arriving, and this one was not run; try again")
+	}
+	buf, ok := largeBuffers.Get().(*bytes.Buffer)
+	if !ok {
+		buf = bytes.NewBuffer(make([]byte, 0, MaxJSON+bytes.MinRead))
+	}
+	defer largeBuffers.Put(buf)
+	buf.Reset()
+	if _, err := buf.ReadFrom(body); err != nil {
+		return nil, bodyError(err)
+	}
+	return bytes.Clone(buf.Bytes()), nil
 }
 
 func readExecRequest(w http.ResponseWriter, r *http.Request) (ExecRequest, error) {

@@ -160,7 +160,7 @@ func tour(t *testing.T, s sandbox.Service) string {
 	files, err := s.ListFolder(ctx, at("."))
 	note(fmt.Sprint(len(files)), err)
 
-	result, err := s.Exec(ctx, sandbox.Command{Task: "t", Line: "printf job; exit 2", Background: true}, sandbox.Streams{})
+	result, err := s.Exec(ctx, sandbox.Command{Task: "t", Argv: []string{"sh", "-c", `printf %s "$0$*"; exit 2`, "job"}, Background: true}, sandbox.Streams{})
 	check.Must(t, err)
 	for _, ask := range []func(context.Context, string) (sandbox.Job, error){s.WaitJob, s.Job, s.KillJob} {
 		job, err := ask(ctx, result.Job.ID)
