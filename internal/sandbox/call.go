@@ -78,8 +78,8 @@ func (p *Pool) doWith(ctx context.Context, s settings.Settings, backend Backend,
 			return wire.Done{}, err
 		}
 		if attempt == attempts || errors.Is(err, errNoAnswer) {
-			return wire.Done{}, Errorf(CodeFailed, "cannot reach sandboxd in the sandbox: %s; nothing was run. "+
-				"If the sandbox is at its process or memory limit, or damaged, `hermes sandbox reset` makes a new one", oneLine(err.Error()))
+			return wire.Done{}, Errorf(CodeFailed, "cannot reach sandboxd in the sandbox (%.200s); nothing was run. If the sandbox is "+
+				"at a limit (terminal.container_pids, terminal.container_memory) or damaged, `hermes sandbox reset` makes a new one", oneLine(err.Error()))
 		}
 		select {
 		case <-ctx.Done():

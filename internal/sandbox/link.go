@@ -48,9 +48,6 @@ type link struct {
 func (l *link) Read(p []byte) (int, error) {
 	n, err := l.conn.Read(p)
 	l.heard.Store(true)
-	if errors.Is(err, io.EOF) {
-		err = errHungUp
-	}
 	return n, err
 }
 
