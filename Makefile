@@ -9,7 +9,7 @@ export IMAGE VERSION
 
 .PHONY: build image overlay dist up down tools test test-full unit e2e lint clean help
 
-build: ## Build the four programs into bin/
+build: ## Build the programs into bin/
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X hermes-supervisor/internal/version.Version=$(VERSION)' -o bin/ ./cmd/...
 
 image: ## Build the image; OFFLINE=1 uses local stand-ins for its bases

@@ -10,6 +10,7 @@ FROM ${AGENT_IMAGE}
 # The supervisor restores the gateways itself, and brings its own init and shim.
 RUN rm -f /etc/cont-init.d/02-reconcile-profiles /init /opt/hermes/bin/hermes
 COPY --from=supervisor /init /init
+COPY --from=supervisor /command/ /command/
 COPY --from=supervisor /opt/hermes/ /opt/hermes/
 COPY --from=supervisor /etc/hermes/ /etc/hermes/
 COPY agent.yaml /etc/hermes/supervisor.d/10-hermes-agent.yaml

@@ -52,8 +52,9 @@ func TestSmallProgramsStaySmall(t *testing.T) {
 	}
 	packages := linked(t)
 	for program, banned := range map[string][]string{
-		"cmd/supervisor": slices.Concat(heavy, []string{"internal/sandbox"}),
+		"cmd/supervisor": slices.Concat(heavy, []string{"internal/sandbox", "internal/s6/tools"}),
 		"cmd/sandboxd":   slices.Concat(heavy, []string{"net/http"}),
+		"cmd/s6tools":    slices.Concat(heavy, core, []string{"go.yaml.in", "github.com/spf13", "github.com/rs"}),
 		"cmd/shim":       slices.Concat(heavy, core, []string{"net", "encoding/json", "go.yaml.in", "github.com/spf13"}),
 	} {
 		if len(packages[program]) == 0 {

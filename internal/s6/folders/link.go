@@ -58,11 +58,8 @@ func (r *reading) link(defined map[string]*definition) *Graph {
 func (l *linker) find(m mention) *definition {
 	d := l.defined[m.name]
 	if d == nil {
-		hint := suggest.Hint(m.name, l.names)
-		if hint == "" {
-			hint = "; add its folder, or remove the name"
-		}
-		l.Problems.add(Fatal, m.path, "there is no service %.80q in %s%s", m.name, filepath.Join(l.Etc, rcDir), hint)
+		l.Problems.add(Fatal, m.path, "there is no service %.80q; add its folder to %s, or remove the name%s",
+			m.name, filepath.Join(l.Etc, rcDir), suggest.Hint(m.name, l.names))
 	}
 	return d
 }

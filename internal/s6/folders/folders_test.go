@@ -1,0 +1,220 @@
+package folders
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"hermes-supervisor/internal/identity"
+	"hermes-supervisor/internal/services"
+)
+
+const (
+	script = "#!/bin/sh\nexec sleep 1\n"
+	rc     = rcDir + "/"
+)
+
+// tree maps paths beneath /etc to their text. A text with #! in it is made executable.
+type tree map[string]string
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func same[T any](t *testing.T, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("-want +got:\n%s", diff)
+	}
+}
+
+func newReader(t *testing.T, trees ...tree) *Reader {
+	t.Helper()
+	settings, _ := ReadSettings(func(string) string { return "" })
+	settings.Etc = t.TempDir()
+	for _, files := range trees {
+		for name, text := range files {
+			path, mode := filepath.Join(settings.Etc, name), os.FileMode(0o644)
+			if strings.Contains(text, "#!") {
+				mode = 0o755
+			}
+			must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+			must(t, os.WriteFile(path, []byte(text), mode))
+		}
+	}
+	self := identity.Identity{Name: "self", UID: os.Geteuid(), GID: os.Getegid()}
+	return &Reader{Settings: settings, Admin: self, User: self, Logs: services.Logs{Dir: "/data"}}
+}
+
+func longrun(name string, dependencies ...string) tree {
+	files := tree{rc + name + "/type": "longrun\n", rc + name + "/run": script}
+	for _, need := range dependencies {
+		files[rc+name+"/dependencies.d/"+need] = ""
+	}
+	return files
+}
+
+func clean(t *testing.T, set Set) map[string]Service {
+	t.Helper()
+	same(t, set.Problems, nil)
+	byName := make(map[string]Service)
+	for _, s := range set.Services {
+		byName[s.Name] = s
+	}
+	return byName
+}
+
+func TestLegacyFolderWithEveryFile(t *testing.T) {
+	r := newReader(t, tree{
+		"services.d/web/run": script, "services.d/web/finish": script, "services.d/web/down": "", "services.d/web/log/run": script,
+		"services.d/web/down-signal": "SIGQUIT\n", "services.d/web/timeout-kill": "1500", "services.d/web/timeout-finish": "0",
+		"services.d/web/notification-fd": "3\n", "services.d/.hidden/run": script, "services.d/README": "not a folder",
+	})
+	got := clean(t, r.Legacy())
+	same(t, slices.Sorted(maps.Keys(got)), []string{"web", "web-log"})
+	same(t, got["web"].Spec, &services.Spec{
+		Name: "web", After: []string{"web-log"}, PipeTo: "web-log",
+		Process: services.Process{Command: []string{"./run", "web"}, User: r.Admin, Dir: "/run/s6/legacy-services/web", CleanEnv: true, KeepGroup: true},
+		Restart: services.Restart{Policy: services.Always}, Ready: services.Ready{NotifyFD: 3},
+		Stop:   services.Stop{Signal: syscall.SIGQUIT, Timeout: 1500 * time.Millisecond},
+		Finish: &services.Finish{Command: []string{"./finish"}, More: []string{"web"}, GiveUpCode: 125},
+		Logs:   services.Logs{Dir: "/data/logs/services/web"},
+	})
+	log := got["web-log"]
+	same(t, fmt.Sprint(log.Piped, log.Enabled, log.Process.Command, log.Process.Dir), "true true [./run web/log]/run/s6/legacy-services/web/log")
+}
+
+func TestFinishScriptsStopInNameOrder(t *testing.T) {
+	got := clean(t, newReader(t, tree{"cont-finish.d/10-a": script, "cont-finish.d/20-b": script}).FinishScripts())
+	first := got["cont-finish-10-a"]
+	same(t, first.After, []string{"cont-finish-20-b"})
+	same(t, fmt.Sprint(first.Stop.Last, first.Process.Command, first.Finish.Timeout), "true [] 5s")
+}
+
+func TestBundlesDependenciesAndPipelines(t *testing.T) {
+	set, graph := newReader(t, longrun("db", "base"), longrun("web", "stores"), longrun("spare"), longrun("filter"), longrun("log"), tree{
+		rc + "stores/type": "bundle", rc + "stores/contents": "db\n# a comment\n\nmigrate\n",
+		rc + "migrate/type": "oneshot", rc + "migrate/up": `/bin/migrate "--to latest"`, rc + "migrate/dependencies": "db",
+		rc + "web/producer-for": "filter", rc + "filter/consumer-for": "web", rc + "filter/producer-for": "log",
+		rc + "log/consumer-for": "filter", rc + "log/pipeline-name": "site",
+		bundlesDir + "/user/contents.d/site": "", rc + "user/contents.d/db": "",
+	}).RC()
+	got := clean(t, set)
+	same(t, got["web"].After, []string{"db", "filter", "migrate"})
+	same(t, got["migrate"].Process.Command, []string{"/bin/migrate", "--to latest"})
+	same(t, []bool{got["web"].Piped, got["filter"].Piped, got["log"].Piped}, []bool{false, true, true})
+
+	user, err := graph.Select(UserBundle)
+	must(t, err)
+	same(t, graph.Needed(user), []string{"db", "log", "filter", "migrate", "web"})
+	same(t, graph.Needing([]string{"db"}), []string{"web", "migrate", "db"})
+}
+
+func TestFilesAsEditorsSaveThemReadTheSame(t *testing.T) {
+	read := func(save func(string) string) []*services.Spec {
+		files := tree{
+			rc + "a/type": "longrun\n", rc + "a/dependencies": "b\nbase\n", rc + "a/down-signal": "SIGHUP\n", rc + "a/notification-fd": "3\n",
+			rc + "b/type": "oneshot\n", rc + "b/up": "echo\n\"x y\"\n", rc + "b/timeout-up": "100\n",
+		}
+		for path, text := range files {
+			files[path] = save(text)
+		}
+		set, _ := newReader(t, files, tree{rc + "a/run": script}).RC()
+		clean(t, set)
+		return set.Specs()
+	}
+	want := read(func(text string) string { return text })
+	same(t, read(func(text string) string { return "\ufeff " + strings.ReplaceAll(text, "\n", " \r\n") }), want)
+	same(t, read(strings.NewReplacer("longrun", "LongRun", "SIGHUP", "hup", "\n", "\n\n").Replace), want)
+	same(t, read(func(text string) string { return "\xff\xfe" + strings.Join(strings.Split(text, ""), "\x00") + "\x00" }), want)
+}
+
+func TestBrokenFoldersAreNamedWithPathAndFix(t *testing.T) {
+	for name, c := range map[string]struct {
+		files      []tree
+		severity   Severity
+		place, fix string
+	}{
+		"no run file":          {[]tree{{"services.d/a/finish": script}}, Broken, "services.d/a/run", "add the script"},
+		"no run file in s6-rc": {[]tree{{rc + "a/type": "longrun"}}, Fatal, rc + "a/run", "add the script"},
+		"no run bit":           {[]tree{{"services.d/a/run": "sleep 1"}}, Broken, "services.d/a/run", "chmod +x"},
+		"run is a folder":      {[]tree{{"services.d/a/run/x": ""}}, Broken, "services.d/a/run", "must be a script"},
+		"CRLF":                 {[]tree{{"cont-init.d/10-a": "#!/bin/sh\r\ntrue\r\n"}}, Broken, "cont-init.d/10-a", "dos2unix"},
+		"byte order mark":      {[]tree{{"cont-init.d/10-a": "\ufeff" + script}}, Broken, "cont-init.d/10-a", "without one"},
+		"no interpreter":       {[]tree{{"cont-init.d/10-a": "#!/bin/absent -e"}}, Broken, "cont-init.d/10-a", "install it"},
+		"no type":              {[]tree{{rc + "a/run": script}}, Fatal, rc + "a/type", "write longrun"},
+		"unknown type":         {[]tree{{rc + "a/type": "longrn"}}, Fatal, rc + "a/type", `did you mean "longrun"`},
+		"no up":                {[]tree{{rc + "a/type": "oneshot"}}, Broken, rc + "a/up", "write its command line"},
+		"open quote":           {[]tree{{rc + "a/type": "oneshot", rc + "a/up": `echo "`}}, Broken, rc + "a/up", "close it"},
+		"missing dependency":   {[]tree{longrun("a", "database")}, Fatal, rc + "a/dependencies.d/database", "add its folder"},
+		"missing member":       {[]tree{longrun("web"), {rc + "user/contents": "wbe"}}, Fatal, rc + "user/contents", `did you mean "web"`},
+		"cycle":                {[]tree{longrun("a", "b"), longrun("b", "a")}, Fatal, rc + "a", "a -> b -> a; remove one"},
+		"cycle of bundles":     {[]tree{{rc + "a/type": "bundle", rc + "a/contents": "a"}}, Fatal, rc + "a/contents", "a -> a; remove one"},
+		"too early":            {[]tree{longrun("a", legacyServices), {rc + "user/contents": "a"}}, Fatal, rc + "a", "user2"},
+		"half a pipe":          {[]tree{longrun("a"), longrun("b"), {rc + "a/producer-for": "b"}}, Fatal, rc + "a/producer-for", "b/consumer-for"},
+		"bad number":           {[]tree{longrun("a"), {rc + "a/timeout-up": "5s"}}, Broken, rc + "a/timeout-up", "write one"},
+		"bad signal":           {[]tree{longrun("a"), {rc + "a/down-signal": "SIGX"}}, Broken, rc + "a/down-signal", "such as TERM"},
+		"huge file":            {[]tree{longrun("a"), {rc + "a/dependencies": strings.Repeat("a", 2<<20)}}, Broken, rc + "a/dependencies", "1 MB"},
+		"lock-fd":              {[]tree{longrun("a"), {rc + "a/lock-fd": "4"}}, Notice, rc + "a/lock-fd", "not supported"},
+		"fix-attrs.d":          {[]tree{{"fix-attrs.d/01": "/x"}}, Notice, "fix-attrs.d", "cont-init.d"},
+		"absent command":       {[]tree{{"cont-init.d/a": "#!/bin/sh\n# s6-cat\nwith-retries x"}}, Notice, "cont-init.d/a", "calls with-retries"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newReader(t, c.files...)
+			set, _ := r.RC()
+			got := slices.Concat(set.Problems, r.Legacy().Problems, r.InitScripts().Problems)
+			if len(got) != 1 || got[0].Severity != c.severity || got[0].Place != filepath.Join(r.Etc, c.place) || !strings.Contains(got[0].Text, c.fix) {
+				t.Errorf("got %#v, want one of severity %d at %s that says %q", got, c.severity, c.place, c.fix)
+			}
+		})
+	}
+}
+
+func TestBadSettingsGiveTheDefaultAndANotice(t *testing.T) {
+	env := map[string]string{"S6_KILL_GRACETIME": "soon", "S6_KEEP_ENV": " True", "S6_LOGGING": "0", "S6_SYNC_DISKS": "1"}
+	settings, problems := ReadSettings(func(name string) string { return env[name] })
+	same(t, fmt.Sprint(settings.KillGrace, settings.KeepEnv, len(problems), problems.Reach(Broken)), "3s true 2 false")
+	same(t, []string{problems[0].Place, problems[1].Place}, []string{"S6_KILL_GRACETIME", "S6_SYNC_DISKS"})
+}
+
+func TestWhatTheServiceUserCanWriteNeverRunsAsRoot(t *testing.T) {
+	if os.Geteuid() != 0 && os.Getenv("CI") == "" {
+		t.Skip("it changes the owners of files, which takes root")
+	}
+	user := identity.Identity{Name: "hermes", UID: 10000, GID: 10000}
+	for _, open := range []string{"", "services.d", "services.d/a", "services.d/a/run", "services.d/a/env/PATH", "elsewhere/finish", "elsewhere/log/run"} {
+		r := newReader(t, tree{"services.d/a/run": script, "services.d/a/env/PATH": "/bin", "elsewhere/finish": script, "elsewhere/log/run": script})
+		must(t, os.Symlink("../../elsewhere/finish", r.Etc+"/services.d/a/finish"))
+		must(t, os.Symlink("../../elsewhere/log", r.Etc+"/services.d/a/log"))
+		want := 0
+		if open != "" {
+			must(t, os.Chown(filepath.Join(r.Etc, open), user.UID, 0))
+			want = user.UID
+		}
+		// With no service user, a scanned folder falls to whoever else can write it.
+		got := r.Scanned(r.Etc + "/services.d/a").Services
+		r.User = user
+		got = slices.Concat(got, r.Legacy().Services, r.Scanned(r.Etc+"/services.d/a").Services)
+		if len(got) != 6 || slices.ContainsFunc(got, func(s Service) bool { return s.Process.User.UID != want || (s.Copy && want != 0) }) {
+			t.Errorf("with %q writable, not all of %d services run in place as uid %d", open, len(got), want)
+		}
+	}
+
+	r := newReader(t, tree{rc + "a/type": "oneshot", "job": script})
+	must(t, os.WriteFile(r.Etc+"/"+rc+"a/up", []byte("with-contenv sh "+r.Etc+"/job"), 0o644))
+	must(t, os.Chown(r.Etc+"/job", user.UID, 0))
+	r.User = user
+	set, _ := r.RC()
+	same(t, set.Services[0].Process.User, user)
+}
