@@ -101,7 +101,7 @@ func (l *link) await(ctx context.Context, answer <-chan error, report func(Event
 			case err == nil:
 				// If it was the backend that got sandboxd to answer, its notice is due first.
 				select {
-				case <-revived:
+				case <-revived: //nolint:errcheck // sandboxd has answered, whatever the engine says.
 				case <-time.After(lateAnswer):
 				}
 			default:
