@@ -48,6 +48,8 @@ type Config struct {
 type service struct {
 	services.Spec
 	user string
+	// absent is set when the variable that only_if_set names is not.
+	absent bool
 
 	at, userAt, commandAt, envFileAt place
 	pipeToAt                         place
@@ -110,7 +112,9 @@ func (d *decoder) top(root *node, c *Config) {
 		return
 	}
 	for _, e := range list.entries {
-		c.services = append(c.services, d.namedService(e, c))
+		if s := d.namedService(e, c); !s.absent {
+			c.services = append(c.services, s)
+		}
 	}
 }
 
@@ -119,6 +123,9 @@ func (d *decoder) gateway(n *node, c *Config) *service {
 	s.Stop.Timeout = gatewayStopTimeout
 	s.Process.Command = []string{"hermes", "-p", "{profile}", "gateway", "run", "--replace"}
 	d.service(n, s)
+	if key := n.child("only_if_set"); key != nil {
+		d.fail(key.at, "only_if_set: every profile has a gateway; remove this key")
+	}
 	if c.DataDir == "" {
 		d.fail(n.at, "gateways keep their profiles in a data folder; set data_dir, or HERMES_HOME")
 	}

@@ -274,3 +274,25 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestAServiceCanExistOnlyIfAVariableIsSet(t *testing.T) {
+	const base = "services: {a: {command: x, only_if_set: SET}, b: {command: x, only_if_set: UNSET}}"
+	names := func(c *Config) (names []string) {
+		for _, s := range c.services {
+			names = append(names, s.Name)
+		}
+		return names
+	}
+	same(t, names(mustParse(t, base)), []string{"a"})
+	same(t, names(mustParse(t, base, "services: {b: {logs: {keep: 1}}}")), []string{"a"})
+	same(t, names(mustParse(t, base, "services: {b: {command: mine}}")), []string{"a", "b"})
+	for text, problem := range map[string]string{
+		`services: {a: {command: x, only_if_set: "${SET}"}}`:          "bare name",
+		"services: {a: {command: x, only_if_set: UNSET, restrt: no}}": "unknown key",
+		"{data_dir: /d, gateway: {only_if_set: SET}}":                 "every profile has a gateway",
+	} {
+		if _, err := parse(text); err == nil || !strings.Contains(err.Error(), problem) {
+			t.Errorf("%s: got %v, want %q", text, err, problem)
+		}
+	}
+}

@@ -4,7 +4,7 @@ import "slices"
 
 // overlay merges one file's tree over those before it.
 func overlay(root, file *node) {
-	// Checks describe one program, so they go when it is replaced.
+	// Checks and only_if_set describe one program, so they go when it is replaced.
 	if replaces(root, file, "app") || replaces(root.child("gateway"), file.child("gateway"), "command") {
 		dropChecks(root.child("gateway"))
 	}
@@ -34,7 +34,9 @@ func sameValue(a, b *node) bool {
 
 func dropChecks(service *node) {
 	if service != nil {
-		service.entries = slices.DeleteFunc(service.entries, func(e entry) bool { return e.key == "ready" || e.key == "health" })
+		service.entries = slices.DeleteFunc(service.entries, func(e entry) bool {
+			return e.key == "ready" || e.key == "health" || e.key == "only_if_set"
+		})
 	}
 }
 

@@ -30,6 +30,7 @@ func (d *decoder) service(n *node, s *service) {
 		{"after", func(n *node) { s.After, s.afterAt = d.names(n) }},
 		{"pipe_to", func(n *node) { s.PipeTo, s.pipeToAt = d.word(n), n.at }},
 		{"enabled", func(n *node) { s.Enabled = d.flag(n) }},
+		{"only_if_set", func(n *node) { s.absent = d.unset(n) }},
 		{"essential", func(n *node) { s.Essential = d.flag(n) }},
 		{"restart", func(n *node) { s.Restart.Policy = services.Policy(d.choice(n, "always", "on-failure", "never")) }},
 		{"ready", func(n *node) { s.Ready = d.ready(n) }},
@@ -92,6 +93,14 @@ func (d *decoder) env(n *node) []string {
 	}
 	slices.Sort(env) // Moving a line is no reason for a restart.
 	return env
+}
+
+// unset reads a variable's name, and reports whether that variable is missing or blank.
+func (d *decoder) unset(n *node) bool {
+	if n.kind == textNode && (n.text == "" || strings.TrimFunc(n.text, inVariableName) != "") {
+		d.fail(n.at, "%s: write the bare name of a variable, without $ or braces", n.key)
+	}
+	return strings.TrimSpace(d.getenv(d.word(n))) == ""
 }
 
 // names reads one service's name, or a list of them.
