@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -10,6 +9,8 @@ import (
 	"hermes-supervisor/internal/dashboard/gate"
 	"hermes-supervisor/internal/exit"
 	"hermes-supervisor/internal/gatewayd"
+	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/metrics"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/scalar"
@@ -29,7 +30,7 @@ HERMES_DASHBOARD_TUI adds a terminal into each profile's sandbox.`,
   HERMES_DASHBOARD_HOST=127.0.0.1 hermes dashboard`,
 		Args: cobra.NoArgs,
 	}
-	notify := cmd.Flags().Uint("notify-fd", 0, "write a newline to this descriptor once it listens")
+	ready := notifyFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		settings, err := gate.Load(os.Getenv)
 		if err != nil {
@@ -43,13 +44,8 @@ HERMES_DASHBOARD_TUI adds a terminal into each profile's sandbox.`,
 			Settings: settings, Volume: volume, Supervisor: s.supervisor(), Log: gatewayd.NewLogger(s.errOut),
 			Sandboxes: func(p profiles.Profile) sandbox.Service { return sandboxesOf(volume, p) },
 			Terminal:  scalar.EnvOn("HERMES_DASHBOARD_TUI"),
-			Ready: func() {
-				if *notify > 2 {
-					ready := os.NewFile(uintptr(*notify), "notify")
-					fmt.Fprintln(ready)
-					ready.Close()
-				}
-			},
+			Metrics:   metrics.New(layout.FindRunDir()),
+			Ready:     ready,
 		})
 	}
 	return cmd

@@ -7,8 +7,8 @@ import (
 	"os"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
+	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 )
@@ -39,7 +39,7 @@ const (
 
 // paint colours text for standard output, only on a terminal and never with NO_COLOR.
 func (s *session) paint(c colour, text string) string {
-	if c == "" || os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" || !isTerminal(s.out) {
+	if c == "" || os.Getenv("NO_COLOR") != "" || !drawable(s.out) {
 		return text
 	}
 	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
@@ -47,27 +47,52 @@ func (s *session) paint(c colour, text string) string {
 
 // printTable prints rows in aligned columns under a header. A cell that holds a state is coloured.
 func (s *session) printTable(header []string, rows [][]string) {
+	s.printLines(s.tableLines(header, rows))
+}
+
+// tableLines returns the header's line and then each row's. The last column is not padded.
+func (s *session) tableLines(header []string, rows [][]string) []string {
 	rows = append([][]string{header}, rows...)
 	widths := make([]int, len(header))
 	for _, row := range rows {
 		for i := range row {
 			row[i] = printable(row[i])
-			widths[i] = max(widths[i], utf8.RuneCountInString(row[i]))
+			widths[i] = max(widths[i], ansi.StringWidth(row[i]))
 		}
 	}
-	var table strings.Builder
-	for _, row := range rows {
-		var line string
+	lines := make([]string, len(rows))
+	for n, row := range rows {
 		for i, cell := range row {
-			padding := strings.Repeat(" ", widths[i]-utf8.RuneCountInString(cell)+2)
-			if header[i] == "STATE" {
+			padding := strings.Repeat(" ", widths[i]-ansi.StringWidth(cell))
+			switch header[i] {
+			case "STATE":
 				cell = s.paint(stateColour(cell), cell)
+			case "PID", "RESTARTS", "CPU", "MEMORY", "EXIT", "OUTPUT":
+				cell, padding = padding+cell, ""
 			}
-			line += cell + padding
+			if lines[n] += cell; i < len(row)-1 {
+				lines[n] += padding + "  "
+			}
 		}
-		table.WriteString(strings.TrimRight(line, " ") + "\n")
 	}
-	fmt.Fprint(s.out, table.String())
+	return lines
+}
+
+func (s *session) printLines(lines []string) {
+	var text strings.Builder
+	for line := range strings.SplitSeq(strings.Join(lines, "\n"), "\n") {
+		text.WriteString(strings.TrimRight(line, " ") + "\n")
+	}
+	fmt.Fprint(s.out, text.String())
+}
+
+// columns is the width of the terminal that f is, or 0.
+func columns(f *os.File) int {
+	width, _, err := term.GetSize(int(f.Fd()))
+	if err != nil {
+		return 0
+	}
+	return width
 }
 
 func stateColour(state string) colour {

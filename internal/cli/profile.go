@@ -28,7 +28,7 @@ func (s *session) withOps(run func(ctx context.Context, ops *profileops.Ops, arg
 		if err != nil {
 			return err
 		}
-		warn := func(message string) { fmt.Fprintln(s.errOut, "hermes: warning:", printable(message)) }
+		warn := func(message string) { s.notice("warning: " + message) }
 		return run(cmd.Context(), profileops.New(volume, s.supervisor(), warn), args)
 	}
 }
@@ -85,8 +85,9 @@ func newProfileCreate(s *session) *cobra.Command {
 	_ = cmd.RegisterFlagCompletionFunc("clone-from", s.completeProfiles) // Fails only for a flag that does not exist.
 	cmd.RunE = s.withOps(func(ctx context.Context, ops *profileops.Ops, args []string) error {
 		if cmd.Flags().Changed("clone-from") {
+			done := s.progress("Copying " + *source)
 			p, report, err := ops.Clone(ctx, *source, args[0])
-			if err == nil {
+			if done(); err == nil {
 				s.printArrival("Created", p, report)
 			}
 			return err
@@ -112,8 +113,9 @@ Its sandbox containers are removed: what was installed outside /workspace and /r
 		Args:              takes("OLD", "NEW"),
 		ValidArgsFunction: firstArg(s.completeProfiles),
 		RunE: s.withOps(func(ctx context.Context, ops *profileops.Ops, args []string) error {
+			done := s.progress("Renaming " + args[0])
 			p, err := ops.Rename(ctx, args[0], args[1])
-			if err == nil {
+			if done(); err == nil {
 				fmt.Fprintf(s.out, "Renamed profile %s to %s, now in %s\n", strings.TrimSpace(args[0]), p.Name, p.Home)
 			}
 			return err
@@ -144,13 +146,16 @@ func newProfileDelete(s *session) *cobra.Command {
 			}
 		}
 		if *purge {
-			if err = ops.Purge(ctx, name); err == nil {
+			done := s.progress("Erasing " + name)
+			err := ops.Purge(ctx, name)
+			if done(); err == nil {
 				fmt.Fprintf(s.out, "Erased profile %s\n", name)
 			}
 			return err
 		}
+		done := s.progress("Deleting " + name)
 		d, err := ops.Delete(ctx, name)
-		if err == nil {
+		if done(); err == nil {
 			fmt.Fprintf(s.out, "Deleted profile %s\nUntil %s, bring it back with: hermes profile restore %s\n", name, minute(d.Expires), name)
 		}
 		return err

@@ -26,6 +26,7 @@ func newProfileExport(s *session) *cobra.Command {
 		ValidArgsFunction: firstArg(s.completeProfiles),
 	}
 	output := cmd.Flags().StringP("output", "o", "", "the file, or - for standard output (default: a new file in the volume's profile-exports/)")
+	_ = cmd.RegisterFlagCompletionFunc("output", completeFiles) // Fails only for a flag that does not exist.
 	withSecrets := cmd.Flags().Bool("with-secrets", false, "include .env, auth.json and terminal.credential_files")
 	cmd.RunE = s.withOps(func(ctx context.Context, ops *profileops.Ops, args []string) error {
 		p, err := s.namedProfile(args)
@@ -37,6 +38,8 @@ func newProfileExport(s *session) *cobra.Command {
 		}
 		var report archive.Report
 		messages, where := s.out, *output
+		done := s.progress("Exporting " + p.Name)
+		defer done()
 		switch {
 		case *output != "-" && *output != "/dev/stdout":
 			report, err = ops.ExportFile(ctx, p, *output, *withSecrets)
@@ -46,7 +49,7 @@ func newProfileExport(s *session) *cobra.Command {
 			messages, where = s.errOut, "standard output"
 			report, err = ops.Export(ctx, p, s.out, *withSecrets)
 		}
-		if err == nil {
+		if done(); err == nil {
 			fmt.Fprintf(messages, "Exported profile %s to %s (%s)\n", p.Name, where, contents(report))
 			printLeftOut(messages, report)
 		}
@@ -61,7 +64,8 @@ func newProfileImport(s *session) *cobra.Command {
 		Short: "Make a profile from an export; its gateway stays down",
 		Example: `  docker exec -i hermes hermes profile import - < coder.tar.gz
   hermes profile import /opt/data/profile-exports/default-20261225-073857.tar.gz --name copy`,
-		Args: takes("FILE"),
+		Args:              takes("FILE"),
+		ValidArgsFunction: firstArg(completeFiles),
 	}
 	name := cmd.Flags().String("name", "", "the new profile's name (default: the one in the archive)")
 	cmd.RunE = s.withOps(func(ctx context.Context, ops *profileops.Ops, args []string) error {
@@ -78,8 +82,9 @@ func newProfileImport(s *session) *cobra.Command {
 			_, err := io.Copy(w, in)
 			w.CloseWithError(err)
 		}()
+		done := s.progress("Importing " + args[0])
 		p, report, err := ops.Import(ctx, r, *name)
-		if err == nil {
+		if done(); err == nil {
 			s.printArrival("Imported", p, report)
 		}
 		return err

@@ -59,22 +59,22 @@ func newRoot(s *session) *cobra.Command {
 	root.PersistentPreRun = func(*cobra.Command, []string) { s.parsed = true }
 	root.PersistentFlags().StringVarP(&s.profileFlag, "profile", "p", "", "the profile (default: $HERMES_PROFILE, else \"default\")")
 	_ = root.RegisterFlagCompletionFunc("profile", s.completeProfiles) // Fails only for a flag that does not exist.
-	root.AddCommand(
-		newStatus(s),
-		newHealth(s),
-		newEvents(s),
-		newService(s),
-		newGateway(s),
-		newVersion(s),
-		newSandbox(s),
-		newMCP(s),
-		newProfile(s),
-		newConfig(s),
-		newSecret(s),
-		newLogs(s),
-		newDashboard(s),
-	)
+	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
+	section(root, "Agents:", newProfile(s), newGateway(s), newConfig(s), newSecret(s))
+	section(root, "Sandboxes:", newSandbox(s), newMCP(s))
+	section(root, "What is going on:", newStatus(s), newLogs(s), newEvents(s), newDoctor(s), newHealth(s), newMetrics(s), newDashboard(s))
+	section(root, "Other services:", newService(s))
+	root.AddCommand(newVersion(s))
 	return root
+}
+
+// section adds commands under a heading of --help.
+func section(root *cobra.Command, heading string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: heading, Title: heading})
+	for _, cmd := range commands {
+		cmd.GroupID = heading
+		root.AddCommand(cmd)
+	}
 }
 
 func newVersion(s *session) *cobra.Command {

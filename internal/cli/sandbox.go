@@ -87,7 +87,7 @@ func (s *session) notice(line string) {
 	if isTerminal(s.errOut) {
 		end = "\r\n" // It may be in raw mode.
 	}
-	fmt.Fprint(s.errOut, "hermes: ", printable(line), end)
+	s.printOverProgress("hermes: "+printable(line)+end, false)
 }
 
 func taskFlag(cmd *cobra.Command, task *string) {
@@ -216,7 +216,9 @@ func newSandboxReset(s *session) *cobra.Command {
 	taskFlag(cmd, &task)
 	purge := cmd.Flags().Bool("purge", false, "erase its workspace and home too")
 	cmd.RunE = s.withSandbox(func(ctx context.Context, service sandbox.Service, _ []string) error {
-		if err := service.Reset(ctx, task, *purge); err != nil {
+		done := s.progress("Removing the sandbox")
+		err := service.Reset(ctx, task, *purge)
+		if done(); err != nil {
 			return err
 		}
 		folders := "kept"
@@ -240,7 +242,9 @@ func newSandboxReap(s *session) *cobra.Command {
 	cmd.Flags().BoolVar(&options.All, "all", false, "include the default task's stopped sandbox")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = s.withSandbox(func(ctx context.Context, service sandbox.Service, _ []string) error {
+		done := s.progress("Looking for abandoned sandboxes")
 		reaped, err := service.Reap(ctx, options)
+		done()
 		switch {
 		case err != nil && len(reaped) == 0:
 			return err

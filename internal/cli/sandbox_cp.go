@@ -32,7 +32,9 @@ If DST is a folder, SRC goes into it; otherwise the copy is named DST. "SRC/." c
 		},
 	}
 	taskFlag(cmd, &task)
+	cmd.ValidArgsFunction = completeFiles
 	cmd.RunE = s.withSandbox(func(ctx context.Context, service sandbox.Service, args []string) error {
+		defer s.progress("Copying")()
 		source, out := strings.CutPrefix(args[0], ":")
 		switch {
 		case out && args[1] == "-" && isTerminal(s.out):

@@ -87,7 +87,7 @@ The exit code is the command's own, or 124 (timed out), 125 (the sandbox failed)
 func (s *session) commandStreams() sandbox.Streams {
 	// A closed pipe must come back as an error, so that the command is ended and the sandbox closed.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	return sandbox.Streams{Stdout: s.out, Stderr: s.errOut, Notice: s.notice, Progress: s.notice}
+	return sandbox.Streams{Stdout: s.out, Stderr: s.errOut, Notice: s.notice, Progress: s.pullProgress()}
 }
 
 // commandEnded turns the outcome of a command into this program's.

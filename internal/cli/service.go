@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
@@ -39,7 +41,7 @@ func newServiceList(s *session) *cobra.Command {
 		if *asJSON {
 			return printJSON(s.out, serviceList{status.Services})
 		}
-		s.printServices(status.Services)
+		s.printServices(cmd.Context(), status.Services)
 		return nil
 	}
 	return cmd
@@ -130,14 +132,23 @@ func (s *session) act(ctx context.Context, action control.Action, names []string
 	results, failures := make([]control.Service, len(names)), make([]error, len(names))
 	slots, supervisor := make(chan struct{}, actionsAtOnce), s.supervisor()
 	var all sync.WaitGroup
+	var finished atomic.Int64
+	done := s.changingProgress(func() string {
+		if len(names) == 1 {
+			return fmt.Sprintf("Waiting for %s to %s", names[0], action)
+		}
+		return fmt.Sprintf("Waiting for %d of %d services to %s", int64(len(names))-finished.Load(), len(names), action)
+	})
 	for i, name := range names {
 		slots <- struct{}{}
 		all.Go(func() {
 			defer func() { <-slots }()
 			results[i], failures[i] = supervisor.Do(ctx, name, action, wait)
+			finished.Add(1)
 		})
 	}
 	all.Wait()
+	done()
 	for i, service := range results {
 		if refusal, ok := errors.AsType[*control.Error](failures[i]); ok && len(refusal.Log) > 0 {
 			failures[i] = fmt.Errorf("%w\nIts last lines:\n  %s", refusal, strings.Join(mapped(refusal.Log, printable), "\n  "))
@@ -193,14 +204,16 @@ func newServiceReload(s *session) *cobra.Command {
 	}
 }
 
-func (s *session) completeServices(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+func (s *session) completeServices(cmd *cobra.Command, given []string, _ string) ([]string, cobra.ShellCompDirective) {
 	status, err := s.supervisor().Status(cmd.Context())
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveError
 	}
 	var names []string
 	for _, service := range status.Services {
-		names = append(names, service.Name)
+		if !slices.Contains(given, service.Name) {
+			names = append(names, service.Name)
+		}
 	}
 	return names, cobra.ShellCompDirectiveNoFileComp
 }

@@ -23,6 +23,10 @@ type session struct {
 	// parsed is set once the command line is accepted; an error before that is wrong usage.
 	parsed bool
 
+	// errLine guards progressShows, and standard error while that is set.
+	errLine       sync.Mutex
+	progressShows bool
+
 	findSite  sync.Once
 	foundSite config.Site
 	siteErr   error
@@ -64,4 +68,8 @@ func (s *session) completeProfiles(*cobra.Command, []string, string) ([]string, 
 	}
 	names, _, _ := volume.List() // On an error the list still holds the default profile.
 	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+func completeFiles(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	return nil, cobra.ShellCompDirectiveDefault
 }

@@ -18,7 +18,7 @@ import (
 const healthPatience = 4 * time.Second
 
 func newStatus(s *session) *cobra.Command {
-	cmd := &cobra.Command{Use: "status", Short: "Show every gateway and service", Args: cobra.NoArgs, Example: "  hermes status\n  hermes status --json"}
+	cmd := &cobra.Command{Use: "status", Short: "Show every gateway and service, with its CPU and memory", Args: cobra.NoArgs, Example: "  hermes status\n  hermes status --json"}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return s.showStatus(cmd.Context(), *asJSON) }
 	return cmd
@@ -30,7 +30,7 @@ func (s *session) showStatus(ctx context.Context, asJSON bool) error {
 		return err
 	}
 	if asJSON {
-		return printJSON(s.out, status)
+		return printJSON(s.out, statusReport{status, s.observe(status.Services, measure(status.Services))})
 	}
 	fmt.Fprintln(s.out, "Manager:", status.Manager)
 	if status.Standby != "" {
@@ -41,24 +41,8 @@ func (s *session) showStatus(ctx context.Context, asJSON bool) error {
 		fmt.Fprintln(s.out, " ", strings.Join(mapped(strings.Split(status.ConfigError, "\n"), printable), "\n  "))
 	}
 	fmt.Fprintln(s.out)
-	s.printServices(status.Services)
+	s.printServices(ctx, status.Services)
 	return nil
-}
-
-func (s *session) printServices(services []control.Service) {
-	if len(services) == 0 {
-		fmt.Fprintln(s.out, "There are no services.")
-		return
-	}
-	var rows [][]string
-	for _, service := range services {
-		pid := "-"
-		if service.PID != 0 {
-			pid = strconv.Itoa(service.PID)
-		}
-		rows = append(rows, []string{service.Name, service.State, service.Wanted, pid, age(service.Since), strconv.Itoa(service.Restarts), service.Reason})
-	}
-	s.printTable([]string{"SERVICE", "STATE", "WANTED", "PID", "FOR", "RESTARTS", "REASON"}, rows)
 }
 
 // detail is one labelled line about a service.

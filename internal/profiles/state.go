@@ -52,6 +52,20 @@ func (p Profile) ReadState() (State, error) {
 	return doc.state(), err
 }
 
+// DegradedSince returns why the gateway that was started at this time says it is degraded, or "".
+// It reads the state file, and not the built-in gateway's socket, because any agent may write it.
+func (p Profile) DegradedSince(started time.Time) string {
+	state, err := p.ReadState()
+	leftOver := !state.UpdatedAt.IsZero() && state.UpdatedAt.Before(started.Truncate(time.Second))
+	switch {
+	case err != nil || leftOver || state.Gateway != Degraded:
+		return ""
+	case state.Reason == "":
+		return "it reports that it is degraded, and gives no reason"
+	}
+	return state.Reason
+}
+
 // ReportState records what the gateway says of itself, and keeps the rest of the file.
 func (p Profile) ReportState(state string, pid int, reason string) error {
 	defer p.lockState(gatewayPatience)()

@@ -47,7 +47,7 @@ func Read(pids []int) (Sample, error) {
 		if leads[leader] {
 			sum := sample.ByPID[leader]
 			sample.ByPID[leader] = Usage{
-				CPU:       sum.CPU + time.Duration(p.ticks)*tick,
+				CPU:       sum.CPU + p.cpu(),
 				Memory:    sum.Memory + uint64(p.pages)*uint64(os.Getpagesize()),
 				Processes: sum.Processes + 1,
 			}
@@ -68,8 +68,20 @@ func (s Sample) Cores(earlier Sample, pid int) float64 {
 }
 
 type process struct {
-	group, session int
-	ticks, pages   int64
+	pid, group, session         int
+	ownTicks, childTicks, pages int64
+}
+
+// cpu prefers the process's CPU clock, which is exact enough for two samples a moment apart.
+func (p process) cpu() time.Duration {
+	// This is how Linux numbers the clock that clock_getcpuclockid(3) returns.
+	clock := int32(^p.pid<<3 | 2)
+	own := time.Duration(p.ownTicks) * tick
+	var exact unix.Timespec
+	if unix.ClockGettime(clock, &exact) == nil {
+		own = time.Duration(exact.Nano())
+	}
+	return own + time.Duration(p.childTicks)*tick
 }
 
 func eachProcess(visit func(process)) error {
@@ -112,6 +124,8 @@ func parseStat(stat []byte) (p process, ok bool) {
 	if end < 0 {
 		return p, false
 	}
+	pid, _, _ := bytes.Cut(stat, []byte(" "))
+	p.pid = int(number(pid))
 	field := 2
 	for text := range bytes.FieldsSeq(stat[end+1:]) {
 		switch field++; field {
@@ -119,8 +133,10 @@ func parseStat(stat []byte) (p process, ok bool) {
 			p.group = int(number(text))
 		case 6:
 			p.session = int(number(text))
-		case 14, 15, 16, 17:
-			p.ticks += number(text)
+		case 14, 15:
+			p.ownTicks += number(text)
+		case 16, 17:
+			p.childTicks += number(text)
 		case 24:
 			p.pages = number(text)
 			return p, true

@@ -201,18 +201,9 @@ func keepLast[T float32 | Exit | control.Event](list []T, n int) []T {
 	return list[max(0, len(list)-n):]
 }
 
-// degraded reads the state file, and not our own gateway's socket, because any agent may write it.
 func (m *Monitor) degraded(s control.Service) string {
 	if s.Profile == "" || s.State != "running" {
 		return ""
 	}
-	state, err := m.volume.At(s.Profile).ReadState()
-	leftOver := !state.UpdatedAt.IsZero() && state.UpdatedAt.Before(s.Started.Truncate(time.Second))
-	switch {
-	case err != nil || leftOver || state.Gateway != profiles.Degraded:
-		return ""
-	case state.Reason == "":
-		return "it reports that it is degraded, and gives no reason"
-	}
-	return state.Reason
+	return m.volume.At(s.Profile).DegradedSince(s.Started)
 }

@@ -19,3 +19,7 @@ services:
     command: [hermesctl, dashboard, --notify-fd, "3"]
     enabled: ${HERMES_DASHBOARD:-false}
     ready: {notify_fd: 3}
+  metrics:
+    command: [hermesctl, metrics, --listen, "${HERMES_METRICS_ADDR}", --notify-fd, "3"]
+    only_if_set: HERMES_METRICS_ADDR
+    ready: {notify_fd: 3}
