@@ -7,7 +7,7 @@ ARGS    ?=
 
 export IMAGE VERSION
 
-.PHONY: build image overlay dist up down tools test test-full unit e2e lint clean help
+.PHONY: build image overlay dist up down tools test test-full unit e2e soak lint clean help
 
 build: ## Build the programs into bin/
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X hermes-supervisor/internal/version.Version=$(VERSION)' -o bin/ ./cmd/...
@@ -40,6 +40,11 @@ unit: tools ## Run the unit tests, which need no Docker
 e2e: tools ## Rebuild the image, pulling nothing, and run the end-to-end tests
 	OFFLINE=1 scripts/build-image $(IMAGE) -q
 	E2E_IMAGE=$(IMAGE) go test -tags e2e -count=1 -p 2 -parallel 4 -timeout 60m -run '$(value RUN)' $(ARGS) $(PKG)
+
+soak: export SOAK_TIME ?= 10m
+soak: export SOAK_SEED ?= $(shell date +%s)
+soak: ## Run 50 profiles under random faults for SOAK_TIME (10m); SOAK_SEED repeats a run
+	$(MAKE) e2e PKG=./e2e/soak ARGS='-v -timeout 0'
 
 lint: ## Run go vet and golangci-lint
 	go vet -tags e2e ./...

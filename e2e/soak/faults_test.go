@@ -1,0 +1,203 @@
+//go:build e2e
+
+package soak_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"syscall"
+	"testing"
+
+	"hermes-supervisor/e2e/harness"
+	"hermes-supervisor/internal/control"
+	"hermes-supervisor/internal/layout"
+)
+
+// faults is one round, less the faults that end PID 1. A toggle is there twice, to begin and to end.
+func (s *soak) faults() []func() {
+	return slices.Concat(
+		slices.Repeat([]func(){s.commandGateway}, 12),
+		slices.Repeat([]func(){s.killGateway, s.churn}, 3),
+		slices.Repeat([]func(){s.toggleDisk, s.toggleReader, s.hitSandbox, s.editConfig, s.plantLink}, 2),
+		[]func(){s.killBusyGateway, s.breakConfig, s.editSettings, s.reap},
+	)
+}
+
+func (s *soak) killGateway()     { s.kill(s.quietProfile()) }
+func (s *soak) killBusyGateway() { s.kill(pick(s.random, s.boxes).profile) }
+
+// quietProfile picks one of the lasting profiles that have no sandbox.
+func (s *soak) quietProfile() string {
+	return profileName(boxCount + s.random.IntN(profileCount-boxCount))
+}
+
+func (s *soak) kill(profile string) {
+	s.note("kill -9 the gateway of %s", profile)
+	if _, err := s.life.control.Signal(s.patience(), layout.GatewayService(profile), "KILL"); !refused(err, control.CodeNotRunning) {
+		harness.Must(s.t, err)
+	}
+}
+
+func refused(err error, code string) bool {
+	refusal, ok := errors.AsType[*control.Error](err)
+	return ok && refusal.Code == code
+}
+
+func (s *soak) toggleReader() {
+	if s.life.stdout.stuck {
+		s.note("the reader of stdout goes on")
+		s.life.stdout.resume()
+		return
+	}
+	s.note("the reader of stdout is stuck")
+	s.life.stdout.stick()
+	harness.Must(s.t, s.life.feed.send(burst))
+}
+
+// disk is a data volume that is a small file system of its own, so that it can be filled.
+type disk struct {
+	*harness.Data
+	full bool
+}
+
+const ballast = "ballast"
+
+func newDisk(t *testing.T) *disk {
+	data := harness.BindData(t)
+	harness.Must(t, syscall.Mount("soak", data.Dir, "tmpfs", 0, fmt.Sprintf("size=64m,mode=755,uid=%d,gid=%[1]d", serviceUID)))
+	t.Cleanup(func() { harness.Must(t, syscall.Unmount(data.Dir, syscall.MNT_DETACH)) })
+	return &disk{Data: data}
+}
+
+func (s *soak) toggleDisk() {
+	if s.disk.full {
+		s.makeRoom()
+		return
+	}
+	s.note("the disk is full")
+	s.disk.full = true
+	s.Data.Write(s.t, ballast, "")
+	file, err := os.OpenFile(s.Data.Path(ballast), os.O_WRONLY, 0)
+	harness.Must(s.t, err)
+	defer file.Close()
+	for block := make([]byte, 1<<20); err == nil; {
+		_, err = file.Write(block)
+	}
+	if !errors.Is(err, syscall.ENOSPC) {
+		s.t.Fatal(err)
+	}
+	harness.Must(s.t, s.life.feed.send(burst))
+}
+
+func (s *soak) makeRoom() {
+	if s.disk.full {
+		s.note("the disk has room")
+		harness.Must(s.t, os.Remove(s.Data.Path(ballast)))
+		s.disk.full = false
+		s.checkIntentsGetSaved()
+	}
+}
+
+// config is the drop-in file in force.
+type config struct {
+	// extras has a bit for each extra service.
+	extras int
+	// A new revision restarts the extra services, and a new template every gateway.
+	revision, template int
+}
+
+const mostExtras = 4
+
+func (c config) extraNames() (names []string) {
+	for i := range mostExtras {
+		if c.extras&(1<<i) != 0 {
+			names = append(names, fmt.Sprint("extra-", i))
+		}
+	}
+	return names
+}
+
+// text leaves stdout to the counter, so that the lines lost there are all its own.
+func (c config) text() string {
+	text := fmt.Sprintf(`logs: {console: false}
+gateway: {env: {TEMPLATE: "%d"}}
+services:
+  dashboard: null
+  %s: {command: "exec cat 0<>/feed", logs: {console: true, keep: 100}}
+`, c.template, counter)
+	for _, name := range c.extraNames() {
+		text += fmt.Sprintf("  %s: {command: \"echo revision %d; sleep infinity & wait\"}\n", name, c.revision)
+	}
+	return text
+}
+
+func (s *soak) editConfig() {
+	next := config{extras: s.random.IntN(1 << mostExtras), revision: s.config.revision + 1, template: s.config.template}
+	if s.random.IntN(8) == 0 {
+		next.template++
+	}
+	s.applyConfig(next)
+}
+
+func (s *soak) applyConfig(next config) {
+	s.note("edit the configuration: %+v", next)
+	s.config = next
+	s.WriteConfig(s.t, next.text())
+	if s.random.IntN(2) == 0 { // Otherwise the supervisor has to notice.
+		_, err := s.life.control.Reload(s.patience())
+		harness.Must(s.t, err)
+	}
+}
+
+// breakConfig leaves a mistake in the file until the next edit or boot. The services must stay as they are.
+func (s *soak) breakConfig() {
+	mistake := pick(s.random, []string{"services: [", "services: {new: {comand: x}}", "services: {new: {command: x, needs: [new]}}", "data_dir: /tmp"})
+	s.note("break the configuration: %s", mistake)
+	_, err := s.life.control.Reload(s.patience()) // The last edit may not have been noticed yet.
+	if !refused(err, control.CodeBadConfig) {
+		harness.Must(s.t, err)
+	}
+	s.WriteConfig(s.t, mistake)
+	if _, err := s.life.control.Reload(s.patience()); !refused(err, control.CodeBadConfig) || s.status().ConfigError == "" {
+		s.t.Errorf("the mistake was not refused and shown in the status: %v", err)
+	}
+}
+
+// guest is the profile that comes and goes. Each has new names, so that whatever is kept by name piles up.
+type guest struct{ number, step int }
+
+// churn takes the guest one step further. A step that fails on a full disk must have changed nothing.
+func (s *soak) churn() {
+	first, second := fmt.Sprint("guest-", s.guest.number), fmt.Sprint("renamed-", s.guest.number)
+	steps := []struct {
+		command string
+		done    func()
+	}{
+		{"profile create " + first + " --clone-from " + s.boxes[1].profile, func() { s.wanted[first] = false }},
+		{"-p " + first + " sandbox exec -- 'echo work > work'", func() { s.command(first, control.Start) }},
+		{"profile rename " + first + " " + second, func() {
+			s.wanted[second] = s.wanted[first]
+			delete(s.wanted, first)
+		}},
+		{"profile delete " + second, func() { delete(s.wanted, second) }},
+		{"profile restore " + second, func() { s.wanted[second] = false }},
+		{"profile delete --purge " + second, func() { delete(s.wanted, second) }},
+	}
+	if s.unsaved[first] {
+		return // Moving the folder would follow the intent on the disk, which the model does not know.
+	}
+	step := steps[s.guest.step]
+	s.note("hermes %s", step.command)
+	result := s.Sh(s.t, "hermes "+step.command)
+	noSecret(s.t, "a command's output", result.Stdout+result.Stderr)
+	if result.Code != 0 && s.disk.full {
+		return
+	}
+	result.OK()
+	step.done()
+	if s.guest.step++; s.guest.step == len(steps) {
+		s.guest = guest{number: s.guest.number + 1}
+	}
+}

@@ -1,0 +1,97 @@
+//go:build e2e
+
+package soak_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"hermes-supervisor/e2e/harness"
+	"hermes-supervisor/internal/control"
+	"hermes-supervisor/internal/layout"
+)
+
+// Go keeps the threads that it has started, and returns memory in its own time.
+const (
+	spareThreads = 4
+	spareKiB     = 3 << 10
+	// restingProcesses are the gateways, the counter and PID 1.
+	restingProcesses = profileCount + 2
+)
+
+// footprint is what the install holds. All but the last two are PID 1's.
+type footprint struct{ memoryKiB, threads, descriptors, processes, containers int }
+
+// rest brings the install to one known state: the lasting profiles alone, all running.
+func (s *soak) rest() {
+	for s.guest.step > 0 {
+		s.churn()
+	}
+	s.applyConfig(config{template: s.config.template})
+	for i := range profileCount {
+		if name := profileName(i); !s.wanted[name] {
+			s.command(name, control.Start)
+		}
+	}
+	s.checkUp()
+}
+
+// footprintAtRest takes the fewest descriptors of several looks, since each request holds one for a moment.
+func (s *soak) footprintAtRest() footprint {
+	s.rest()
+	least := s.measure()
+	for range 5 {
+		least.descriptors = min(least.descriptors, s.measure().descriptors)
+	}
+	s.note("at rest: %+v", least)
+	return least
+}
+
+func (s *soak) checkFootprint(before footprint) {
+	s.rest()
+	var now footprint
+	s.await(func() error {
+		now = s.measure()
+		if now.memoryKiB > before.memoryKiB+spareKiB || now.threads > before.threads+spareThreads ||
+			now.descriptors > before.descriptors || now.processes != restingProcesses || now.containers != boxCount {
+			return fmt.Errorf("the install began with %+v and ends with %+v", before, now)
+		}
+		return nil
+	})
+	s.note("at rest: %+v, after %+v", now, before)
+}
+
+func (s *soak) measure() footprint {
+	f := footprint{descriptors: s.descriptors(), containers: len(s.Sandboxes(s.t))}
+	status, err := os.ReadFile(s.life.proc + "/status")
+	harness.Must(s.t, err)
+	for name, value := range map[string]*int{"RssAnon:": &f.memoryKiB, "Threads:": &f.threads} {
+		_, rest, _ := strings.Cut(string(status), name)
+		_, err := fmt.Sscan(rest, value)
+		harness.Must(s.t, err)
+	}
+	processes, _ := filepath.Glob(s.life.proc + "/root/proc/[0-9]*") // The pattern is well formed.
+	f.processes = len(processes)
+	return f
+}
+
+// descriptors leaves out one open log file for each service, because a log is opened only by its first line.
+func (s *soak) descriptors() (count int) {
+	logs := map[string]bool{layout.SupervisorLogs("/opt/data"): true, layout.ServiceLogs("/opt/data", counter): true}
+	for profile := range s.wanted {
+		logs[layout.GatewayLogs("/opt/data", profile)] = true
+	}
+	open, err := os.ReadDir(s.life.proc + "/fd")
+	harness.Must(s.t, err)
+	for _, fd := range open {
+		target, err := os.Readlink(s.life.proc + "/fd/" + fd.Name())
+		if dir := filepath.Dir(target); logs[dir] {
+			delete(logs, dir)
+		} else if err == nil {
+			count++
+		}
+	}
+	return count
+}

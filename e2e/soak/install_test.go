@@ -1,0 +1,233 @@
+//go:build e2e
+
+package soak_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"hermes-supervisor/e2e/harness"
+	"hermes-supervisor/internal/control"
+	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/profiles"
+)
+
+const (
+	profileCount = 50
+	// The first few profiles have sandboxes.
+	boxCount   = 3
+	serviceUID = 10000
+	// answerLimit is far more than PID 1 needs on a busy machine, and less than forever.
+	answerLimit = 30 * time.Second
+)
+
+func profileName(i int) string {
+	if i == 0 {
+		return profiles.Default
+	}
+	return fmt.Sprintf("p%02d", i)
+}
+
+// inProfile is the path of a profile's file, from the top of the volume.
+func inProfile(profile, file string) string {
+	return filepath.Join(profiles.Volume(".").At(profile).Home, file)
+}
+
+// install makes the volume, the container and the bystander, and does not boot.
+func install(t *testing.T, random *rand.Rand) *soak {
+	s := &soak{
+		t: t, random: random, disk: newDisk(t), victim: newVictim(t), bystander: newBystander(t),
+		feedPath: newFIFO(t), stdoutPath: newFIFO(t), wanted: map[string]bool{}, unsaved: map[string]bool{},
+	}
+	s.Container = harness.Create(t, harness.Options{
+		Docker: true, Data: s.disk.Data, Config: s.config.text(),
+		// Docker itself always reads, so stdout goes to a pipe whose reader the test can stop.
+		Flags:   []string{"--entrypoint", "/bin/sh", "-v", s.feedPath + ":/feed", "-v", s.stdoutPath + ":/stdout", "-v", s.victim.dir + ":" + victimDir},
+		Command: []string{"-c", "exec /init gateway run >/stdout"},
+	})
+	for i := range profileCount {
+		name := profileName(i)
+		s.wanted[name] = i < boxCount || random.IntN(2) == 0
+		s.Data.Write(t, inProfile(name, "gateway_state.json"), fmt.Sprintf(`{"desired_state": %q}`, either(s.wanted[name], "running", "stopped")))
+		if i < boxCount {
+			s.boxes = append(s.boxes, s.newBox(name))
+		}
+	}
+	t.Cleanup(func() {
+		if s.life != nil {
+			s.life.release()
+		}
+	})
+	s.began = time.Now()
+	return s
+}
+
+func either(condition bool, yes, no string) string {
+	if condition {
+		return yes
+	}
+	return no
+}
+
+func newFIFO(t *testing.T) string {
+	path := filepath.Join(t.TempDir(), "fifo")
+	harness.Must(t, errors.Join(syscall.Mkfifo(path, 0o666), os.Chmod(path, 0o666)))
+	return path
+}
+
+// life is the container from one boot to its end, with the steady load that it is under.
+type life struct {
+	// proc is PID 1's folder in the host's /proc.
+	proc    string
+	since   string
+	runDir  layout.RunDir
+	control *control.Client
+
+	feed   *feed
+	stdout *reader
+	file   logFile
+
+	// ending is done from just before the container is stopped or killed.
+	ending  context.Context
+	end     context.CancelFunc
+	load    sync.WaitGroup
+	slowest time.Duration
+}
+
+// boot starts the container, checks that it follows every intent, and puts it under load.
+func (s *soak) boot() {
+	s.tally.boots++
+	s.WriteConfig(s.t, s.config.text()) // A refused edit would end the boot.
+	l := &life{feed: openFeed(s.t, s.feedPath), stdout: openReader(s.t, s.stdoutPath), file: logFile{dir: s.Data.Path(counterLogs)}}
+	l.ending, l.end = context.WithCancel(context.Background())
+	s.life = l
+	harness.Docker(s.t, "start", s.Name).OK()
+	inspected := s.Inspect(s.t, "{{.State.Pid}} {{.State.StartedAt}}")
+	_, err := fmt.Sscan(inspected, &l.proc, &l.since)
+	harness.Must(s.t, err)
+	l.proc = "/proc/" + l.proc
+	l.runDir = layout.RunDir(l.proc + "/root" + layout.UsualRunDir)
+	l.control = control.NewClient(l.runDir.ControlSocket())
+	harness.Eventually(s.t, "the supervisor answers", func() bool {
+		if _, err := os.Stat(l.proc); err != nil {
+			s.t.Fatalf("the container did not stay up: %s", s.Inspect(s.t, "{{.State.Status}} with {{.State.ExitCode}}"))
+		}
+		_, err := l.control.Status(s.patience())
+		return err == nil
+	})
+	s.checkBoot()
+
+	l.load.Go(func() { l.every(200*time.Millisecond, func() { l.probe(s.t) }) })
+	l.load.Go(func() { l.every(100*time.Millisecond, func() { _ = l.feed.send(40) }) }) // A feed that stays blocked fails the next burst.
+	for _, b := range s.boxes {
+		l.load.Go(func() { l.every(200*time.Millisecond, func() { b.run(s.t, l) }) })
+	}
+}
+
+// every repeats work, with a pause between, until the life ends.
+func (l *life) every(pause time.Duration, work func()) {
+	for l.ending.Err() == nil {
+		work()
+		select {
+		case <-time.After(pause):
+		case <-l.ending.Done():
+		}
+	}
+}
+
+// probe checks the second promise: PID 1 stays up and answers.
+func (l *life) probe(t *testing.T) {
+	ctx, cancel := context.WithTimeout(l.ending, answerLimit)
+	defer cancel()
+	asked := time.Now()
+	if _, err := l.control.Status(ctx); err != nil && l.ending.Err() == nil {
+		t.Errorf("PID 1 did not answer: %v", err)
+	}
+	l.slowest = max(l.slowest, time.Since(asked))
+}
+
+// release ends the load and lets go of the pipes, which empties them for the next life.
+func (l *life) release() {
+	l.end()
+	l.feed.pipe.Close()
+	l.load.Wait()
+	l.stdout.close()
+}
+
+func (s *soak) killContainer() {
+	s.commandGateway() // Its answer is the last thing that PID 1 gets to say.
+	s.note("docker kill")
+	s.life.end()
+	s.Kill(s.t)
+	s.closeBooks(false)
+	s.boot()
+}
+
+func (s *soak) restartContainer() {
+	s.shutDown()
+	s.boot()
+}
+
+func (s *soak) shutDown() {
+	s.note("docker stop")
+	s.life.end()
+	// What the counter still held when it was stopped would be no loss of the supervisor's.
+	sent := s.life.feed.finish()
+	harness.Eventually(s.t, "the supervisor has read every line", func() bool { return s.service(counter).LogBytes == uint64(sent*lineSize) })
+	if code := s.Stop(s.t); code != 0 {
+		s.t.Errorf("docker stop: exit code %d", code)
+	}
+	s.closeBooks(true)
+}
+
+// closeBooks checks what a life left behind.
+func (s *soak) closeBooks(orderly bool) {
+	s.life.release()
+	s.tally.slowestAnswer = max(s.tally.slowestAnswer, s.life.slowest)
+	messages := harness.Docker(s.t, "logs", "--since", s.life.since, s.Name).Exits(0).Stderr
+	noSecret(s.t, "the supervisor's messages", messages)
+	s.checkLastLines(orderly, messages)
+	s.checkCommands()
+}
+
+// patience is the context of one request.
+func (s *soak) patience() context.Context {
+	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Patience)
+	s.t.Cleanup(cancel)
+	return ctx
+}
+
+func (s *soak) status() control.Status {
+	s.t.Helper()
+	status, err := s.life.control.Status(s.patience())
+	harness.Must(s.t, err)
+	return status
+}
+
+func (s *soak) service(name string) control.Service {
+	s.t.Helper()
+	service, err := s.life.control.Service(s.patience(), name)
+	harness.Must(s.t, err)
+	return service
+}
+
+// await waits until look finds nothing wrong, and fails with what it found last.
+func (s *soak) await(look func() error) {
+	s.t.Helper()
+	deadline := time.Now().Add(harness.Patience)
+	for err := look(); err != nil; err = look() {
+		s.stopIfBroken()
+		if time.Now().After(deadline) {
+			s.t.Fatalf("still, after %v: %v", harness.Patience, err)
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+}

@@ -1,0 +1,205 @@
+//go:build e2e
+
+package soak_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"hermes-supervisor/e2e/harness"
+	"hermes-supervisor/internal/attach"
+	"hermes-supervisor/internal/control"
+	"hermes-supervisor/internal/sandbox"
+)
+
+const (
+	settings = "terminal: {docker_network: false, container_disk: 0, docker_forward_env: [TOKEN], container_memory: %s}\n"
+	// numberedCommand leaves an empty file, for which a full disk has room, each time that it runs.
+	// It also tempts the shell's saved state with the secret.
+	numberedCommand = `sleep 0.02; : >/workspace/%d.$$.$RANDOM && export COPY="a $TOKEN" && sleep 0.03 && echo "$TOKEN"`
+)
+
+// box is a profile with a sandbox, in which one numbered command runs after another.
+type box struct {
+	profile, token, workspace string
+
+	mu sync.Mutex
+	// outcomes has each command that has ended, by number: nil for a success.
+	outcomes          []error
+	succeeded, failed int
+}
+
+func (s *soak) newBox(profile string) *box {
+	b := &box{profile: profile, token: secret + profile}
+	b.workspace = s.Data.Path(inProfile(profile, "sandboxes/docker/default/workspace"))
+	s.Data.Write(s.t, inProfile(profile, ".env"), "TOKEN="+b.token+"\n")
+	s.Data.Write(s.t, inProfile(profile, "config.yaml"), fmt.Sprintf(settings, "512"))
+	return b
+}
+
+// noGateway is what a call reaches when the gateway does not listen.
+type noGateway struct{ sandbox.Service }
+
+var errNoGateway = errors.New("the gateway does not listen")
+
+func (noGateway) Exec(context.Context, sandbox.Command, sandbox.Streams) (sandbox.Result, error) {
+	return sandbox.Result{}, errNoGateway
+}
+
+func (noGateway) Reap(context.Context, sandbox.ReapOptions) ([]sandbox.Sandbox, error) {
+	return nil, errNoGateway
+}
+
+func (b *box) gateway(l *life) *attach.Client {
+	return attach.NewClient(l.runDir.GatewaySocket(b.profile), func() sandbox.Service { return noGateway{} })
+}
+
+// run runs the next command. The end of a life does not cancel it: the kill is to catch it running.
+func (b *box) run(t *testing.T, l *life) {
+	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	defer cancel()
+	var output strings.Builder
+	number := b.ended()
+	result, err := b.gateway(l).Exec(ctx, sandbox.Command{Line: fmt.Sprintf(numberedCommand, number)}, sandbox.Streams{Stdout: &output, Stderr: &output})
+	if errors.Is(err, context.DeadlineExceeded) || err == nil && (result.ExitCode != 0 || output.String() != b.token+"\n") {
+		t.Errorf("command %d of %s printed %q and ended with %+v, %v", number, b.profile, output.String(), result, err)
+	}
+	noSecret(t, "the messages about a command", fmt.Sprint(result.Notices, err))
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.outcomes = append(b.outcomes, err)
+}
+
+func (b *box) ended() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.outcomes)
+}
+
+// checkSandboxesWork checks half of the sixth promise: whatever happened, a later command succeeds.
+func (s *soak) checkSandboxesWork() {
+	for _, b := range s.boxes {
+		underWay := b.ended()
+		s.await(func() error {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			if last := len(b.outcomes) - 1; last <= underWay {
+				return fmt.Errorf("no command of %s ends", b.profile)
+			} else if err := b.outcomes[last]; err != nil {
+				return fmt.Errorf("the sandbox of %s is not back: %w", b.profile, err)
+			}
+			return nil
+		})
+	}
+}
+
+// checkCommands checks the fifth promise: a command that succeeded ran once, a lost one at most
+// once, and any other not at all.
+func (s *soak) checkCommands() {
+	for _, b := range s.boxes {
+		b.mu.Lock()
+		outcomes := b.outcomes
+		b.mu.Unlock()
+		files, err := os.ReadDir(b.workspace)
+		harness.Must(s.t, err)
+		runs := map[string]int{}
+		for _, file := range files {
+			number, _, _ := strings.Cut(file.Name(), ".")
+			runs[number]++
+		}
+		b.succeeded, b.failed = 0, 0
+		for number, err := range outcomes {
+			count := runs[fmt.Sprint(number)]
+			if err == nil {
+				b.succeeded++
+			} else {
+				b.failed++
+			}
+			if count > 1 || (count == 1) != (err == nil) && sandbox.CodeOf(err) != sandbox.CodeLost {
+				s.t.Errorf("command %d of %s ran %d times; its error was: %v", number, b.profile, count, err)
+			}
+		}
+	}
+}
+
+// hitSandbox may miss, when an earlier fault has just taken the container away.
+func (s *soak) hitSandbox() {
+	b, verb := pick(s.random, s.boxes), pick(s.random, []string{"rm --force", "kill", "stop", "pause"})
+	s.note("docker %s the sandbox of %s", verb, b.profile)
+	for _, container := range s.Sandboxes(s.t) {
+		if container.Profile == b.profile {
+			harness.Docker(s.t, append(strings.Fields(verb), container.ID)...)
+		}
+	}
+}
+
+// editSettings breaks a profile's config.yaml, and mends it with another memory limit.
+func (s *soak) editSettings() {
+	b, memory := pick(s.random, s.boxes), pick(s.random, []string{"256", "512", "1g"})
+	if s.disk.full {
+		return
+	}
+	s.note("break and mend the settings of %s", b.profile)
+	save := func(memory string) {
+		draft := inProfile(b.profile, "draft")
+		s.Data.Write(s.t, draft, fmt.Sprintf(settings, memory))
+		harness.Must(s.t, os.Rename(s.Data.Path(draft), s.Data.Path(inProfile(b.profile, "config.yaml"))))
+	}
+	save("plenty")
+	if _, err := b.gateway(s.life).Exec(s.patience(), sandbox.Command{Line: "true"}, sandbox.Streams{}); err == nil {
+		s.t.Errorf("a command of %s ran in spite of its settings", b.profile)
+	}
+	save(memory)
+	s.command(b.profile, control.Restart) // A gateway that started on the mistake waits for an operator.
+}
+
+// reap asks for all that can be reaped, in the profile whose name the bystander has too.
+func (s *soak) reap() {
+	s.note("reap the sandboxes of %s", s.boxes[0].profile)
+	// It fails when another fault has the gateway; what counts is what it leaves alone.
+	_, _ = s.boxes[0].gateway(s.life).Reap(s.patience(), sandbox.ReapOptions{All: true, OlderThan: new(time.Duration)})
+}
+
+// bystander is another install's sandboxes on the same engine: one running, and one that its owner could reap.
+type bystander struct {
+	ids  []string
+	want string
+}
+
+func newBystander(t *testing.T) (b bystander) {
+	data := harness.BindData(t)
+	data.Write(t, "config.yaml", fmt.Sprintf(settings, "512"))
+	c := harness.Create(t, harness.Options{Docker: true, Data: data, Command: []string{
+		"sh", "-c", "hermes sandbox exec -- true && hermes sandbox exec --task old -- true",
+	}})
+	harness.Docker(t, "start", "--attach", c.Name).OK()
+	for _, container := range c.Sandboxes(t) {
+		b.ids = append(b.ids, container.ID)
+		if container.Task == "old" {
+			harness.Docker(t, "stop", container.ID).OK()
+		}
+	}
+	if len(b.ids) != 2 {
+		t.Fatalf("the bystander has the sandboxes %v, want two", b.ids)
+	}
+	b.want = b.state(t)
+	return b
+}
+
+func (b bystander) state(t *testing.T) string {
+	const format = "{{.Name}} {{.State.Status}} {{.State.StartedAt}} {{.State.FinishedAt}} {{.HostConfig.Memory}}"
+	return harness.Docker(t, append([]string{"inspect", "--format", format}, b.ids...)...).Stdout
+}
+
+// check checks the other half of the sixth promise.
+func (b bystander) check(t *testing.T) {
+	if got := b.state(t); got != b.want {
+		t.Errorf("another install's sandboxes went from\n%sto\n%s", b.want, got)
+	}
+}

@@ -1,0 +1,128 @@
+//go:build e2e
+
+// Package soak_test keeps one install busy under seeded random faults, and holds it against a
+// model of what was asked of it. SOAK_TIME and SOAK_SEED choose the run.
+package soak_test
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"hermes-supervisor/e2e/harness"
+)
+
+// soak is the install under test and the model of it. Only the test's own goroutine changes the model.
+type soak struct {
+	*harness.Container
+	t      *testing.T
+	random *rand.Rand
+	began  time.Time
+
+	life      *life
+	disk      *disk
+	victim    victim
+	bystander bystander
+	boxes     []*box
+	// The host's side of the counter's input, and of the container's stdout.
+	feedPath, stdoutPath string
+
+	// wanted is the last wish for each profile's gateway, and unsaved marks those that the disk refused.
+	wanted, unsaved map[string]bool
+	config          config
+	guest           guest
+
+	tally tally
+}
+
+// tally is how much a run went through.
+type tally struct {
+	rounds, faults, boots         int
+	lines, lostInFile, lostOnPipe int
+	slowestAnswer                 time.Duration
+}
+
+func TestThePromisesHoldUnderRandomFaults(t *testing.T) {
+	length, err := time.ParseDuration(cmp.Or(os.Getenv("SOAK_TIME"), "30s"))
+	harness.Must(t, err)
+	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("SOAK_SEED"), "1"), 10, 64)
+	harness.Must(t, err)
+	t.Logf("to repeat this run: make soak SOAK_SEED=%d SOAK_TIME=%v", seed, length)
+
+	s := install(t, rand.New(rand.NewPCG(seed, 0)))
+	s.boot()
+	s.checkUp()
+	s.playUntil(length/2, slices.Concat(s.faults(), []func(){s.killContainer, s.restartContainer}))
+
+	// A leak shows only within one life of PID 1, and only once its buffers have been used.
+	s.playUntil(0, s.faults())
+	before := s.footprintAtRest()
+	s.playUntil(length, s.faults())
+	s.checkFootprint(before)
+	s.shutDown()
+	s.report()
+}
+
+// playUntil plays rounds until the run is this old, and at least one. A round is every fault in
+// a random order, so that faults overlap, and then a check of all promises.
+func (s *soak) playUntil(age time.Duration, faults []func()) {
+	for {
+		for _, i := range s.random.Perm(len(faults)) {
+			faults[i]()
+			s.tally.faults++
+			s.stopIfBroken()
+		}
+		s.checkUp()
+		s.tally.rounds++
+		if time.Since(s.began) >= age {
+			return
+		}
+	}
+}
+
+// checkUp ends the faults that last, and then requires that all recovers with no other help.
+func (s *soak) checkUp() {
+	s.note("check")
+	s.makeRoom()
+	s.life.stdout.resume()
+	s.checkServices()
+	s.checkSandboxesWork()
+	s.checkCommands()
+	s.checkLinesAddUp()
+	s.checkNothingGainedRoot()
+	s.checkSecrets()
+	s.bystander.check(s.t)
+	s.stopIfBroken()
+}
+
+func (s *soak) stopIfBroken() {
+	if s.t.Failed() {
+		s.t.FailNow()
+	}
+}
+
+func (s *soak) note(format string, args ...any) {
+	s.t.Helper()
+	s.t.Logf("%6.1fs %s", time.Since(s.began).Seconds(), fmt.Sprintf(format, args...))
+}
+
+func (s *soak) report() {
+	var succeeded, failed int
+	for _, b := range s.boxes {
+		succeeded, failed = succeeded+b.succeeded, failed+b.failed
+	}
+	n := s.tally
+	s.note("%d faults in %d rounds, %d boots; the slowest status took %v", n.faults, n.rounds, n.boots, n.slowestAnswer.Round(time.Millisecond))
+	s.note("%d commands succeeded and %d failed; of %d log lines, %d were lost to the file and %d to stdout",
+		succeeded, failed, n.lines, n.lostInFile, n.lostOnPipe)
+	if n.lostInFile == 0 || n.lostOnPipe == 0 {
+		s.t.Error("the full disk or the stuck reader cost no line, so the count of losses was not tested")
+	}
+}
+
+func pick[T any](random *rand.Rand, from []T) T { return from[random.IntN(len(from))] }
