@@ -36,6 +36,11 @@ RUN cp -R rootfs /out && cd /out \
       ln -s ../libexec/shim opt/hermes/bin/$name && ln -s /opt/hermes/libexec/shim usr/local/bin/$name; \
     done \
  && cp /etc/ssl/certs/ca-certificates.crt etc/ssl/certs/ \
+ && go list -C /src -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/... | sort -u \
+  | while read -r module dir; do \
+      find "$dir" -maxdepth 1 -type f \( -iname 'licen[cs]e*' -o -iname 'notice*' \) \
+        -exec install -D -m 644 -t "usr/share/doc/hermes-supervisor/licenses/$module" {} +; \
+    done \
  && chmod -R u=rwX,go=rX /out
 
 FROM ${BASE_IMAGE}

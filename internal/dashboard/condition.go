@@ -20,7 +20,7 @@ const (
 
 func (t tone) unwell() bool { return t == toneBad || t == toneWarn }
 
-// usualWait is how long a service may wait for another before that is worth a look.
+// usualWait is how long a service may wait for another, or take to start, before that is worth a look.
 const usualWait = 15 * time.Second
 
 // condition is a service's state as an operator would put it.
@@ -47,6 +47,8 @@ func assess(s monitor.Service, now time.Time) condition {
 		return condition{toneWarn, "Degraded", "is degraded"}
 	case s.State == "waiting" && now.Sub(s.Since) > usualWait:
 		return condition{toneWarn, "Waiting", "cannot start yet"}
+	case s.State == "starting" && s.Type != "oneshot" && now.Sub(s.Since) > usualWait:
+		return condition{toneWarn, "Not ready", "is slow to start"}
 	case s.Up():
 		return condition{Tone: toneGood, Label: capital(s.State)}
 	case s.State == "stopped":

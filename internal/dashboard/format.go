@@ -63,7 +63,6 @@ func newSpark(series []float32, floor float32, running bool, label func(float32)
 	}
 	peak := slices.Max(series)
 	s := spark{Now: "–", Peak: label(peak)}
-	// The first sample of a new process may be a moment away.
 	if running {
 		s.Now = label(series[len(series)-1])
 	} else if peak == 0 {

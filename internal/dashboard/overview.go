@@ -52,7 +52,7 @@ type row struct {
 // problem is an unwell service, and the others that are degraded for the same reason.
 type problem struct {
 	row
-	LastWords  []string
+	LastWords  []logLine
 	Namesakes  []string
 	MoreOfThem int
 }
@@ -82,7 +82,7 @@ func (t tone) group() string {
 	case t == toneOff:
 		return "stopped"
 	}
-	return "up"
+	return "well"
 }
 
 func (f filter) keeps(s monitor.Service, now time.Time) bool {
@@ -118,7 +118,7 @@ func (s *server) overview(ctx context.Context, f frame, snapshot *monitor.Snapsh
 	}
 	o.Tallies = []tally{
 		{"All", "", "", len(snapshot.Services)}, {"Unwell", "unwell", toneBad, counts["unwell"]},
-		{"Up", "up", toneGood, counts["up"]}, {"Stopped", "stopped", toneOff, counts["stopped"]},
+		{"Well", "well", toneGood, counts["well"]}, {"Stopped", "stopped", toneOff, counts["stopped"]},
 	}
 	unwell := slices.Concat(failing, ailing)
 	o.judge(snapshot, unwell)
@@ -174,27 +174,26 @@ func (s *server) problems(ctx context.Context, unwell []monitor.Service, now tim
 			more++
 		default:
 			secrets := s.vault.secrets(service.Name)
-			p := problem{row: newRow(service, secrets, now)}
-			if p.Tone == toneBad {
-				p.LastWords = s.lastWords(ctx, service.Name, secrets)
-			}
-			problems = append(problems, p)
+			problems = append(problems, problem{row: newRow(service, secrets, now), LastWords: s.lastWords(ctx, service, secrets)})
 		}
 	}
 	return problems, more
 }
 
-// lastWords returns the end of a service's log, without the repeats that a crash loop makes.
-func (s *server) lastWords(ctx context.Context, service string, secrets redact.Secrets) []string {
-	const wanted, searched, width = 3, 12, 400
-	var words []string
-	query := history.Query{Sources: []history.Source{history.Service(string(s.Volume), service)}, Last: searched}
+// lastWords returns the end of a service's log. It leaves out the repeats that a crash loop
+// makes, and a line that only gives the reason which the card has already.
+func (s *server) lastWords(ctx context.Context, service monitor.Service, secrets redact.Secrets) []logLine {
+	const wanted, searched, width = 3, 12, 240
+	var words []logLine
+	query := history.Query{Sources: []history.Source{history.Service(string(s.Volume), service.Name)}, Last: searched}
 	// The service's own page says why a log cannot be read.
 	_ = history.Read(ctx, query, func(lines []history.Line) error {
 		for _, line := range lines {
-			if text := shorten(secrets.Text(line.Text), width); strings.TrimSpace(text) != "" {
-				words = append(slices.DeleteFunc(words, func(earlier string) bool { return earlier == text }), text)
+			if strings.TrimSpace(line.Text) == "" || service.Degraded != "" && strings.Contains(line.Text, service.Degraded) {
+				continue
 			}
+			next := logLine{Level: line.Level, Text: shorten(secrets.Text(line.Text), width)}
+			words = append(slices.DeleteFunc(words, func(earlier logLine) bool { return earlier.Text == next.Text }), next)
 		}
 		return nil
 	})

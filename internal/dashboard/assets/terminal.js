@@ -99,4 +99,8 @@ byId("keypad").onclick = ({ target }) => {
 };
 reconnect.onclick = connect;
 connect();
-new ResizeObserver(debounce(100, sendSize)).observe(screen);
+const resized = debounce(100, sendSize);
+new ResizeObserver(() => {
+  screen.scrollTop = screen.scrollHeight;
+  resized();
+}).observe(screen);
