@@ -15,6 +15,8 @@ import (
 	"hermes-supervisor/e2e/harness"
 )
 
+const agentConfig = "gateway: {command: [/agent], ready: {notify_fd: 3}}\n"
+
 // agent stands in for a real one. As "researcher" it crashes until it has its key.
 const agent = `#!/bin/bash
 echo "INFO starting $HERMES_PROFILE"
@@ -24,8 +26,9 @@ researcher)
 support)
 	echo "WARN chat: 401 Unauthorized; trying again in 60 s"
 	echo '{"gateway_state": "degraded", "reason": "the chat platform refuses our token (401); renew it"}' >gateway_state.json ;;
-agent-*) exec sleep infinity ;;
+agent-*) echo >&3; exec sleep infinity ;;
 esac
+echo >&3
 while sleep $((RANDOM % 5 + 1)); do
 	printf -v memory '%*s' $((RANDOM % 3 * 1000000 + ${#HERMES_PROFILE} * 600000)) ''
 done
@@ -38,7 +41,7 @@ func startAgents(t *testing.T, names ...string) (*harness.Container, string) {
 	for _, name := range names {
 		data.Write(t, "profiles/"+name+"/gateway_state.json", `{"desired_state": "running"}`)
 	}
-	return start(t, harness.Options{Data: data, Config: "gateway: {command: [/agent]}", Files: map[string]string{"/agent": agent}})
+	return start(t, harness.Options{Data: data, Config: agentConfig, Files: map[string]string{"/agent": agent}})
 }
 
 func numbered(count int) (names []string) {
@@ -101,7 +104,6 @@ func TestAnUnwellAgentIsFoundAndMendedOnAPhone(t *testing.T) {
 	b.press("#problem-gateway-researcher .mend")
 	b.shows(".toast.bad pre", "SEARCH_API_KEY is not set")
 	c.Data.Write(t, "profiles/researcher/.env", "SEARCH_API_KEY=at-last\n")
-	c.WaitState(t, "gateway-researcher", "backoff")
 	b.press("#row-gateway-researcher .mend")
 	b.shows("#row-gateway-researcher", "Running")
 	b.shows("h1", "support is degraded")

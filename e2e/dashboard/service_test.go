@@ -42,7 +42,7 @@ func TestAnInsecureDashboardWarnsAndRunsUnderAnAgentsOwnProgram(t *testing.T) {
 func TestThePageStaysUsableWithAThousandProfilesAndALogFlood(t *testing.T) {
 	harness.Slow(t)
 	c, address := startAgents(t, append(numbered(999), "researcher")...)
-	c.WriteConfig(t, "gateway: {command: [/agent]}\nservices: {flood: {command: [seq, '1000000000000'], logs: {console: false}}}")
+	c.WriteConfig(t, agentConfig+"services: {flood: {command: [seq, '1000000000000'], logs: {console: false}}}")
 	c.WaitState(t, "flood", "running")
 	b := openBrowser(t)
 	b.signIn(address)
