@@ -3,7 +3,9 @@ package doctor
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"strings"
 	"time"
@@ -51,10 +53,17 @@ func (e *exam) roundTrip(ctx context.Context) string {
 	if !filepath.IsAbs(status.Workspace) {
 		return fmt.Sprintf("a command of %s wrote and read a file in its workspace, which is %s", p.Name, status.Workspace)
 	}
-	if text, err := safefile.Read(filepath.Join(status.Workspace, name)); err != nil || strings.TrimSpace(string(text)) != token {
+	text, err := safefile.Read(filepath.Join(status.Workspace, name))
+	if errors.Is(err, fs.ErrPermission) {
 		return fail(Finding{
-			Level: Broken, Message: "what the sandbox writes in " + settings.Workspace + " cannot be read in " + status.Workspace + ", so an export or a new sandbox would lack it",
-			Fix: "if that folder was moved or replaced, save the sandbox's files with " + e.command("-p %s sandbox cp", p.Name) + "; then " + reset,
+			Level: Warning, Message: "the sandbox has closed " + status.Workspace + " to the service user, so only its own side was checked",
+			Fix: "run " + e.command("-p %s sandbox exec -- chmod a+rx %s", p.Name, settings.Workspace),
+		})
+	}
+	if strings.TrimSpace(string(text)) != token {
+		return fail(Finding{
+			Level: Broken, Message: "what the sandbox writes in " + settings.Workspace + " does not arrive in " + status.Workspace + ", so the engine sees another folder there",
+			Fix: "save the sandbox's files with " + e.command("-p %s sandbox cp", p.Name) + "; remove any mount over that folder that was not made with -v; then " + reset,
 		})
 	}
 	return fmt.Sprintf("a file that a command of %s wrote arrived in %s", p.Name, status.Workspace)

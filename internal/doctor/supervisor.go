@@ -20,6 +20,8 @@ const (
 	supervisorPatience = 10 * time.Second
 	// usualWait is how long a service may be on its way up before that is worth a word.
 	usualWait = 15 * time.Second
+	// recoveryPatience is longer than the built-in gateway takes to notice that a fault is mended.
+	recoveryPatience = 6 * time.Second
 )
 
 func (e *exam) checkSupervisor(ctx context.Context) string {
@@ -90,12 +92,12 @@ func (e *exam) checkServices(ctx context.Context) string {
 	if e.status == nil {
 		return ""
 	}
-	up := 0
+	up, recoveredBy := 0, time.Now().Add(recoveryPatience)
 	for _, s := range e.status.Services {
 		if s.Up() {
 			up++
 		}
-		for _, f := range []Finding{e.ailment(ctx, s), e.lostLines(s)} {
+		for _, f := range []Finding{e.ailment(ctx, s), e.degraded(ctx, s, recoveredBy), e.lostLines(s)} {
 			if s.Profile != "" {
 				f.Profiles = []string{s.Profile}
 			}
@@ -129,19 +131,31 @@ func (e *exam) ailment(ctx context.Context, s control.Service) Finding {
 		return found(Warning, "is unhealthy: "+s.Reason, "it is restarted if this goes on; look for the cause with "+logs)
 	case s.State == "waiting" && time.Since(s.Since) > usualWait:
 		return found(Warning, "cannot start: "+s.Reason, "mend the service that it waits for, and it starts by itself")
-	case s.Profile == "" || s.State != "running" || e.Volume == "" || e.foundCause(s.Profile):
-		return Finding{}
-	}
-	if reason := e.Volume.At(s.Profile).DegradedSince(s.Started); reason != "" {
-		return explained(Broken, fmt.Errorf("%s is degraded: %s", s.Name, reason), "look for the cause with "+logs)
 	}
 	return Finding{}
+}
+
+// degraded reports what a gateway says of itself, where no other check has found the cause. That
+// may have been mended a moment ago, so the gateway has until the deadline to take it back.
+func (e *exam) degraded(ctx context.Context, s control.Service, deadline time.Time) Finding {
+	if s.Profile == "" || s.State != "running" || e.Volume == "" || e.foundCause(s.Profile) {
+		return Finding{}
+	}
+	for ; ; time.Sleep(100 * time.Millisecond) {
+		reason := e.Volume.At(s.Profile).DegradedSince(s.Started)
+		if reason == "" {
+			return Finding{}
+		}
+		if ctx.Err() != nil || time.Now().After(deadline) {
+			return explained(e.sandboxFault(), fmt.Errorf("%s is degraded: %s", s.Name, reason), "look for the cause with "+e.command("logs --service %s", s.Name))
+		}
+	}
 }
 
 // foundCause reports whether another check has found what would make a profile's gateway degraded.
 func (e *exam) foundCause(profile string) bool {
 	return slices.ContainsFunc(e.findings, func(f Finding) bool {
-		return f.Level == Broken && slices.Contains([]string{"settings", "ports", "docker"}, f.Check) && slices.Contains(f.Profiles, profile)
+		return f.Level == e.sandboxFault() && slices.Contains([]string{"settings", "ports", "docker"}, f.Check) && slices.Contains(f.Profiles, profile)
 	})
 }
 
