@@ -122,7 +122,7 @@ func (e *exam) ailment(ctx context.Context, s control.Service) Finding {
 	case s.Wanted != "up":
 		return Finding{}
 	case s.CrashLoop:
-		return found(Broken, fmt.Sprintf("is in a crash loop (%s): %s%s", count(s.Restarts, "restart", "restarts"), s.Reason, e.lastWords(ctx, s)), mend)
+		return found(Broken, "is in a crash loop: "+s.Reason+e.lastWords(ctx, s), mend)
 	case s.State == "backoff":
 		return found(Broken, "is down: "+s.Reason+e.lastWords(ctx, s), mend)
 	case s.Paused:

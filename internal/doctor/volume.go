@@ -138,7 +138,8 @@ func (e *exam) strayFinding(stray privilege.Stray) Finding {
 		f.Fix = "restart the container, which gives it back; or, " + f.Fix
 	}
 	info, err := os.Lstat(stray.Path)
-	if err != nil || info.Mode()&os.ModeSymlink != 0 {
+	// Nothing needs to write a link, or the copy that was kept of a corrupt file.
+	if err != nil || info.Mode()&os.ModeSymlink != 0 || strings.Contains(info.Name(), ".corrupt-") {
 		return f
 	}
 	if unix.Access(stray.Path, unix.R_OK) != nil {
