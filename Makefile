@@ -7,7 +7,7 @@ ARGS    ?=
 
 export IMAGE VERSION
 
-.PHONY: build image overlay dist up down tools test test-full unit e2e soak lint clean help
+.PHONY: build image overlay dist up down tools test test-full unit e2e bench soak lint clean help
 
 build: ## Build the programs into bin/
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X hermes-supervisor/internal/version.Version=$(VERSION)' -o bin/ ./cmd/...
@@ -45,6 +45,9 @@ soak: export SOAK_TIME ?= 10m
 soak: export SOAK_SEED ?= $(shell date +%s)
 soak: ## Run 50 profiles under random faults for SOAK_TIME (10m); SOAK_SEED repeats a run
 	$(MAKE) e2e PKG=./e2e/soak ARGS='-v -timeout 0'
+bench: build ## Measure this product and its peers, as root: make bench ROWS=boot-100,drop ARGS=-quick
+	go build -o bin/bench/ ./bench
+	peers=$$(bench/install-peers) && PATH="$$peers:$$PATH:/usr/sbin" bin/bench/bench -rows '$(ROWS)' -json bin/bench/results.json $(ARGS)
 
 lint: ## Run go vet and golangci-lint
 	go vet -tags e2e ./...

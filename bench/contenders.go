@@ -1,0 +1,113 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// site is where one contender keeps its files: its configuration and run-time state on a tmpfs,
+// as /run usually is, and its logs and data on disk.
+type site struct{ ram, disk string }
+
+func (b *bench) newSite() (s site, err error) {
+	if s.ram, err = os.MkdirTemp(b.ram, ""); err != nil {
+		return s, err
+	}
+	s.disk, err = os.MkdirTemp(b.disk, "")
+	return s, err
+}
+
+func (s site) runDir() string { return filepath.Join(s.ram, "run") }
+
+// contender writes a supervisor's usual configuration for some services: output is logged,
+// in files of 1 MB with 10 archives.
+type contender func(site, sleepers) (setUp, error)
+
+func (b *bench) contenders() []contender {
+	return []contender{b.ourServices, s6Services, runitServices, supervisordServices}
+}
+
+// ourSetUp runs our supervisor on a site, with more configuration.
+func (b *bench) ourSetUp(at site, config string) (setUp, error) {
+	path := filepath.Join(at.ram, "supervisor.yaml")
+	return setUp{
+		name: ours, argv: []string{filepath.Join(b.bin, "supervisor")}, stop: syscall.SIGTERM,
+		env: []string{"SUPERVISOR_CONFIG=" + path, "SUPERVISOR_RUN_DIR=" + at.runDir()},
+	}, files{path: "data_dir: " + at.disk + "\n" + config}.write()
+}
+
+func (b *bench) ourServices(at site, s sleepers) (setUp, error) {
+	var config strings.Builder
+	config.WriteString("services:\n")
+	for _, name := range s.names {
+		fmt.Fprintf(&config, "  %s:\n    command: [%s, %q]\n", name, s.path(name), forever)
+	}
+	return b.ourSetUp(at, config.String())
+}
+
+// ourProfiles makes a profile for each sleeper, whose gateway it is and which was running before.
+func (b *bench) ourProfiles(at site, s sleepers) (setUp, error) {
+	if err := makeProfiles(at, s.names); err != nil {
+		return setUp{}, err
+	}
+	up, err := b.ourSetUp(at, fmt.Sprintf("gateway:\n  command: [%q, %q]\n", s.path("{profile}"), forever))
+	up.name = manyProfiles
+	if len(s.names) == 100 {
+		up.name = fewProfiles
+	}
+	return up, err
+}
+
+// makeProfiles leaves the default profile stopped, so that only those named run.
+func makeProfiles(at site, names []string) error {
+	all := files{filepath.Join(at.disk, "gateway_state.json"): `{"desired_state": "stopped"}`}
+	for _, name := range names {
+		home := filepath.Join(at.disk, "profiles", name)
+		all[filepath.Join(home, "SOUL.md")] = "A profile to measure.\n"
+		all[filepath.Join(home, "gateway_state.json")] = `{"desired_state": "running"}`
+	}
+	return all.write()
+}
+
+// serviceFolders writes the folders that s6 and runit both take, each with a logger of its own.
+func serviceFolders(at site, s sleepers, logger string) (scan string, err error) {
+	scan = filepath.Join(at.ram, "service")
+	all := files{}
+	for _, name := range s.names {
+		logs := filepath.Join(at.disk, name)
+		if err := os.Mkdir(logs, 0o755); err != nil {
+			return "", err
+		}
+		all[filepath.Join(scan, name, "run")] = "#!/bin/sh\nexec " + s.path(name) + " " + forever + " 2>&1\n"
+		all[filepath.Join(scan, name, "log", "run")] = "#!/bin/sh\nexec " + logger + " " + logs + "\n"
+	}
+	return scan, all.write()
+}
+
+func s6Services(at site, s sleepers) (setUp, error) {
+	scan, err := serviceFolders(at, s, "s6-log n10 s1000000 T")
+	return setUp{name: s6, argv: []string{"s6-svscan", "-c", strconv.Itoa(2 * len(s.names)), scan}, stop: syscall.SIGTERM}, err
+}
+
+// runitServices leaves svlogd at its defaults, which are 10 files of 1 MB.
+func runitServices(at site, s sleepers) (setUp, error) {
+	scan, err := serviceFolders(at, s, "svlogd -tt")
+	return setUp{name: runit, argv: []string{"runsvdir", "-P", scan}, stop: syscall.SIGHUP}, err
+}
+
+// supervisordServices puts the programs in one group, which supervisord stops at once and not one by one.
+func supervisordServices(at site, s sleepers) (setUp, error) {
+	var config strings.Builder
+	fmt.Fprintf(&config, "[supervisord]\nnodaemon=true\nuser=root\nminfds=8192\nlogfile=%s/supervisord.log\npidfile=%s/pid\n", at.disk, at.ram)
+	fmt.Fprintf(&config, "[group:all]\nprograms=%s\n", strings.Join(s.names, ","))
+	for _, name := range s.names {
+		fmt.Fprintf(&config, "[program:%s]\ncommand=%s %s\nautorestart=true\nstartsecs=0\nredirect_stderr=true\n", name, s.path(name), forever)
+		fmt.Fprintf(&config, "stdout_logfile=%s/%s.log\nstdout_logfile_maxbytes=1MB\nstdout_logfile_backups=10\n", at.disk, name)
+	}
+	path := filepath.Join(at.ram, "supervisord.conf")
+	return setUp{name: supervisord, argv: []string{"supervisord", "-c", path}, stop: syscall.SIGTERM}, files{path: config.String()}.write()
+}
