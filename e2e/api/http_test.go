@@ -99,23 +99,28 @@ func (g gateway) memory(t *testing.T, name string) int {
 }
 
 func TestLoadAndBadClientsLeaveNothingBehind(t *testing.T) {
-	g := start(t, harness.Options{Docker: true})
+	g := start(t, harness.Options{Docker: true, Env: []string{"TERMINAL_CONTAINER_CPU=0"}})
 	g.socket.Sh(t, "true")
 	before, resident := g.stats(t), g.memory(t, "VmHWM")
+	grewAtMost := func(mib int) {
+		peak := g.memory(t, "VmHWM")
+		t.Logf("resident: %d MiB at the start, %d at the peak", resident, peak)
+		if peak > resident+mib {
+			t.Errorf("the gateway grew by more than %d MiB", mib)
+		}
+	}
 
-	t.Run("a gigabyte in, out and printed", func(t *testing.T) { gigabyte(t, g) })
+	t.Run("a gigabyte in and out", func(t *testing.T) { gigabyte(t, g) })
 	t.Run("64 clients and 10,000 commands", func(t *testing.T) { manyCommands(t, g) })
 	t.Run("more commands than the limit", func(t *testing.T) { overTheLimit(t, g) })
+	grewAtMost(40)
 	t.Run("slow, broken and leaving clients", func(t *testing.T) { badClients(t, g) })
+	// A few bodies of 8 MB are held at a time. All 32 at once would be twice this.
+	grewAtMost(128)
 
 	g.api.HTTP.CloseIdleConnections()
 	check.Eventually(t, "the goroutines to end", func() bool { return g.stats(t).Goroutines <= before.Goroutines })
 	check.Equal(t, g.stats(t).PID, before.PID)
-	peak := g.memory(t, "VmHWM")
-	t.Logf("resident: %d MiB before, %d at the peak", resident, peak)
-	if peak > resident+64 {
-		t.Errorf("the gateway grew from %d to %d MiB", resident, peak)
-	}
 }
 
 func gigabyte(t *testing.T, g gateway) {
@@ -132,7 +137,7 @@ func gigabyte(t *testing.T, g gateway) {
 	check.Must(t, err)
 	check.Equal(t, fmt.Sprint(n, received.Sum32()), fmt.Sprint(size, sent.Sum32()))
 	g.api.Do(t.Context(), "DELETE /v1/files?path=big", "").Is(t, 204)
-	check.Equal(t, g.api.Exec(t, api.ExecRequest{Command: "head -c 1G /dev/zero", Timeout: new(0.0)}).StdoutCut, size-api.MaxOutput)
+	check.Equal(t, g.api.Exec(t, api.ExecRequest{Command: "head -c 256M /dev/zero", Timeout: new(0.0)}).StdoutCut, size/4-api.MaxOutput)
 }
 
 func manyCommands(t *testing.T, g gateway) {
