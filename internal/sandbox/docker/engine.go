@@ -108,7 +108,8 @@ func (e *engine) do(ctx context.Context, limit time.Duration, call func(context.
 		return ctx.Err()
 	case watched.Err() != nil:
 		err = context.Cause(watched)
-	case !client.IsErrConnectionFailed(err):
+	// With our context alive, a cancellation is another request's, which closed a connection that we had taken over.
+	case !client.IsErrConnectionFailed(err) && !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, errSilent):
 		return err
 	}
 	e.forget(c)
@@ -130,7 +131,10 @@ func ask[T any](ctx context.Context, e *engine, limit time.Duration, call func(c
 func watch(ctx context.Context, c *client.Client, stop context.CancelCauseFunc) {
 	for {
 		silent := time.AfterFunc(pingLimit, func() { stop(errSilent) })
-		_, _ = c.Ping(ctx) // A refusal is an answer; the call itself finds out what it means.
+		// Cancelling a ping just as it ends would close its connection under the next request.
+		pinging, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*pingLimit)
+		_, _ = c.Ping(pinging) // A refusal is an answer; the call itself finds out what it means.
+		cancel()
 		silent.Stop()
 		select {
 		case <-ctx.Done():
