@@ -32,6 +32,8 @@ linters:
         - syscall.Close
     gocognit:
       min-complexity: 30
+    misspell:
+      ignore-rules: [importas] # One of execline's programs.
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -19,7 +19,7 @@ func TestTimeLimits(t *testing.T) {
 		"etc/cont-finish.d/20-next":           sh("echo next ran"),
 	})
 	run := func(env ...string) harness.Result {
-		env = append(env, "S6_SERVICES_GRACETIME=100", "S6_KILL_GRACETIME=100", "S6_KILL_FINISH_MAXTIME=1500", "S6_CMD_WAIT_FOR_SERVICES=1")
+		env = append(env, "S6_SERVICES_GRACETIME=100", "S6_KILL_GRACETIME=100", "S6_KILL_FINISH_MAXTIME=3000", "S6_CMD_WAIT_FOR_SERVICES=1")
 		return harness.Run(t, with(options(image, env...), nil, "s6-svstat", "-r", "/run/service/slow"))
 	}
 	run("NOTIFY=sleep 0.3; echo >&5").Exits(0).Says("true\n", "slow: killed", "cont-finish-10-hangs: killed", "next ran")

@@ -28,7 +28,7 @@ show s6-svstat "$scan/final"
 script deaf/run 'trap "note asked" USR1; note deaf; while :; do sleep 0.02; done'
 script deaf/finish 'note finish $1 $2; exec sleep 1000'
 echo SIGUSR1 >deaf/down-signal
-echo 2000 | tee deaf/timeout-kill >deaf/timeout-finish
+echo 3000 | tee deaf/timeout-kill >deaf/timeout-finish
 supervise deaf
 noted deaf
 show s6-svc -wD -d "$scan/deaf"

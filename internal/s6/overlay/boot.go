@@ -205,7 +205,7 @@ func (b boot) startLegacy(after []string) ([]*services.Spec, error) {
 	if err := b.report(set.Problems); err != nil {
 		return nil, err
 	}
-	b.register(set, "")
+	b.registerFolders(set, "services.d")
 	for _, s := range set.Services {
 		if s.Listed {
 			b.noteEntry(s.Name, s.Spec)
@@ -261,6 +261,21 @@ func (b boot) failed(code int, reason string) {
 	case b.reader.OnFailure == 1:
 		b.Log.Warn().Msg(reason + "; the boot goes on (S6_BEHAVIOUR_IF_STAGE2_FAILS=1)")
 	}
+}
+
+// registerFolders is register for folders that say themselves whether they start.
+func (o *Overlay) registerFolders(set folders.Set, place string) {
+	var up, down folders.Set
+	for _, s := range set.Services {
+		if s.Enabled {
+			up.Services = append(up.Services, s)
+		} else {
+			down.Services = append(down.Services, s)
+		}
+	}
+	// A logger works in the copy of its service's folder, which may be among those that are down.
+	o.register(down, "its folder has a down file")
+	o.register(up, "its folder is in "+place)
 }
 
 // register makes the working folders of a set, and hands its services to the state machine.

@@ -138,11 +138,10 @@ func (o *Overlay) Prepare(env []string, logs services.Logs) error {
 		})
 	}
 	o.linkWithContenv()
-	o.report(o.problems)
-	if o.reader.Hook != "" {
-		return nil
+	err := o.report(o.problems)
+	if err != nil || o.reader.Hook != "" {
+		return err
 	}
-	var err error
 	o.early, err = o.readPlan()
 	return err
 }

@@ -49,7 +49,7 @@ func (o *Overlay) Scan(prune bool) (problems []string) {
 			o.Log.Warn().Msg(problem.String())
 		}
 		if len(set.Services) > 0 {
-			o.register(set, "")
+			o.registerFolders(set, layout.S6Scan)
 			o.noteEntry(name, set.Services[0].Spec)
 		}
 	}

@@ -99,9 +99,9 @@ func execlineb(args []string) error {
 	if err != nil {
 		return err
 	}
-	name, script := "-c", ""
+	var name, script string
 	if i := slices.IndexFunc(options, func(o option) bool { return o.letter == 'c' }); i >= 0 {
-		script = options[i].value
+		name, script = "-c", options[i].value
 	} else if len(rest) == 0 {
 		return errUsage
 	} else {

@@ -107,14 +107,15 @@ func onSignal(stops []os.Signal, rotate func()) (int, error) {
 }
 
 // copyLines feeds the input to a script until it ends, or until stop can be read. It never reads
-// what it will not write: the rest stays in the pipe for the next logger.
+// what it will not write: the rest stays in the pipe for the next logger. Once nobody can write to
+// the pipe there is no next logger, and it reads to the end.
 func copyLines(script *logscript.Script, longest, stop int) error {
 	var pending []byte
 	defer func() { script.Write(pending, longest) }()
 	for chunk := make([]byte, 64<<10); ; {
 		watched := []unix.PollFd{{Fd: 0, Events: unix.POLLIN}, {Fd: int32(stop), Events: unix.POLLIN}}
 		n, err := unix.Poll(watched, -1)
-		if err == nil && watched[1].Revents != 0 {
+		if lastWords := watched[0].Revents&unix.POLLHUP != 0; err == nil && watched[1].Revents != 0 && !lastWords {
 			return nil
 		} else if err == nil {
 			n, err = unix.Read(0, chunk)

@@ -24,7 +24,7 @@ func svc(args []string) error {
 	for _, o := range options {
 		switch o.letter {
 		case 'w':
-			if until = o.value; len(until) != 1 || !strings.Contains("uUdDrR", until) {
+			if until = o.value; len(until) != 1 || !strings.ContainsAny(until, "uUdDrR") {
 				return errUsage
 			}
 		case 'T':
