@@ -111,14 +111,15 @@ func (e *exam) checkSettings(context.Context) string {
 func (e *exam) checkEnvFile(p *patient) {
 	path := p.EnvFile()
 	values, err := dotenv.Load(path)
-	if _, mistake := errors.AsType[*dotenv.Error](err); mistake {
-		e.addFor(p, Finding{Level: Broken, Message: err.Error(), Fix: "correct that line, or remove it"})
-	} else if errors.Is(err, fs.ErrNotExist) {
-		p.env = map[string]string{}
-	} else if err != nil {
-		e.addFor(p, unreadable(path, err))
-	} else {
+	switch _, mistake := errors.AsType[*dotenv.Error](err); {
+	case err == nil:
 		p.env = values
+	case errors.Is(err, fs.ErrNotExist):
+		p.env = map[string]string{}
+	case mistake:
+		e.addFor(p, Finding{Level: Broken, Message: err.Error(), Fix: "correct that line, or remove it"})
+	default:
+		e.addFor(p, unreadable(path, err))
 	}
 	var stat unix.Stat_t
 	if unix.Stat(path, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG || stat.Mode&0o007 == 0 {

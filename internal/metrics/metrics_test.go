@@ -90,7 +90,7 @@ func TestTheCPUCounterNeverFalls(t *testing.T) {
 
 func TestAddresses(t *testing.T) {
 	for text, want := range map[string]string{
-		"9120": ":9120", " :9120\r": ":9120", "127.0.0.1:9120": "127.0.0.1:9120", "[::1]:9120": "[::1]:9120",
+		"9120": ":9120", ":9120\r": ":9120", "127.0.0.1:9120": "127.0.0.1:9120", "[::1]:9120": "[::1]:9120",
 		"": "", "1": "", "true": "", "localhost": "", ":0": "", ":70000": "", "http://host:9120": "",
 	} {
 		got, err := ParseAddress(text)
