@@ -10,10 +10,11 @@ import (
 	"slices"
 	"strings"
 
+	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/safefile"
 )
 
-// DefaultPath is the main file, unless SUPERVISOR_CONFIG names another.
+// DefaultPath is the main file, unless SUPERVISOR_CONFIG names another or an install has its own.
 const DefaultPath = "/etc/hermes/supervisor.yaml"
 
 // Path returns the main file's path, and whether it has to exist: with no file at the default
@@ -21,6 +22,9 @@ const DefaultPath = "/etc/hermes/supervisor.yaml"
 func Path() (path string, required bool) {
 	if path := os.Getenv("SUPERVISOR_CONFIG"); path != "" {
 		return absolute(path), true
+	}
+	if install, ok := layout.FindInstall(); ok {
+		return install.Config(), true
 	}
 	return DefaultPath, false
 }

@@ -140,7 +140,11 @@ func (c *Client) open(ctx context.Context, method, path string) (io.ReadCloser, 
 	resp, err := c.http.Do(req)
 	switch {
 	case errors.Is(err, syscall.ENOENT), errors.Is(err, syscall.ECONNREFUSED):
-		return nil, fmt.Errorf("%w: nothing listens at %s; run this in the running container (docker exec), or set SUPERVISOR_RUN_DIR", ErrDown, c.socket)
+		fix := "run this in the running container (docker exec)"
+		if _, onHost := layout.FindInstall(); onHost {
+			fix = "start hermes-supervisor (as a service: systemctl start hermes-supervisor)"
+		}
+		return nil, fmt.Errorf("%w: nothing listens at %s; %s, or set SUPERVISOR_RUN_DIR", ErrDown, c.socket, fix)
 	case errors.Is(err, syscall.EACCES):
 		return nil, fmt.Errorf("no permission to use %s; run this as root or as the service user", c.socket)
 	case err != nil:

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 )
 
 // The run folder is the first of these that the supervisor can write.
@@ -16,17 +17,29 @@ const (
 // RunDir is the folder of the supervisor's run-time files.
 type RunDir string
 
-// FindRunDir returns the run folder in use: SUPERVISOR_RUN_DIR, else whichever exists.
+// FindRunDir returns the run folder in use: SUPERVISOR_RUN_DIR, else the one that the supervisor took.
 func FindRunDir() RunDir {
 	if dir := os.Getenv("SUPERVISOR_RUN_DIR"); dir != "" {
 		return RunDir(dir)
 	}
-	for _, dir := range []string{UsualRunDir, FallbackRunDir} {
-		if _, err := os.Stat(dir); err == nil {
-			return RunDir(dir)
-		}
+	if fallbackInUse() {
+		return FallbackRunDir
 	}
 	return UsualRunDir
+}
+
+func fallbackInUse() bool {
+	var fallback syscall.Stat_t
+	if syscall.Lstat(FallbackRunDir, &fallback) != nil {
+		return false
+	}
+	// On a host anyone can make that folder, and so stand in for another user's supervisor.
+	if _, onHost := FindInstall(); onHost {
+		return int(fallback.Uid) == os.Geteuid()
+	}
+	// The usual folder may be a mount that the supervisor could not write.
+	entries, _ := os.ReadDir(UsualRunDir) // One that is missing has none.
+	return len(entries) == 0
 }
 
 // ControlSocket is where the supervisor serves its control API.

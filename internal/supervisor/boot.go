@@ -199,6 +199,7 @@ func (s *supervisor) serve() {
 		Reload: s.reloader.reload, ConfigError: s.reloader.problem, S6: s.s6, Halt: s.halt,
 		Shutdown: func(code int) { s.end(code, "it was asked to through the control socket") },
 	}
+	s.reportReady()
 	// Serve itself waits out a lack of descriptors.
 	s.log.Error().Msgf("the control socket has failed: %v", server.Serve(s.listener))
 }

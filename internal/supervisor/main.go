@@ -39,6 +39,7 @@ func Main(args []string) int {
 	procs.ReserveThreads(launch.Threads + gateways.Threads + overlay.Threads + logs.MaxBlockingThreads + 3)
 
 	s := &supervisor{signals: signals, ending: make(chan ending, 1), quiet: make(chan struct{})}
+	s.readySocket = settleOnHost()
 	hub, err := logs.NewHub(os.Stdout, func(message string) { s.log.Warn().Msg(message) })
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "supervisor: cannot set up the logs:", err)

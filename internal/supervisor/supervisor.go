@@ -47,6 +47,8 @@ type supervisor struct {
 	mode     mode
 	runDir   *runDir
 	listener net.Listener
+	// readySocket is where systemd waits to hear that the boot is done, or "".
+	readySocket string
 	// logRoot is the folder that has logs/ in it, or "".
 	logRoot string
 	s6      *overlay.Overlay

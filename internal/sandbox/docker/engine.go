@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"hermes-supervisor/internal/dotenv"
+	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/sandbox"
 )
 
@@ -197,12 +198,12 @@ func diagnose(host string, err error) error {
 	if !local {
 		return errors.New(reason(err) + "; check DOCKER_HOST and, for TLS, DOCKER_TLS_VERIFY and DOCKER_CERT_PATH")
 	}
-	fix := "add -v /var/run/docker.sock:" + socket + " to this container"
+	advice := adviceFor(socket)
 	var stat unix.Stat_t
 	if statErr := unix.Stat(socket, &stat); errors.Is(statErr, fs.ErrNotExist) {
-		return mark(errors.New("not mounted; "+fix), fs.ErrNotExist)
+		return mark(errors.New(advice.missing), fs.ErrNotExist)
 	} else if statErr == nil && stat.Mode&unix.S_IFMT != unix.S_IFSOCK {
-		return errors.New("not a socket, so the path on the host was wrong or the engine was down; " + fix)
+		return errors.New(advice.notSocket)
 	}
 	conn, err := net.DialTimeout("unix", socket, time.Second)
 	switch {
@@ -210,9 +211,27 @@ func diagnose(host string, err error) error {
 		_ = conn.Close()
 		return errors.New("the connection broke, as it does when the engine restarts; try again")
 	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("no permission for uid %d; the socket must be writable by its group, and this container needs --group-add %d", os.Getuid(), stat.Gid)
+		return fmt.Errorf("no permission for uid %d; the socket must be writable by its group, and %s %d", os.Getuid(), advice.join, stat.Gid)
 	}
-	return errors.New("it is not answering (nothing listens there); start the engine and, if it made a new socket, restart this container")
+	return errors.New("it is not answering (nothing listens there); " + advice.start)
+}
+
+// advice is the part of a diagnosis that differs between a container and an install on a host.
+type advice struct{ missing, notSocket, join, start string }
+
+func adviceFor(socket string) advice {
+	if _, onHost := layout.FindInstall(); onHost {
+		const start = "start Docker, or set DOCKER_HOST"
+		return advice{
+			missing: "there is no such socket; install and " + start, notSocket: "not a socket; " + start,
+			join: "the supervisor restarted after adding its user (usermod -aG) to the group", start: start,
+		}
+	}
+	mount := "add -v /var/run/docker.sock:" + socket + " to this container"
+	return advice{
+		missing: "not mounted; " + mount, notSocket: "not a socket, so the path on the host was wrong or the engine was down; " + mount,
+		join: "this container needs --group-add", start: "start the engine and, if it made a new socket, restart this container",
+	}
 }
 
 func (e *engine) close() {
