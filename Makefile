@@ -1,5 +1,8 @@
 IMAGE   ?= hermes-supervisor:dev
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+# Where make install puts it; DESTDIR goes in front, for a staged install.
+PREFIX  ?= /usr/local
+BIN     := bin
 # Which end-to-end tests to run: make e2e PKG=./e2e/users RUN=TestShim ARGS=-v
 PKG     ?= ./e2e/...
 RUN     ?= .
@@ -7,10 +10,13 @@ ARGS    ?=
 
 export IMAGE VERSION
 
-.PHONY: build image overlay dist up down tools test test-full unit e2e bench soak lint clean help
+.PHONY: build install image overlay dist up down tools test test-full unit e2e bench soak lint clean help
 
 build: ## Build the programs into bin/
-	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X hermes-supervisor/internal/version.Version=$(VERSION)' -o bin/ ./cmd/...
+	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X hermes-supervisor/internal/version.Version=$(VERSION)' -o '$(BIN)/' ./cmd/...
+
+install: build ## Install them on this machine; PREFIX=~/.local needs no root
+	@scripts/install-tree '$(BIN)' '$(PREFIX)' '$(DESTDIR)'
 
 image: ## Build the image; OFFLINE=1 uses local stand-ins for its bases
 	scripts/build-image $(IMAGE)
@@ -18,7 +24,8 @@ image: ## Build the image; OFFLINE=1 uses local stand-ins for its bases
 overlay: ## Pack the tree that replaces s6-overlay into dist/; GOARCH=arm64 for another machine
 	@scripts/overlay-tar
 
-dist: overlay ## Make all that is released, in dist/
+dist: ## Make the archives, overlays, .deb packages and checksums in dist/
+	@scripts/dist
 
 up: image ## Start docker-compose.yml and wait until it is healthy
 	@scripts/up
@@ -36,6 +43,7 @@ test-full: test ## The same, with the slow tests too
 
 unit: tools ## Run the unit tests, which need no Docker
 	go test -race ./...
+	go test -C deploy/manifest -count=1 ./...
 
 e2e: tools ## Rebuild the image, pulling nothing, and run the end-to-end tests
 	OFFLINE=1 scripts/build-image $(IMAGE) -q
@@ -52,6 +60,7 @@ bench: build ## Measure this product and its peers, as root: make bench ROWS=boo
 lint: ## Run go vet and golangci-lint
 	go vet -tags e2e ./...
 	scripts/golangci-lint run
+	cd deploy/manifest && ../../scripts/golangci-lint run
 
 clean: ## Remove bin/ and dist/
 	rm -rf bin dist
