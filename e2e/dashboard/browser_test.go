@@ -55,7 +55,10 @@ func openBrowser(t *testing.T) *browser {
 	messages, heard := chromedp.Console(ctx), make(chan struct{})
 	go func() {
 		defer close(heard)
-		for message := range messages {
+		for message, err := range messages {
+			if err != nil && ctx.Err() == nil {
+				t.Errorf("the browser's console: %v", err)
+			}
 			if message.IsException() || strings.Contains(message.Text, "Content Security Policy") {
 				t.Errorf("the browser says: %s", message)
 			}

@@ -128,7 +128,7 @@ func TestThePageSuitsEveryDeviceThemeAndNumberOfProfiles(t *testing.T) {
 			b := openBrowser(t)
 			b.signIn(address)
 			b.shows("#verdict", fmt.Sprintf("of %d profile", len(profiles)+1))
-			b.until(find("#row-gateway-default .cpu .line") + `?.getAttribute("d").split(" ").length > 12`)
+			b.until(find("#profiles .cpu .line") + `?.getAttribute("d").split(" ").length > 12`)
 			if profiles != nil {
 				b.seesTheCrashAtOnce()
 			}

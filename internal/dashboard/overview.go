@@ -98,16 +98,12 @@ func newRow(service monitor.Service, secrets redact.Secrets, now time.Time) row 
 
 func (s *server) overview(ctx context.Context, f frame, snapshot *monitor.Snapshot, query url.Values) overview {
 	o := overview{frame: f, Filter: filter{Text: strings.TrimSpace(query.Get("q")), Show: query.Get("show")}}
-	var gateways, others, failing, ailing []monitor.Service
-	counts := map[string]int{}
+	var gateways, others []monitor.Service
+	counts, byTone := map[string]int{}, map[tone][]monitor.Service{}
 	for _, service := range snapshot.Services {
 		t := assess(service, snapshot.At).Tone
 		counts[t.group()]++
-		if t == toneBad {
-			failing = append(failing, service)
-		} else if t == toneWarn {
-			ailing = append(ailing, service)
-		}
+		byTone[t] = append(byTone[t], service)
 		switch {
 		case !o.Filter.keeps(service, snapshot.At):
 		case service.Profile != "":
@@ -120,7 +116,7 @@ func (s *server) overview(ctx context.Context, f frame, snapshot *monitor.Snapsh
 		{"All", "", "", len(snapshot.Services)}, {"Unwell", "unwell", toneBad, counts["unwell"]},
 		{"Well", "well", toneGood, counts["well"]}, {"Stopped", "stopped", toneOff, counts["stopped"]},
 	}
-	unwell := slices.Concat(failing, ailing)
+	unwell := slices.Concat(byTone[toneBad], byTone[toneWarn])
 	o.judge(snapshot, unwell)
 	o.Problems, o.MoreProblems = s.problems(ctx, unwell, snapshot.At)
 	o.Profiles, o.Services = s.table("profiles", gateways, query, snapshot.At), s.table("services", others, query, snapshot.At)

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -112,7 +113,9 @@ func (j *journal) add(event control.Event) {
 	}
 	// These three only lead up to an event that says more.
 	if event.Kind != "ready" && event.Kind != "stop" && event.Kind != "restart" {
-		j.events = keepLast(append(j.events, event), keptEvents)
+		// Only the latest of a repeated event stays, or one crash loop would push out all the rest.
+		others := slices.DeleteFunc(slices.Clone(j.events), func(e control.Event) bool { return e.Service == event.Service && e.Reason == event.Reason })
+		j.events = keepLast(append(others, event), keptEvents)
 	}
 }
 

@@ -46,7 +46,7 @@ func TestACrashLoopTakesBoundedMemoryAndIsForgottenWithItsService(t *testing.T) 
 		j.add(control.Event{Seq: i + 1, Time: now, Service: "web", Kind: "exit", Exit: &control.Exit{Code: 1}})
 	}
 	exits := j.exits("web")
-	if len(exits.Recent) != keptExits || len(j.recent()) != keptEvents || exits.ByHour(now)[Hours-1].Crashes != 5000 {
+	if len(exits.Recent) != keptExits || len(j.recent()) != 1 || exits.ByHour(now)[Hours-1].Crashes != 5000 {
 		t.Errorf("got %+v and %d events", exits, len(j.recent()))
 	}
 	j.add(control.Event{Seq: 5001, Time: now, Service: "web", Kind: "removed"})
