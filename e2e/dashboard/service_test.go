@@ -42,6 +42,9 @@ func TestAnInsecureDashboardWarnsAndRunsUnderAnAgentsOwnProgram(t *testing.T) {
 func TestThePageStaysUsableWithAThousandProfilesAndALogFlood(t *testing.T) {
 	harness.Slow(t)
 	c, address := startAgents(t, append(numbered(999), "researcher")...)
+	for i := 99; i < 1000; i += 100 { // On a busy disk, all at once would outlast one wait.
+		c.WaitState(t, fmt.Sprintf("gateway-agent-%03d", i), "running")
+	}
 	c.WriteConfig(t, agentConfig+"services: {flood: {command: [seq, '1000000000000'], logs: {console: false}}}")
 	c.WaitState(t, "flood", "running")
 	b := openBrowser(t)

@@ -67,8 +67,10 @@ type Status struct {
 	// ConfigError says why the last edit of the configuration was not applied.
 	ConfigError string `json:"config_error,omitempty"`
 	// Standby says who holds the data volume, while this supervisor waits for it.
-	Standby  string    `json:"standby,omitempty"`
-	Services []Service `json:"services"`
+	Standby string `json:"standby,omitempty"`
+	// Restoring is true during boot, while Services may lack some gateways.
+	Restoring bool      `json:"restoring,omitempty"`
+	Services  []Service `json:"services"`
 }
 
 // Health is the answer of GET /v1/health.

@@ -25,6 +25,7 @@ func (s *Server) getStatus(w http.ResponseWriter, _ *http.Request) {
 		status.ConfigError = err.Error()
 	}
 	if s.Gateways != nil {
+		status.Restoring = s.Gateways.Restoring()
 		if err := s.Gateways.Standby(); err != nil {
 			status.Standby = err.Error()
 		}

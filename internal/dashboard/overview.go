@@ -149,6 +149,8 @@ func (o *overview) judge(snapshot *monitor.Snapshot, unwell []monitor.Service) {
 		o.Tone, o.Verdict = toneWarn, "On standby"
 	case snapshot.Status.ConfigError != "":
 		o.Tone, o.Verdict = toneWarn, "The configuration has an error"
+	case snapshot.Status.Restoring:
+		o.Tone, o.Verdict = toneBusy, "The gateways are being restored"
 	case running == 0:
 		o.Tone, o.Verdict = toneOff, "No agent is running"
 	default:

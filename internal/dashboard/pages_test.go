@@ -59,9 +59,10 @@ func TestTheHeadlineSaysWhatIsWorst(t *testing.T) {
 		"z keeps crashing, and 1 other needs attention": {Services: []control.Service{
 			with(func(s *control.Service) { s.Healthy = false }), crashing("z"),
 		}},
-		"On standby":                     {Standby: "another container has the volume"},
-		"The configuration has an error": {ConfigError: "line 3"},
-		"The supervisor does not answer": nil,
+		"The gateways are being restored": {Restoring: true, Services: []control.Service{running("a")}},
+		"On standby":                      {Standby: "another container has the volume"},
+		"The configuration has an error":  {ConfigError: "line 3"},
+		"The supervisor does not answer":  nil,
 	} {
 		s.report(status)
 		holds(t, s.get("/"), ">"+headline+"</h1>")
