@@ -3,6 +3,7 @@
 package s6
 
 import (
+	"fmt"
 	"regexp"
 	"testing"
 
@@ -40,6 +41,15 @@ func TestCommandsWorkOnGateways(t *testing.T) {
 	})
 	c.Hermes(t, "profile", "delete", "coder", "--yes").OK()
 	harness.Eventually(t, "the folder to go", func() bool { return c.Exec(t, "test", "-e", folder).Code == 1 })
+}
+
+func TestEachOfManyServicesHasAFolderBeforeTheCommandStarts(t *testing.T) {
+	t.Parallel()
+	config := "services:\n"
+	for i := range 40 {
+		config += fmt.Sprintf("  many-%d: {command: [sleep, '1000']}\n", i)
+	}
+	harness.Run(t, harness.Options{Config: config, Command: []string{"sh", "-c", "ls /run/service | grep -c ^many-"}}).Prints("40")
 }
 
 func TestFoldersInTheHermesImage(t *testing.T) {

@@ -53,6 +53,7 @@ func (o *Overlay) Boot(ctx context.Context, loop *services.Loop, startOwn func()
 		}
 		close(o.booted)
 		close(o.released)
+		o.yieldToStarts(ctx)
 		startOwn()
 		return
 	}
@@ -127,6 +128,7 @@ func (b boot) run(ctx context.Context, startOwn func()) (err error) {
 		return err
 	}
 	b.register(finish, "it is in cont-finish.d")
+	b.yieldToStarts(ctx)
 	startOwn()
 	return b.startServices(ctx)
 }

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/privilege"
@@ -122,6 +123,23 @@ func (o *Overlay) Follow(effect services.Effect) {
 	case services.Unregistered:
 		o.onDisk(func() error { return syscall.Rmdir(filepath.Join(layout.S6Scan, e.Name)) })
 	}
+}
+
+// yieldToStarts holds back the work under /run until the last of many services has been started,
+// since on few processors it would slow them. The limit is below that of a crew's patience.
+func (o *Overlay) yieldToStarts(ctx context.Context) {
+	const many, limit = 32, 1500 * time.Millisecond
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.tools == "" || len(o.Own) < many {
+		return
+	}
+	last := o.Own[len(o.Own)-1].Name
+	o.disk.Go(func() {
+		ctx, cancel := context.WithTimeout(ctx, limit)
+		defer cancel()
+		_, _ = o.loop.Await(ctx, last, func(s services.Status) bool { return s.PID != 0 || s.LastExit != nil }) // Either way it is time.
+	})
 }
 
 // onDisk queues work under /run, with root's rights. No service depends on it, and the commands
