@@ -87,4 +87,5 @@ func (h copyOnHost) mainJob(t *testing.T, sandboxImage string) {
 		t.Errorf("the workspace is not in the data folder: %q, %v", text, err)
 	}
 	stop()
+	h.hermes("doctor").Says("systemctl start hermes-supervisor")
 }

@@ -33,7 +33,7 @@ func (e *exam) checkSupervisor(ctx context.Context) string {
 		e.add(e.absentSupervisor())
 		return ""
 	case err != nil:
-		e.add(explained(Broken, err, "read `docker logs` for the cause, and restart the container"))
+		e.add(explained(Broken, err, "read "+here().output+" for the cause, and "+here().restart))
 		return ""
 	case status.Standby != "":
 		e.add(Finding{
@@ -54,13 +54,13 @@ func (e *exam) absentSupervisor() Finding {
 	}
 	return Finding{
 		Level: Note, Message: "no supervisor runs here, so no service was checked",
-		Fix: "start the container, and run doctor in it with `docker exec`",
+		Fix: here().start,
 	}
 }
 
 // checkConfig takes the supervisor's word where there is one, since it may read files that we cannot.
 func (e *exam) checkConfig(context.Context) string {
-	const fix = "correct the file; `/init --check` tests it"
+	fix := "correct the file; " + here().check + " tests it"
 	if status := e.status; status != nil {
 		e.hasGateways = status.Standby != "" || slices.ContainsFunc(status.Services, func(s control.Service) bool { return s.Profile != "" })
 		if status.ConfigError != "" {
@@ -81,7 +81,7 @@ func (e *exam) checkConfig(context.Context) string {
 	}
 	e.hasGateways = err != nil || parsed.HasGateway()
 	if denied {
-		e.add(Finding{Level: Note, Message: "the configuration was not checked: " + err.Error(), Fix: "run `/init --check` as root"})
+		e.add(Finding{Level: Note, Message: "the configuration was not checked: " + err.Error(), Fix: "run " + here().check + " as root"})
 	} else if err != nil {
 		e.add(Finding{Level: Broken, Message: "the container cannot boot: " + err.Error(), Fix: fix})
 	}

@@ -62,7 +62,7 @@ func unwritable(dir string, cause error) Finding {
 		f.Fix = "mount a volume there, or correct HERMES_HOME"
 	case int(stat.Uid) != os.Geteuid():
 		f.Message += fmt.Sprintf(" (it belongs to uid %d)", stat.Uid)
-		f.Fix = fmt.Sprintf("restart the container, which settles the owner; or, as root, run `chown %d:%d %s`", os.Geteuid(), os.Getegid(), quote(dir))
+		f.Fix = here().restart + fmt.Sprintf(", which settles the owner; or, as root, run `chown %d:%d %s`", os.Geteuid(), os.Getegid(), quote(dir))
 	default:
 		f.Fix = "run `chmod u+rwx " + quote(dir) + "`; under SELinux, add :z to the mount"
 	}
@@ -135,7 +135,7 @@ func (e *exam) strayFinding(stray privilege.Stray) Finding {
 		Fix: fmt.Sprintf("as root, run `chown -hR %d:%d %s`", os.Geteuid(), os.Getegid(), quote(stray.Path)),
 	}
 	if stray.AtBoot {
-		f.Fix = "restart the container, which gives it back; or, " + f.Fix
+		f.Fix = here().restart + ", which gives it back; or, " + f.Fix
 	}
 	info, err := os.Lstat(stray.Path)
 	// Nothing needs to write a link, or the copy that was kept of a corrupt file.
