@@ -96,16 +96,24 @@ func TestTheGatewayKeepsNeitherSecretsNorOutput(t *testing.T) {
 		b.Data.Write(b.t, ".env", "TOKEN=tok-renewed\n")
 		b.run("echo $TOKEN $URL").Prints("tok-renewed")
 	})
-	b.step("400 MB of output", func(b box) { memoryStaysFlat(b, 400<<20) })
+	b.step("400 MB of output", func(b box) { memoryStaysFlat(b, 4) })
 	b.step("5 GB of output", func(b box) {
 		harness.Slow(b.t)
-		memoryStaysFlat(b, 5<<30)
+		memoryStaysFlat(b, 52)
 	})
 }
 
-func memoryStaysFlat(b box, size int64) {
-	// The reader starts late, so that output has the chance to pile up somewhere.
-	b.Sh(b.t, fmt.Sprintf("hermes sandbox exec --timeout 0 -- 'head -c %d /dev/zero' | { sleep 1; wc -c; }", size)).Prints(fmt.Sprint(size))
+// memoryStaysFlat has a command print so many times 100 MB.
+func memoryStaysFlat(b box, parts int64) {
+	// The reader starts late, so that output has the chance to pile up somewhere. It counts in parts,
+	// so that on a busy machine only a stall runs out of patience.
+	const part = 100 << 20
+	reader := b.Spawn(b.t, "sh", "-c", fmt.Sprintf(`hermes sandbox exec --timeout 0 -- 'head -c %d /dev/zero' |
+		{ sleep 1; until [ "$n" = 0 ]; do n=$(head -c %d | wc -c); echo $n; done; }`, parts*part, part))
+	for range parts {
+		reader.Expect(fmt.Sprintln(part))
+	}
+	reader.Wait().Prints(strings.Repeat(fmt.Sprintln(part), int(parts)) + "0")
 	const peak = `sed -n 's/^VmHWM:\s*\([0-9]*\) kB/\1/p' /proc/%v/status`
 	for who, got := range map[string]harness.Result{
 		"the gateway": b.Sh(b.t, fmt.Sprintf(peak, b.gatewayPID())), "sandboxd": b.run(fmt.Sprintf(peak, "$PPID")),
