@@ -42,6 +42,6 @@ func (s *session) passToApp(name string, args []string) error {
 // isOurs reports whether running program would only lead back here.
 func isOurs(program string) bool {
 	self, _ := os.Executable() // Without it nothing matches.
-	real, err := filepath.EvalSymlinks(program)
-	return err == nil && (real == self || real == filepath.Join(filepath.Dir(self), "shim"))
+	target, err := filepath.EvalSymlinks(program)
+	return err == nil && (target == self || target == filepath.Join(filepath.Dir(self), "shim"))
 }

@@ -130,7 +130,7 @@ func (c *converter) convert(y *yaml.Node, path []string) *node {
 	case y.Kind == yaml.SequenceNode:
 		n.kind = listNode
 		for _, item := range y.Content {
-			n.items = append(n.items, c.convert(item, append(path, n.key))) //nolint:gocritic // The path is a stack.
+			n.items = append(n.items, c.convert(item, append(path, n.key)))
 		}
 	case y.Tag != "!!null":
 		n.kind, n.text = textNode, y.Value
