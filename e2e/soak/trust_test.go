@@ -3,6 +3,7 @@
 package soak_test
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -122,8 +123,16 @@ func (s *soak) checkSecrets() {
 	}
 }
 
+// noSecret also looks for the secret in base64, which is how JSON holds bytes. That has three
+// forms, by where in a group of three bytes the secret begins.
 func noSecret(t *testing.T, where, text string) {
-	if at := strings.Index(text, secret); at >= 0 {
-		t.Errorf("a secret is in %s: %.200q", where, text[max(0, at-100):])
+	forms := []string{secret}
+	for skip := range 3 {
+		forms = append(forms, base64.StdEncoding.EncodeToString([]byte(secret[skip:][:15])))
+	}
+	for _, form := range forms {
+		if at := strings.Index(text, form); at >= 0 {
+			t.Errorf("a secret is in %s: %.200q", where, text[max(0, at-100):])
+		}
 	}
 }
