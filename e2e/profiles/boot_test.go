@@ -219,6 +219,27 @@ func TestAStopOnAFullDiskSaysThatItWasNotSaved(t *testing.T) {
 	c.Exec(t, "cat", "/opt/data/gateway_state.json").Says(`"desired_state": "stopped"`)
 }
 
+func TestAnUnsavedStopOutlastsAFailedDeleteAndARename(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{
+		NoData: true, Flags: []string{"--tmpfs", "/opt/data:size=1m"}, Config: `gateway: {command: [sleep, "100000"]}`,
+	})
+	// A file in the place of the trash makes a delete fail after it has taken the gateway away.
+	c.Sh(t, "hermes profile create coder && hermes service start --no-wait gateway-coder && touch /opt/data/.trash").OK()
+	c.Sh(t, "cat /dev/zero > /opt/data/filler").Exits(1)
+	c.Hermes(t, "-p", "coder", "gateway", "stop").Exits(1).Says("intent was not saved")
+
+	c.Hermes(t, "profile", "delete", "coder").Exits(1)
+	requireWanted(t, c, map[string]string{"default": "up", "coder": "down"})
+	c.Hermes(t, "profile", "rename", "coder", "other").Exits(1).Says("not saved", "make room")
+	requireWanted(t, c, map[string]string{"default": "up", "coder": "down"})
+
+	c.Exec(t, "rm", "/opt/data/filler").OK()
+	c.WaitService(t, "gateway-coder", func(s control.Service) bool { return !s.IntentUnsaved })
+	c.Hermes(t, "profile", "rename", "coder", "other").OK()
+	requireWanted(t, c, map[string]string{"default": "up", "other": "down"})
+}
+
 func TestASecondContainerWaitsAndTakesOver(t *testing.T) {
 	t.Parallel()
 	data := volumeWith(t, map[string]string{"profiles/coder/gateway_state.json": wantedUp})

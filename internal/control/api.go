@@ -41,6 +41,8 @@ type Service struct {
 	Finishing bool `json:"finishing,omitempty"`
 	// ReadyCheck is true when it has to show that it is ready.
 	ReadyCheck bool `json:"ready_check,omitempty"`
+	// IntentUnsaved is true for a gateway while the disk refuses the record of what is wanted.
+	IntentUnsaved bool `json:"intent_unsaved,omitempty"`
 	// Workdir is its working folder, if it has one of its own.
 	Workdir      string `json:"workdir,omitempty"`
 	LogBytes     uint64 `json:"log_bytes"`

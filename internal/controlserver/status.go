@@ -111,7 +111,9 @@ func (s *Server) describe(status services.Status) control.Service {
 		Once: status.Once, Finishing: status.Finishing, ReadyCheck: spec.Ready.Awaited(), Workdir: spec.Process.Dir,
 		LogBytes: stats.Bytes, DroppedLines: stats.DroppedLines,
 	}
-	service.Profile, _ = s.profileOf(spec.Name)
+	if profile, is := s.profileOf(spec.Name); is {
+		service.Profile, service.IntentUnsaved = profile, s.Gateways.Unsaved(profile)
+	}
 	if spec.Oneshot {
 		service.Type = "oneshot"
 	}

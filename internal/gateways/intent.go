@@ -22,6 +22,12 @@ func (e *UnsavedError) Error() string {
 
 func (e *UnsavedError) Unwrap() error { return e.Cause }
 
+// Unsaved reports whether a profile's intent is in memory only, because the disk has refused it.
+func (g *Gateways) Unsaved(name string) (is bool) {
+	g.locked(func() { is = g.gateways[name] != nil && g.gateways[name].unsaved })
+	return is
+}
+
 // record saves an intent. The caller has the profile's turn, and is on the disk crew.
 func (g *Gateways) record(gw *gateway, running bool) error {
 	err := gw.profile.RecordIntent(running)

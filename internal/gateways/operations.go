@@ -86,15 +86,19 @@ func (g *Gateways) Hold(ctx context.Context, name string) (release func(), err e
 	if err != nil {
 		return nil, err
 	}
+	var unsaved bool
 	if g.registered(gw) {
 		g.markPlannedStop(gw)
 		g.unregister(gw, "its profile is being moved or deleted")
+		unsaved = g.Unsaved(name)
 	}
 	return func() {
 		defer g.leave(gw)
 		_ = g.disk.Do(func() error { // A profile that is gone has nothing to restore.
 			_, err := g.Volume.Get(name)
-			if err == nil {
+			if err == nil && unsaved { // Its files are behind.
+				g.register(gw, "as it was last asked")
+			} else if err == nil {
 				g.restore(gw)
 			}
 			return err

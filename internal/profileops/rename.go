@@ -2,7 +2,9 @@ package profileops
 
 import (
 	"context"
+	"fmt"
 
+	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/profiles"
 )
 
@@ -19,6 +21,10 @@ func (o *Ops) Rename(ctx context.Context, oldName, newName string) (profiles.Pro
 	}
 	if err := o.begin(ctx); err != nil {
 		return to, err
+	}
+	// Only what is in the folder follows it. A supervisor that cannot be asked holds nothing else.
+	if gateway, _ := o.supervisor.Service(ctx, layout.GatewayService(from.Name)); gateway.IntentUnsaved {
+		return to, fmt.Errorf("the intent of %s is not saved yet, and a rename would lose it; make room on the data volume or make it writable, then try again", from.Name)
 	}
 	release, err := o.hold(ctx, from.Name, to.Name)
 	if err != nil {
