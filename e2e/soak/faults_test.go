@@ -171,24 +171,19 @@ type guest struct{ number, step int }
 // churn takes the guest one step further. A step that fails on a full disk must have changed nothing.
 func (s *soak) churn() {
 	first, second := fmt.Sprint("guest-", s.guest.number), fmt.Sprint("renamed-", s.guest.number)
-	steps := []struct {
-		command string
-		done    func()
-	}{
-		{"profile create " + first + " --clone-from " + s.boxes[1].profile, func() { s.wanted[first] = false }},
-		{"-p " + first + " sandbox exec -- 'echo work > work'", func() { s.command(first, control.Start) }},
-		{"profile rename " + first + " " + second, func() {
-			s.wanted[second] = s.wanted[first]
-			delete(s.wanted, first)
-		}},
-		{"profile delete " + second, func() { delete(s.wanted, second) }},
-		{"profile restore " + second, func() { s.wanted[second] = false }},
-		{"profile delete --purge " + second, func() { delete(s.wanted, second) }},
+	// The guest's name before and after each step, if it has one.
+	steps := []struct{ command, before, after string }{
+		{"profile create " + first + " --clone-from " + s.boxes[1].profile, "", first},
+		{"-p " + first + " sandbox exec -- 'echo work > work'", first, first},
+		{"profile rename " + first + " " + second, first, second},
+		{"profile delete " + second, second, ""},
+		{"profile restore " + second, "", second},
+		{"profile delete --purge " + second, second, ""},
 	}
-	if s.unsaved[first] {
-		return // Moving the folder would follow the intent on the disk, which the model does not know.
+	step, action := steps[s.guest.step], s.anyAction()
+	if step.before != "" {
+		s.command(step.before, action)
 	}
-	step := steps[s.guest.step]
 	s.note("hermes %s", step.command)
 	result := s.Sh(s.t, "hermes "+step.command)
 	noSecret(s.t, "a command's output", result.Stdout+result.Stderr)
@@ -196,7 +191,13 @@ func (s *soak) churn() {
 		return
 	}
 	result.OK()
-	step.done()
+	if step.after != step.before {
+		if step.after != "" {
+			s.wanted[step.after] = s.wanted[step.before] // One that is made or restored is down.
+		}
+		delete(s.wanted, step.before)
+		delete(s.unsaved, step.before)
+	}
 	if s.guest.step++; s.guest.step == len(steps) {
 		s.guest = guest{number: s.guest.number + 1}
 	}

@@ -128,7 +128,7 @@ func (s *soak) boot() {
 	l.load.Go(func() { l.every(200*time.Millisecond, func() { l.probe(s.t) }) })
 	l.load.Go(func() { l.every(100*time.Millisecond, func() { _ = l.feed.send(40) }) }) // A feed that stays blocked fails the next burst.
 	for _, b := range s.boxes {
-		l.load.Go(func() { l.every(200*time.Millisecond, func() { b.run(s.t, l) }) })
+		l.load.Go(func() { l.every(50*time.Millisecond, func() { b.run(s.t, l) }) })
 	}
 }
 

@@ -15,7 +15,11 @@ import (
 )
 
 func (s *soak) commandGateway() {
-	s.command(s.quietProfile(), pick(s.random, []control.Action{control.Start, control.Restart, control.Stop, control.Stop}))
+	s.command(s.quietProfile(), s.anyAction())
+}
+
+func (s *soak) anyAction() control.Action {
+	return pick(s.random, []control.Action{control.Start, control.Restart, control.Stop, control.Stop})
 }
 
 // command does not wait for the outcome, so that the next fault finds the gateway on its way.

@@ -21,8 +21,8 @@ import (
 const (
 	settings = "terminal: {docker_network: false, container_disk: 0, docker_forward_env: [TOKEN], container_memory: %s}\n"
 	// numberedCommand leaves an empty file, for which a full disk has room, each time that it runs.
-	// It also tempts the shell's saved state with the secret.
-	numberedCommand = `sleep 0.02; : >/workspace/%d.$$.$RANDOM && export COPY="a $TOKEN" && sleep 0.03 && echo "$TOKEN"`
+	// It is slow enough for faults to catch it before and after that. It also tempts the shell's saved state with the secret.
+	numberedCommand = `sleep 0.1; : >/workspace/%d.$$.$RANDOM && export COPY="a $TOKEN" && sleep 0.2 && echo "$TOKEN"`
 )
 
 // box is a profile with a sandbox, in which one numbered command runs after another.
@@ -31,8 +31,8 @@ type box struct {
 
 	mu sync.Mutex
 	// outcomes has each command that has ended, by number: nil for a success.
-	outcomes          []error
-	succeeded, failed int
+	outcomes        []error
+	succeeded, lost int
 }
 
 func (s *soak) newBox(profile string) *box {
@@ -113,13 +113,13 @@ func (s *soak) checkCommands() {
 			number, _, _ := strings.Cut(file.Name(), ".")
 			runs[number]++
 		}
-		b.succeeded, b.failed = 0, 0
+		b.succeeded, b.lost = 0, 0
 		for number, err := range outcomes {
 			count := runs[fmt.Sprint(number)]
 			if err == nil {
 				b.succeeded++
-			} else {
-				b.failed++
+			} else if sandbox.CodeOf(err) == sandbox.CodeLost {
+				b.lost++
 			}
 			if count > 1 || (count == 1) != (err == nil) && sandbox.CodeOf(err) != sandbox.CodeLost {
 				s.t.Errorf("command %d of %s ran %d times; its error was: %v", number, b.profile, count, err)

@@ -60,7 +60,10 @@ func TestThePromisesHoldUnderRandomFaults(t *testing.T) {
 	s.playUntil(length/2, slices.Concat(s.faults(), []func(){s.killContainer, s.restartContainer}))
 
 	// A leak shows only within one life of PID 1, and only once its buffers have been used.
-	s.playUntil(0, s.faults())
+	s.random = rand.New(rand.NewPCG(seed, 1)) // However many rounds the first half had time for.
+	s.toggleDisk()
+	s.toggleReader()
+	s.makeRoom()
 	before := s.footprintAtRest()
 	s.playUntil(length, s.faults())
 	s.checkFootprint(before)
@@ -112,14 +115,14 @@ func (s *soak) note(format string, args ...any) {
 }
 
 func (s *soak) report() {
-	var succeeded, failed int
+	var succeeded, lost int
 	for _, b := range s.boxes {
-		succeeded, failed = succeeded+b.succeeded, failed+b.failed
+		succeeded, lost = succeeded+b.succeeded, lost+b.lost
 	}
 	n := s.tally
 	s.note("%d faults in %d rounds, %d boots; the slowest status took %v", n.faults, n.rounds, n.boots, n.slowestAnswer.Round(time.Millisecond))
-	s.note("%d commands succeeded and %d failed; of %d log lines, %d were lost to the file and %d to stdout",
-		succeeded, failed, n.lines, n.lostInFile, n.lostOnPipe)
+	s.note("%d commands succeeded and %d were cut off; of %d log lines, %d were lost to the file and %d to stdout",
+		succeeded, lost, n.lines, n.lostInFile, n.lostOnPipe)
 	if n.lostInFile == 0 || n.lostOnPipe == 0 {
 		s.t.Error("the full disk or the stuck reader cost no line, so the count of losses was not tested")
 	}
