@@ -13,6 +13,7 @@ import (
 	"hermes-supervisor/e2e/harness"
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/sandbox"
 )
 
 // faults is one round, less the faults that end PID 1. A toggle is there twice, to begin and to end.
@@ -187,7 +188,9 @@ func (s *soak) churn() {
 	s.note("hermes %s", step.command)
 	result := s.Sh(s.t, "hermes "+step.command)
 	noSecret(s.t, "a command's output", result.Stdout+result.Stderr)
-	if result.Code != 0 && s.disk.full {
+	// A gateway that is being stopped takes its commands along.
+	if result.Code != 0 && s.disk.full || result.Code == sandbox.ExitSandbox {
+		s.note("it failed: %s", result.Stderr)
 		return
 	}
 	result.OK()

@@ -26,9 +26,13 @@ type footprint struct{ memoryKiB, threads, descriptors, processes, containers in
 
 // rest brings the install to one known state: the lasting profiles alone, all running.
 func (s *soak) rest() {
-	for s.guest.step > 0 {
+	s.await(func() error {
+		if s.guest.step == 0 {
+			return nil
+		}
 		s.churn()
-	}
+		return fmt.Errorf("the guest is at step %d", s.guest.step)
+	})
 	s.applyConfig(config{template: s.config.template})
 	for i := range profileCount {
 		if name := profileName(i); !s.wanted[name] {
