@@ -46,9 +46,8 @@ func (s *server) begin(c *channel, l launch) (*command, error) {
 	if l.dir, err = workdir(cmd.shellDir, asked.Workdir); err != nil {
 		return nil, err
 	}
-	l.env = cmd.state.Env(cmd.layers)
-	l.env["PWD"] = l.dir
-	if cmd.child, err = s.spawn(l); err != nil {
+	l.env = environment(cmd.state, cmd.layers, l.dir)
+	if cmd.child, err = s.shellFor(l); err != nil {
 		return nil, err
 	}
 	if err := c.ready(); err != nil {
@@ -64,6 +63,12 @@ func (s *server) begin(c *channel, l launch) (*command, error) {
 	}
 	cmd.feed(line)
 	return cmd, nil
+}
+
+func environment(state shell.State, layers shell.Layers, dir string) shell.Env {
+	env := state.Env(layers)
+	env["PWD"] = dir
+	return env
 }
 
 func (s *server) exec(c *channel) (wire.Done, error) {
@@ -87,6 +92,8 @@ func (s *server) exec(c *channel) (wire.Done, error) {
 	cwd, _ := folder(s.shell.current(), c.request.Start)
 	exit.Cwd = fmt.Sprintf("%.4096s", cwd)
 	finish(pumps...)
+	cmd.layers.Once = nil
+	s.prepareSpare(launch{dir: cwd, env: environment(s.shell.current(), cmd.layers, cwd), stdin: asked.Stdin, stdout: true, stderr: true})
 	return wire.Done{Exit: exit}, c.left.Err()
 }
 

@@ -34,6 +34,7 @@ type server struct {
 	disk   turns
 	shell  *shellSession
 	jobs   *jobTable
+	spare  spare
 	// recovered is closed when what an earlier server left has been dealt with.
 	recovered chan struct{}
 	// ended gets a signal when the server is to stop.

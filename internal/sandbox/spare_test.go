@@ -1,0 +1,75 @@
+package sandbox_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"hermes-supervisor/internal/sandbox"
+)
+
+// spare runs a line, and returns the pid of the shell that then waits for the next command.
+func (b *box) spare(t *testing.T, line string) (pid int) {
+	t.Helper()
+	server := strings.TrimSpace(b.sh(line + "; echo $PPID"))
+	eventually(t, "a spare shell", func() bool {
+		stats, _ := filepath.Glob("/proc/[0-9]*/stat")
+		for _, path := range stats {
+			stat, _ := os.ReadFile(path)
+			if strings.Contains(string(stat), "sh) S "+server+" ") {
+				pid, _ = strconv.Atoi(filepath.Base(filepath.Dir(path)))
+			}
+		}
+		return pid != 0
+	})
+	return pid
+}
+
+func TestTheNextCommandRunsInAShellThatWasStartedAhead(t *testing.T) {
+	b := newBox(t)
+	pid := b.spare(t, "mkdir app && cd app && export A=1")
+	must(t, syscall.Kill(pid, syscall.SIGSTOP))
+	equal(t, strings.TrimSpace(b.sh(`echo $$ $A ${PWD##*/}`)), fmt.Sprint(pid, " 1 app"))
+}
+
+func TestASpareShellThatNoLongerFitsIsEndedAndNotUsed(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(t *testing.T, b *box, spare int)
+		cmd    sandbox.Command
+		want   string
+	}{
+		"another variable": {cmd: sandbox.Command{Line: "echo $A", Env: map[string]string{"A": "2"}}, want: "2\n"},
+		"another folder":   {cmd: sandbox.Command{Line: "pwd", Workdir: "/"}, want: "/\n"},
+		"it was killed": {
+			change: func(t *testing.T, _ *box, spare int) {
+				must(t, syscall.Kill(spare, syscall.SIGKILL))
+				awaitGone(t, []int{spare})
+			},
+			cmd: sandbox.Command{Line: "echo $A"}, want: "1\n",
+		},
+		"its folder was replaced": {
+			change: func(t *testing.T, b *box, _ int) {
+				dir := filepath.Join(b.Workspace(), "app")
+				must(t, os.Rename(dir, dir+".old"))
+				must(t, os.MkdirAll(filepath.Join(dir, "new"), 0o755))
+			},
+			cmd: sandbox.Command{Line: "ls"}, want: "new\n",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBox(t)
+			pid := b.spare(t, "mkdir app && cd app && export A=1")
+			if c.change != nil {
+				c.change(t, b, pid)
+			}
+			got := b.run(c.cmd)
+			must(t, got.err)
+			equal(t, got.stdout, c.want)
+			awaitGone(t, []int{pid})
+		})
+	}
+}
