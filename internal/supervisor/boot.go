@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/logs"
 	"hermes-supervisor/internal/privilege"
+	"hermes-supervisor/internal/procs"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/services"
 	"hermes-supervisor/internal/version"
@@ -25,6 +27,9 @@ import (
 // restoreHeadStart is how long the control socket's first answers wait for the gateways to be
 // registered, so that a command given right after `docker run` sees them all.
 const restoreHeadStart = 2 * time.Second
+
+// fewServices fit the descriptor table that a process starts with, and a thousand fit manyDescriptors.
+const fewServices, manyDescriptors = 20, 4096
 
 // prepare does all that needs root's rights over files, and then gives them up. It starts no process.
 func (s *supervisor) prepare(args []string) (err error) {
@@ -104,6 +109,11 @@ func (s *supervisor) start(ctx context.Context) (err error) {
 	}
 	if s.hasServices() {
 		s.log.Info().Msgf("hermes-supervisor %s starts; the service user is %s (uid %d)", version.Version, s.user.Name, s.user.UID)
+	}
+
+	// Not for a small init, whose exit would have to wait for it.
+	if s.config.HasGateway() || len(s.config.Specs) > fewServices {
+		go procs.ReserveDescriptors(manyDescriptors)
 	}
 
 	watcher := watch.New(ctx)
@@ -190,7 +200,10 @@ func (s *supervisor) serve() {
 		}
 	}
 	// Reading the configuration and starting everything leaves garbage that would stay for minutes.
-	time.AfterFunc(time.Second, debug.FreeOSMemory)
+	time.AfterFunc(time.Second, func() {
+		runtime.GC() // A pool's buffers last through one collection.
+		debug.FreeOSMemory()
+	})
 	if s.listener == nil {
 		return
 	}
