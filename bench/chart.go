@@ -53,7 +53,7 @@ func (r *row) draw(svg *bytes.Buffer) {
 	x := func(value float64) float64 { return labelWidth + barWidth*value/longest }
 	for i, s := range r.Series {
 		top, class := 34+i*barStep, "peer"
-		if s.Name == ours || r.Subject != ours {
+		if s.Name == ours || s.Name == oursAgain || r.Subject != ours {
 			class = "ours"
 		}
 		fmt.Fprintf(svg, `<text y="%d">%s</text>`, top+10, html.EscapeString(s.Name))

@@ -62,6 +62,8 @@ func silently(ctx context.Context, env []string, argv ...string) error {
 type trial struct {
 	row, who string
 	do       func() error
+	// rest is a pause after it, for what it leaves going on.
+	rest time.Duration
 }
 
 // timeInTurns times each trial once a round, so that a drift of the machine hits all alike.
@@ -76,6 +78,7 @@ func (b *bench) timeInTurns(rounds int, trials ...trial) error {
 				return err
 			}
 			b.record(t.row, t.who, milliseconds(time.Since(start)))
+			time.Sleep(t.rest)
 		}
 	}
 	return nil

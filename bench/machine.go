@@ -35,6 +35,7 @@ func describeMachine(ctx context.Context, bin string) machine {
 		{"dpkg-query", "-W", "-f", "${Package} ${Version}\n", "s6", "runit", "gosu"},
 		{"sh", "-c", `version=$(supervisord --version) && echo "supervisord $version"`},
 		{"docker", "version", "--format", "docker CLI {{.Client.Version}}\nDocker Engine {{.Server.Version}}"},
+		{"docker", "info", "--format", "storage driver {{.Driver}}"},
 	} {
 		if text, err := output(ctx, nil, argv...); err == nil { // A row that needs the program says that it is missing.
 			m.Versions = append(m.Versions, strings.Split(text, "\n")...)

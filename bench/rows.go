@@ -12,6 +12,7 @@ import (
 // The names of the series that targets refer to.
 const (
 	ours        = "hermes-supervisor"
+	oursAgain   = "ours, back to back"
 	s6          = "s6"
 	runit       = "runit"
 	supervisord = "supervisord"

@@ -46,9 +46,12 @@ func (b *bench) sandboxes(ctx context.Context) (err error) {
 		return err
 	}
 	viaDocker := func() error { return silently(ctx, nil, "docker", "exec", p.prefix+warm, "true") }
-	viaAPI := trial{"exec-api", ours, func() error { return p.viaAPI(ctx, "true", "") }}
-	viaCLI := trial{"exec-cli", ours, func() error { return silently(ctx, p.env, p.viaCLI(warm, "true")...) }}
-	if err := b.timeInTurns(60, viaAPI, trial{"exec-api", dockerExec, viaDocker}, viaCLI, trial{"exec-cli", dockerExec, viaDocker}); err != nil {
+	viaAPI := func() error { return p.viaAPI(ctx, "true", "") }
+	viaCLI := func() error { return silently(ctx, p.env, p.viaCLI(warm, "true")...) }
+	const rest = 30 * time.Millisecond
+	if err := b.timeInTurns(60,
+		trial{"exec-api", ours, viaAPI, 0}, trial{"exec-api", oursAgain, viaAPI, rest}, trial{"exec-api", dockerExec, viaDocker, rest},
+		trial{"exec-cli", ours, viaCLI, rest}, trial{"exec-cli", dockerExec, viaDocker, rest}); err != nil {
 		return err
 	}
 	if b.wants("stream") || b.wants("stream-memory") {
@@ -57,8 +60,8 @@ func (b *bench) sandboxes(ctx context.Context) (err error) {
 		}
 	}
 	return b.timeInTurns(15,
-		trial{"first", ours, func() error { return p.firstOfOurs(ctx, "first"+strconv.Itoa(len(p.tasks))) }},
-		trial{"first", dockerRun, func() error { return p.firstOfDocker(ctx, strconv.Itoa(len(p.containers))) }})
+		trial{"first", ours, func() error { return p.firstOfOurs(ctx, "first"+strconv.Itoa(len(p.tasks))) }, rest},
+		trial{"first", dockerRun, func() error { return p.firstOfDocker(ctx, strconv.Itoa(len(p.containers))) }, rest})
 }
 
 func (p *pair) viaCLI(task, line string) []string {
@@ -78,7 +81,7 @@ func (p *pair) viaAPI(ctx context.Context, line, want string) error {
 
 func (p *pair) firstOfOurs(ctx context.Context, task string) error {
 	p.tasks = append(p.tasks, task)
-	return silently(ctx, p.env, p.viaCLI(task, "true")...)
+	return expect(ctx, "up", p.env, p.viaCLI(task, "echo up")...)
 }
 
 func (p *pair) firstOfDocker(ctx context.Context, name string) error {
@@ -87,7 +90,7 @@ func (p *pair) firstOfDocker(ctx context.Context, name string) error {
 	if err := silently(ctx, nil, "docker", "run", "-d", "--pull", "never", "--name", name, p.image, "sleep", forever); err != nil {
 		return err
 	}
-	return silently(ctx, nil, "docker", "exec", name, "true")
+	return expect(ctx, "up", nil, "docker", "exec", name, "echo", "up")
 }
 
 func (p *pair) remove(ctx context.Context) (failures error) {
@@ -104,13 +107,11 @@ func (b *bench) streams(ctx context.Context, p *pair) error {
 	if err != nil {
 		return err
 	}
-	const create = "truncate -s 1000000000 /var/big"
-	if err := errors.Join(p.viaAPI(ctx, create, ""), silently(ctx, nil, "docker", "exec", p.prefix+warm, "sh", "-c", create)); err != nil {
-		return err
-	}
+	// dd writes as cat would, and keeps the engine's storage driver out of the figure.
+	const produce = "dd if=/dev/zero bs=125000 count=8000 status=none"
 	for range b.rounds(5) {
 		var early, peak int64
-		took, err := drain(ctx, p.env, p.viaCLI(warm, "cat /var/big"), func(cli int, read int64) {
+		took, err := drain(ctx, p.env, p.viaCLI(warm, produce), func(cli int, read int64) {
 			size := procBytes(procPath(cli, "status"), "RssAnon")
 			for _, pid := range resident {
 				size += procBytes(procPath(pid, "status"), "RssAnon")
@@ -126,7 +127,7 @@ func (b *bench) streams(ctx context.Context, p *pair) error {
 		b.record("stream-memory", streamStart, mebibytes(early))
 		b.record("stream-memory", wholeStream, mebibytes(peak))
 
-		if took, err = drain(ctx, nil, []string{"docker", "exec", p.prefix + warm, "cat", "/var/big"}, func(int, int64) {}); err != nil {
+		if took, err = drain(ctx, nil, append([]string{"docker", "exec", p.prefix + warm}, strings.Fields(produce)...), func(int, int64) {}); err != nil {
 			return err
 		}
 		b.record("stream", dockerExec, megabytesPerSecond(streamSize, took))
