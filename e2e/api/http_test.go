@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"io"
 	"math/rand/v2"
+	"net/http"
 	"net/url"
 	"strings"
 	"sync"
@@ -190,7 +191,7 @@ func badClients(t *testing.T, g gateway) {
 			// The refusal may be lost in the closing of a connection that is still sending.
 			if resp, err := g.api.Send(t.Context(), "POST /v1/exec", rand.NewChaCha8([32]byte{})); err == nil {
 				defer resp.Body.Close()
-				if resp.StatusCode != 413 && resp.StatusCode != 429 {
+				if resp.StatusCode != http.StatusRequestEntityTooLarge && resp.StatusCode != http.StatusTooManyRequests {
 					t.Errorf("an endless body got %s", resp.Status)
 				}
 			}
