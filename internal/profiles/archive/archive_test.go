@@ -172,3 +172,12 @@ func TestADamagedArchiveIsRefusedWhereverItIsCut(t *testing.T) {
 		}
 	}
 }
+
+func TestAPlainTarIsRefusedWhenItIsCutBetweenEntries(t *testing.T) {
+	whole := tarOf(t, file("p/a"), file("p/b"))
+	for size := 0; size <= len(whole); size += 256 {
+		if _, err := unpack(t, t.TempDir(), whole[:size]); (err == nil) != (size == len(whole)) {
+			t.Errorf("%d of %d bytes: %v", size, len(whole), err)
+		}
+	}
+}

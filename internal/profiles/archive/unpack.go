@@ -69,10 +69,13 @@ func (u *unpacker) readAll(r io.Reader) error {
 	if err != nil {
 		return u.damaged(err)
 	}
-	entries := tar.NewReader(stream)
+	source := &endWatcher{Reader: stream}
+	entries := tar.NewReader(source)
 	for count := 0; ; count++ {
 		h, err := entries.Next()
 		switch {
+		case errors.Is(err, io.EOF) && u.top != "" && source.ranOut:
+			return u.damaged(io.ErrUnexpectedEOF)
 		case errors.Is(err, io.EOF) && u.top != "":
 			// The checksum of a gzip stream is at its very end.
 			if _, err := io.CopyN(io.Discard, stream, 1<<20); err != nil && !errors.Is(err, io.EOF) {
@@ -90,6 +93,19 @@ func (u *unpacker) readAll(r io.Reader) error {
 			return err
 		}
 	}
+}
+
+// endWatcher tells a tar that was cut between two entries from a whole one, which archive/tar
+// does not: a whole one ends with a mark, so its reader never asks for more than there is.
+type endWatcher struct {
+	io.Reader
+	ranOut bool
+}
+
+func (w *endWatcher) Read(p []byte) (int, error) {
+	n, err := w.Reader.Read(p)
+	w.ranOut = w.ranOut || (n < len(p) && errors.Is(err, io.EOF))
+	return n, err
 }
 
 func decompress(r io.Reader) (io.Reader, error) {
