@@ -103,8 +103,12 @@ func TestNothingThatTheServiceUserCanWriteChoosesAnotherUser(t *testing.T) {
 		harness.Run(t, harness.Options{Data: data, Env: []string{"SUPERVISOR_CONFIG=/opt/data/supervisor.yaml"}, Command: []string{"true"}}).Exits(78).Says(want)
 	}
 	for service, want := range map[string]string{
-		"{command: id, user: root, env_file: /opt/data/.env}": "can write its env_file",
-		"{command: sh /opt/data/job.sh, user: root}":          "would run a file on the data volume as root",
+		"{command: id, user: root, env_file: /opt/data/.env}":           "can write its env_file",
+		"{command: sh /opt/data/job.sh, user: root}":                    "would run a file on the data volume as root",
+		"{command: 'date && /opt/data/job.sh', user: root}":             "would run a file on the data volume as root",
+		"{command: id, user: root, health: {exec: /opt/data/ok}}":       "would run a file on the data volume as root",
+		"{command: id, user: root, ready: {exec: [/opt/data/ok]}}":      "would run a file on the data volume as root",
+		"{command: id, user: root, workdir: /opt/data, finish: ./tidy}": "would run a file on the data volume as root",
 	} {
 		options := plain("  a: " + service)
 		options.Command = []string{"true"}

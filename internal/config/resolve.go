@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -150,17 +151,45 @@ func (r *Resolved) checkOtherUser(p *problems, s *service) {
 		p.fail(s.userAt, "%s cannot run as %s while the service user can write %s; %s", s.Name, s.user, r.open, closeIt)
 	case s.Process.EnvFile != "" && privilege.Writable(s.Process.EnvFile, r.user):
 		p.fail(s.envFileAt, "%s cannot run as %s while the service user can write its env_file %s; %s", s.Name, s.user, s.Process.EnvFile, closeIt)
-	case as.UID == 0 && r.onVolume(s.Process):
+	case as.UID == 0 && r.runsFromVolume(s):
 		p.fail(s.commandAt, "%s would run a file on the data volume as root, and the service user can replace that file; put it in the image", s.Name)
 	}
 }
 
-// onVolume reports whether the program, or the script that it is given first, is on the data volume.
-func (r *Resolved) onVolume(process services.Process) bool {
-	words := process.Command
-	if len(words) == 3 && words[1] == "-c" {
-		words = strings.Fields(strings.TrimPrefix(words[2], "exec "))
+// runsFromVolume catches the plain ways of naming a program on the data volume. It is no shell.
+func (r *Resolved) runsFromVolume(s *service) bool {
+	dir := s.Process.Dir
+	if s == r.gateway {
+		dir = cmp.Or(dir, r.DataDir)
 	}
+	commands := commandsOf(s.Spec)
+	for _, argv := range commands {
+		if len(argv) >= 3 && argv[1] == "-c" {
+			for part := range strings.FieldsFuncSeq(argv[2], func(c rune) bool { return strings.ContainsRune(";&|\n", c) }) {
+				commands = append(commands, strings.Fields(strings.TrimPrefix(strings.TrimSpace(part), "exec ")))
+			}
+		}
+	}
+	return slices.ContainsFunc(commands, func(words []string) bool { return r.onVolume(words, dir) })
+}
+
+// commandsOf lists all that is run as a service's user.
+func commandsOf(spec services.Spec) [][]string {
+	commands := [][]string{spec.Process.Command}
+	if spec.Ready.Check != nil {
+		commands = append(commands, spec.Ready.Check.Exec)
+	}
+	if spec.Health != nil {
+		commands = append(commands, spec.Health.Check.Exec)
+	}
+	if spec.Finish != nil {
+		commands = append(commands, spec.Finish.Command)
+	}
+	return commands
+}
+
+// onVolume reports whether the program, or the script that it is given first, is on the data volume.
+func (r *Resolved) onVolume(words []string, dir string) bool {
 	if len(words) > 1 && slices.Contains([]string{"sh", "bash", "python3", "python", "node"}, filepath.Base(words[0])) {
 		words = words[1:]
 	} else if len(words) == 0 || !strings.Contains(words[0], "/") {
@@ -168,7 +197,7 @@ func (r *Resolved) onVolume(process services.Process) bool {
 	}
 	path := words[0]
 	if !filepath.IsAbs(path) && !strings.HasPrefix(path, "-") {
-		path = filepath.Join(process.Dir, path)
+		path = filepath.Join(dir, path)
 	}
 	return r.DataDir != "" && strings.HasPrefix(filepath.Clean(path), r.DataDir+"/") && privilege.Writable(path, r.user)
 }
