@@ -138,3 +138,22 @@ func TestFilesThatASandboxMadeAsRootGoWhereTheProfileGoes(t *testing.T) {
 		t.Errorf("after the purge: %+v", left)
 	}
 }
+
+func TestARunningGatewayErasesExpiredTrash(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Docker: true})
+	c.Sh(t, `hermes profile create old && hermes profile create new &&
+		hermes -p old sandbox exec -- 'umask 077; mkdir private && touch private/file' &&
+		hermes profile delete old && hermes profile delete new &&
+		mv /opt/data/.trash/old.* /opt/data/.trash/old.20200101T000000.000000Z && hermes gateway restart`).OK()
+	harness.Eventually(t, "the expired profile is erased", func() bool { return !c.Data.Exists(".trash/old.20200101T000000.000000Z") })
+	c.Hermes(t, "profile", "restore", "new").OK()
+}
+
+func TestExportsGoOnAfterAChangeOfUID(t *testing.T) {
+	t.Parallel()
+	export := harness.Options{Data: harness.VolumeData(t), Command: []string{"profile", "export", "default"}}
+	harness.Run(t, export).OK()
+	export.Env = []string{"HERMES_UID=4321"}
+	harness.Run(t, export).Exits(0).Says("profile-exports/default-")
+}

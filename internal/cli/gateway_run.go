@@ -15,6 +15,7 @@ import (
 	"hermes-supervisor/internal/exit"
 	"hermes-supervisor/internal/gatewayd"
 	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/profileops"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/settings"
@@ -96,6 +97,8 @@ func (s *session) serveGateway(ctx context.Context, p profiles.Profile, replace 
 		// A host runs many gateways, and the smallest heap that the runtime collects scales with this.
 		debug.SetGCPercent(50)
 	}
+	// PID 1 cannot do this: what a sandbox made as root takes the engine to erase.
+	go profileops.New(volume, s.supervisor(), func(message string) { fmt.Fprintln(s.errOut, "WARNING", message) }).KeepSwept(ctx)
 	return gatewayd.Run(ctx, gatewayd.Options{
 		Profile: p, RunDir: usableRunDir(), Replace: replace, Log: s.errOut,
 		CheckSettings: func() error {

@@ -9,7 +9,7 @@ import (
 // The volume may be someone's home folder, so whatever else is there is theirs.
 func ownedNames() []string {
 	return strings.Fields(`
-		profiles logs sandboxes .trash config.yaml .env .install-id .supervisor.lock .edit.lock
+		profiles logs sandboxes .trash profile-exports config.yaml .env .install-id .supervisor.lock .edit.lock
 		gateway_state.json .gateway-state.lock .gateway-intent .gateway-planned-stop.json gateway.pid gateway.lock
 
 		cache cron home hooks memories pairing plans platforms sessions skills skins workspace

@@ -18,6 +18,8 @@ import (
 // profiles' own file system, and no profile can have such a name.
 const workPrefix = ".work-"
 
+const sweepEvery = 6 * time.Hour
+
 // newDraft makes a folder in which to build a profile, locked against a sweep until done.
 func (o *Ops) newDraft() (dir string, done func(), err error) {
 	if err := os.MkdirAll(o.volume.Dir(), 0o755); err != nil {
@@ -40,32 +42,50 @@ func claim(dir string) (done func(), ok bool) {
 	return func() { _ = f.Close() }, !errors.Is(err, syscall.EWOULDBLOCK)
 }
 
-// sweep erases expired trash, and what a killed command left half built or half erased.
-func (o *Ops) sweep(ctx context.Context) {
-	var dead []string
-	trash, _ := o.trash() // What cannot be listed cannot be swept.
-	for _, d := range trash {
-		if time.Now().After(d.Expires) {
-			dead = append(dead, d.Path)
+// KeepSwept erases expired trash now and every few hours until ctx ends, so that it also goes on a
+// volume whose profiles nobody changes. Any number of processes may do so at once.
+func (o *Ops) KeepSwept(ctx context.Context) {
+	for {
+		o.sweepTrash(ctx)
+		select {
+		case <-time.After(sweepEvery):
+		case <-ctx.Done():
+			return
 		}
 	}
+}
+
+// sweep erases expired trash, and what a killed command left half built or half erased.
+func (o *Ops) sweep(ctx context.Context) {
+	o.sweepTrash(ctx)
 	entries, _ := os.ReadDir(o.volume.Dir())
 	for _, e := range entries {
 		if !strings.HasPrefix(e.Name(), workPrefix) {
 			continue
 		}
 		if info, err := e.Info(); err == nil && time.Since(info.ModTime()) > time.Minute {
-			dead = append(dead, filepath.Join(o.volume.Dir(), e.Name()))
+			o.eraseUnclaimed(ctx, filepath.Join(o.volume.Dir(), e.Name()))
 		}
 	}
-	for _, dir := range dead {
-		done, ok := claim(dir)
-		if ok {
-			if err := o.erase(ctx, dir); err != nil {
-				o.warnf("%v", err)
-			}
+}
+
+func (o *Ops) sweepTrash(ctx context.Context) {
+	trash, _ := o.trash() // What cannot be listed cannot be swept.
+	for _, d := range trash {
+		if time.Now().After(d.Expires) {
+			o.eraseUnclaimed(ctx, d.Path)
 		}
-		done()
+	}
+}
+
+func (o *Ops) eraseUnclaimed(ctx context.Context, dir string) {
+	done, ok := claim(dir)
+	defer done()
+	if !ok {
+		return
+	}
+	if err := o.erase(ctx, dir); err != nil {
+		o.warnf("%v", err)
 	}
 }
 
