@@ -94,6 +94,21 @@ func TestTermDuringAOneshotStartsNothingMore(t *testing.T) {
 	}
 }
 
+func TestASignalBeforeTheCommandStartsIsReportedAndDoesNotEndIt(t *testing.T) {
+	t.Parallel()
+	options := plain(`  migrate: {type: oneshot, command: "echo migrating; until [ -e /tmp/go ]; do sleep 0.1; done"}`)
+	options.Command = []string{"sh", "-c", "echo the command runs; exec sleep 1000"}
+	c := harness.Start(t, options)
+	c.WaitLog(t, "the command waits for migrate")
+	c.Sh(t, "kill -USR1 1").OK()
+	c.WaitLog(t, "signal USR1 is dropped")
+	c.Sh(t, "touch /tmp/go").OK()
+	c.WaitLog(t, "the command runs")
+	if code := c.Stop(t); code != 143 {
+		t.Errorf("exit code %d, want that of TERM", code)
+	}
+}
+
 func TestThousandsOfOrphansLeaveNoZombieAndHideNoExit(t *testing.T) {
 	t.Parallel()
 	options := plain(`

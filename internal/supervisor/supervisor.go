@@ -143,6 +143,9 @@ func (s *supervisor) awaitEnd(instead <-chan struct{}) ending {
 				return ending{codeBeforeCommand(sig, s.mode.hasCommand()), "it got signal " + scalar.SignalName(sig)}
 			case sig == syscall.SIGHUP && s.reloader != nil:
 				go s.reloader.reload() //nolint:errcheck // It logs its outcome.
+			case sig != syscall.SIGWINCH && s.mode.hasCommand():
+				// Kept for later, it would end the command before that could set a handler.
+				s.log.Warn().Msgf("signal %s is dropped: the command has not started yet", scalar.SignalName(sig))
 			}
 		}
 	}
