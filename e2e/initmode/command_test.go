@@ -193,3 +193,23 @@ func TestInASharedPIDNamespaceItSignalsNothingElse(t *testing.T) {
 	neighbour.Send("\n")
 	neighbour.Wait().Prints("ready\nS")
 }
+
+// Both containers run as a uid of their own with no capability, so that even a broken /init
+// could signal nothing on this machine but the neighbour.
+func TestInTheHostsPIDNamespaceItSignalsNothingElse(t *testing.T) {
+	t.Parallel()
+	flags := []string{"--pid=host", "--user", "43217:43217", "--cap-drop", "ALL"}
+	_, neighbour := attach(t, harness.Options{
+		Flags:   append([]string{"--entrypoint", "sh"}, flags...),
+		Command: []string{"-c", "sleep 1000 & echo ready; read -r line; cut -d' ' -f3 /proc/$!/stat; kill $!"},
+	})
+	neighbour.Expect("ready")
+	c := harness.Start(t, harness.Options{Data: harness.VolumeData(t), Flags: flags})
+	c.WaitState(t, "gateway-default", "running")
+	c.Hermes(t, "gateway", "restart").OK()
+	if code := c.Stop(t); code != 0 {
+		t.Errorf("exit code %d", code)
+	}
+	neighbour.Send("\n")
+	neighbour.Wait().Prints("ready\nS")
+}
