@@ -6,6 +6,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -39,7 +40,9 @@ type Options struct {
 // Gateways keeps one service for each profile on a volume.
 type Gateways struct {
 	Options
-	disk *crew.Crew
+	disk disk
+	// patience is how long an operation waits for one write.
+	patience time.Duration
 
 	// mu guards what follows, and the fields of each gateway. It is never held over disk I/O.
 	mu       sync.Mutex
@@ -64,13 +67,15 @@ type gateway struct {
 	// running is the intent. open is set while the intent has still to be handed back to
 	// desired_state, and unsaved while the disk has refused it.
 	running, open, unsaved bool
+	// overdue is closed when a write that was given up on has ended. It is nil when there is none.
+	overdue chan struct{}
 	// seen is the last scan that found its folder.
 	seen uint64
 }
 
 // New returns gateways that know no profile until Restore.
 func New(o Options) *Gateways {
-	return &Gateways{Options: o, disk: crew.New(Threads), gateways: make(map[string]*gateway), restoring: true}
+	return &Gateways{Options: o, disk: crew.New(Threads), patience: writePatience, gateways: make(map[string]*gateway), restoring: true}
 }
 
 // locked runs f with mu held.
@@ -168,8 +173,10 @@ func (g *Gateways) unregister(gw *gateway, reason string) {
 	ctx := context.Background()
 	if _, err := g.Loop.Await(ctx, name, func(s services.Status) bool { return s.Spec == nil }); err == nil {
 		g.AwaitLogClosed(ctx, name)
+		g.awaitOverdue(gw)
 		_ = g.settle(gw) // It has logged the failure, and .gateway-intent still holds the intent.
 	}
+	g.awaitOverdue(gw) // No write may land once the folder has moved, or is another profile's.
 }
 
 func (g *Gateways) registered(gw *gateway) (is bool) {
@@ -183,17 +190,24 @@ func (g *Gateways) Reconfigure(template Template, edit services.Apply) {
 	defer g.mu.Unlock()
 	wasEnabled := g.Template(profiles.Default, "").Enabled
 	g.Template = template
+	var disabled []string
 	for name, gw := range g.gateways {
 		if gw.spec == nil {
 			continue
 		}
 		spec := Spec(template, g.Volume, g.RunDir, name)
+		if wasEnabled && !spec.Enabled && !gw.spec.Enabled {
+			disabled = append(disabled, spec.Name) // If an operator started it, its spec shows no change.
+		}
 		if spec.Enabled == wasEnabled {
 			spec.Enabled = gw.spec.Enabled
 		} else {
 			spec.Enabled = spec.Enabled && gw.running
 		}
 		gw.spec, edit.Specs = spec, append(edit.Specs, spec)
+	}
+	for _, name := range disabled {
+		g.Loop.Post(services.Want{Name: name, Wish: services.WishDown, Reason: "disabled in the configuration"})
 	}
 	g.Loop.Post(edit)
 }

@@ -2,6 +2,7 @@ package gateways
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -16,8 +17,11 @@ type UnsavedError struct {
 }
 
 func (e *UnsavedError) Error() string {
-	return fmt.Sprintf("the intent was not saved, so the next boot may undo this for %s: %v; "+
-		"make room on the data volume or make it writable, and it will be saved by itself", e.Profile, e.Cause)
+	fix := "make room on the data volume or make it writable"
+	if errors.Is(e.Cause, errDiskHangs) {
+		fix = "bring its disk or file server back"
+	}
+	return fmt.Sprintf("the intent was not saved, so the next boot may undo this for %s: %v; %s, and it will be saved by itself", e.Profile, e.Cause, fix)
 }
 
 func (e *UnsavedError) Unwrap() error { return e.Cause }
@@ -28,9 +32,13 @@ func (g *Gateways) Unsaved(name string) (is bool) {
 	return is
 }
 
-// record saves an intent. The caller has the profile's turn, and is on the disk crew.
+// record saves an intent. The caller has the profile's turn.
 func (g *Gateways) record(gw *gateway, running bool) error {
-	err := gw.profile.RecordIntent(running)
+	return g.remember(gw, running, g.write(gw, func() error { return gw.profile.RecordIntent(running) }))
+}
+
+// remember notes an intent, and how the attempt to save it ended.
+func (g *Gateways) remember(gw *gateway, running bool, err error) error {
 	g.locked(func() { gw.running, gw.open, gw.unsaved = running, true, err != nil })
 	if err != nil {
 		return &UnsavedError{Profile: gw.profile.Name, Cause: err}
@@ -46,7 +54,7 @@ func (g *Gateways) settle(gw *gateway) error {
 	if !open {
 		return nil
 	}
-	err := g.disk.Do(func() error { return gw.profile.SettleIntent(running) })
+	err := g.write(gw, func() error { return gw.profile.SettleIntent(running) })
 	g.locked(func() { gw.open, gw.unsaved = err != nil, err != nil })
 	if err != nil && !warned {
 		g.Log.Warn().Str("profile", gw.profile.Name).Msgf("cannot write desired_state back: %v", err)
@@ -73,7 +81,7 @@ func (g *Gateways) saveAgain() {
 		}
 		var running bool
 		g.locked(func() { running = gw.running })
-		if g.registered(gw) && g.disk.Do(func() error { return g.record(gw, running) }) == nil {
+		if g.registered(gw) && g.record(gw, running) == nil {
 			g.Log.Info().Str("profile", name).Msg("its intent is saved now")
 			g.settleIfDown(gw)
 		}
@@ -92,6 +100,7 @@ func (g *Gateways) Close(ctx context.Context) {
 		pending.Go(func() {
 			if gw, err := g.take(ctx, name); err == nil {
 				defer g.leave(gw)
+				g.awaitOverdue(gw)
 				_ = g.settle(gw) // It has logged the failure.
 			}
 		})

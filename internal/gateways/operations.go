@@ -19,7 +19,7 @@ func (g *Gateways) Do(ctx context.Context, name string, want services.Want, wait
 	}
 	var unsaved error
 	if want.Wish != services.WishOnce {
-		unsaved = g.disk.Do(func() error { return g.record(gw, want.Wish != services.WishDown) })
+		unsaved = g.record(gw, want.Wish != services.WishDown)
 	}
 	if want.Wish == services.WishDown || want.Wish == services.WishRestart {
 		g.markPlannedStop(gw)
@@ -151,7 +151,7 @@ func (g *Gateways) markPlannedStop(gw *gateway) {
 	if err != nil || status.PID == 0 {
 		return
 	}
-	if err := g.disk.Do(func() error { return gw.profile.MarkPlannedStop(status.PID) }); err != nil {
+	if err := g.write(gw, func() error { return gw.profile.MarkPlannedStop(status.PID) }); err != nil {
 		g.Log.Warn().Str("profile", gw.profile.Name).Msgf("cannot mark the stop as planned: %v", err)
 	}
 }

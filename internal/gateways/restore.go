@@ -120,7 +120,7 @@ func (g *Gateways) restore(gw *gateway) profiles.Decision {
 		if decision.Prior == profiles.PriorNone || decision.Prior == profiles.PriorCorrupt {
 			reason = "the default profile starts by itself"
 		}
-		problems = append(problems, g.record(gw, true))
+		problems = append(problems, g.remember(gw, true, p.RecordIntent(true)))
 	case decision.Prior == profiles.Stopped:
 		reason = "it was stopped before"
 		if p.IntentUnsettled() {
