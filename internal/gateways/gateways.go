@@ -51,8 +51,10 @@ type Gateways struct {
 	standby   error
 	ownership *profiles.Ownership
 	restoring bool
-	closing   bool
-	scans     uint64
+	// unlisted is set from a boot that could not list the profiles until a scan has.
+	unlisted bool
+	closing  bool
+	scans    uint64
 }
 
 // gateway is what is known of one profile, for as long as it is registered or operated on.

@@ -45,7 +45,15 @@ func template(enabled bool) Template {
 	}
 }
 
+// newFixture has booted, and an operator has started coder.
 func newFixture(t *testing.T) *fixture {
+	f := beforeBoot(t)
+	f.Restore()
+	f.must(f.ask(services.WishUp))
+	return f
+}
+
+func beforeBoot(t *testing.T) *fixture {
 	volume, loop := profiles.Volume(t.TempDir()), services.NewLoop()
 	go loop.Run(t.Context(), func(effect services.Effect) {
 		switch e := effect.(type) {
@@ -63,8 +71,6 @@ func newFixture(t *testing.T) *fixture {
 	})}
 	f.Gateways.disk = f.disk
 	f.must(os.MkdirAll(f.coder.Home, 0o755))
-	f.Restore()
-	f.must(f.ask(services.WishUp))
 	return f
 }
 
@@ -153,4 +159,23 @@ func TestDisablingTheTemplateStopsAGatewayThatAnOperatorStarted(t *testing.T) {
 	}
 	f.Reconfigure(template(true), services.Apply{})
 	f.await(services.Running)
+}
+
+func TestProfilesThatTheBootCouldNotListAreRestoredLater(t *testing.T) {
+	f := beforeBoot(t)
+	f.must(f.coder.SettleIntent(true))
+	dir := f.Volume.Dir()
+	f.must(os.Rename(dir, dir+".away"))
+	f.must(os.WriteFile(dir, nil, 0o644))
+	f.Restore()
+	f.must(errors.Join(os.Remove(dir), os.Rename(dir+".away", dir)))
+	f.must(f.Scan())
+	f.await(services.Running)
+
+	f.must(f.Scan())
+	late := f.Volume.At("late")
+	f.must(errors.Join(os.Mkdir(late.Home, 0o755), late.SettleIntent(true), f.Scan()))
+	if status, err := f.Loop.Status(layout.GatewayService("late")); err != nil || status.WantedUp {
+		t.Errorf("a folder that appears afterwards must stay down: %+v, %v", status, err)
+	}
 }

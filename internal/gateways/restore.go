@@ -56,7 +56,8 @@ func (g *Gateways) Restore() {
 	defer g.locked(func() { g.restoring = false })
 	names, _, err := g.Volume.List()
 	if err != nil {
-		g.Log.Error().Msg(err.Error())
+		g.locked(func() { g.unlisted = true })
+		g.Log.Error().Msgf("%v; they are restored once they can be listed", err)
 	}
 	results := make(chan profiles.BootEntry, len(names))
 	pending := 0

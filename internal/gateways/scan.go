@@ -50,6 +50,7 @@ func (g *Gateways) Scan() error {
 		}
 	}
 	adopted.Wait()
+	g.locked(func() { g.unlisted = g.unlisted && len(added) > 0 }) // Another scan may be at one of them.
 	return nil
 }
 
@@ -81,7 +82,9 @@ func (g *Gateways) adopt(gw *gateway) error {
 	if _, err := g.Volume.Get(gw.profile.Name); err != nil || g.registered(gw) {
 		return err
 	}
-	if g.Restoring() {
+	var unlisted bool
+	g.locked(func() { unlisted = g.unlisted })
+	if unlisted || g.Restoring() {
 		g.restore(gw)
 		return nil
 	}
