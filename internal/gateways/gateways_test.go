@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -177,5 +178,16 @@ func TestProfilesThatTheBootCouldNotListAreRestoredLater(t *testing.T) {
 	f.must(errors.Join(os.Mkdir(late.Home, 0o755), late.SettleIntent(true), f.Scan()))
 	if status, err := f.Loop.Status(layout.GatewayService("late")); err != nil || status.WantedUp {
 		t.Errorf("a folder that appears afterwards must stay down: %+v, %v", status, err)
+	}
+}
+
+func TestAGatewayIsToldItsProfileAndThatItIsSupervised(t *testing.T) {
+	process := Spec(template(true), "/data", "/run/hermes", "coder").Process
+	want := []string{
+		"HERMES_HOME=/data/profiles/coder", "HERMES_PROFILE=coder",
+		"HERMES_SUPERVISED_CHILD=1", "HERMES_S6_SUPERVISED_CHILD=1", "HERMES_GATEWAY_EXTERNAL_SUPERVISOR=1",
+	}
+	if !slices.Equal(process.Env, want) || process.Dir != "/data/profiles/coder" {
+		t.Errorf("got %+v", process)
 	}
 }

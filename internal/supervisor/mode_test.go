@@ -42,3 +42,16 @@ func TestTheCommandChoosesTheMode(t *testing.T) {
 		}
 	}
 }
+
+func TestBootstrapStateStartsTheDefaultGatewayBesideAProgram(t *testing.T) {
+	parsed, err := config.Parse(config.Sources{Files: []config.File{{Text: []byte("{data_dir: /d, gateway: {}}")}}}, func(string) string { return "" })
+	if err != nil {
+		t.Fatal(err)
+	}
+	for state, want := range map[string]bool{"running": true, "RUNNING": true, "stopped": false, "": false} {
+		t.Setenv("HERMES_GATEWAY_BOOTSTRAP_STATE", state)
+		if got := chooseMode([]string{"sleep", "infinity"}, parsed).bootstrap; got != want {
+			t.Errorf("%q: bootstrap is %v", state, got)
+		}
+	}
+}
