@@ -21,7 +21,7 @@ func check[T comparable](t *testing.T, parse func(string) (T, error), good map[s
 }
 
 func TestSwitch(t *testing.T) {
-	check(t, Switch, map[string]bool{"1": true, " Yes ": true, "ON": true, "off": false, "False": false}, "", "maybe")
+	check(t, Switch, map[string]bool{"1": true, "Yes\t": true, "ON": true, "off": false, "False": false}, "", "maybe")
 }
 
 func TestDuration(t *testing.T) {

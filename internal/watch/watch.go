@@ -71,7 +71,7 @@ func (w *Watcher) dispatch(ctx context.Context) {
 		select {
 		case event := <-w.events.Events:
 			w.poke(event.Name)
-		case <-w.events.Errors: // Lost events are made up for by the next poll.
+		case <-w.events.Errors: //nolint:errcheck // Lost events are made up for by the next poll.
 		case <-ctx.Done():
 			return
 		}
