@@ -97,6 +97,7 @@ func (s *session) serveGateway(ctx context.Context, p profiles.Profile, replace 
 		// A host runs many gateways, and the smallest heap that the runtime collects scales with this.
 		debug.SetGCPercent(50)
 	}
+	useOneProcessor()
 	// PID 1 cannot do this: what a sandbox made as root takes the engine to erase.
 	go profileops.New(volume, s.supervisor(), func(message string) { fmt.Fprintln(s.errOut, "WARNING", message) }).KeepSwept(ctx)
 	return gatewayd.Run(ctx, gatewayd.Options{

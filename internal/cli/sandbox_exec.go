@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"strings"
 	"syscall"
 
@@ -14,6 +15,7 @@ import (
 
 	"hermes-supervisor/internal/exit"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/widepipe"
 )
 
 // commandFlags adds the flags that exec and shell share.
@@ -87,7 +89,16 @@ The exit code is the command's own, or 124 (timed out), 125 (the sandbox failed)
 func (s *session) commandStreams() sandbox.Streams {
 	// A closed pipe must come back as an error, so that the command is ended and the sandbox closed.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	return sandbox.Streams{Stdout: s.out, Stderr: s.errOut, Notice: s.notice, Progress: s.pullProgress()}
+	useOneProcessor()
+	return sandbox.Streams{Stdout: widepipe.Of(s.out), Stderr: s.errOut, Notice: s.notice, Progress: s.pullProgress()}
+}
+
+// useOneProcessor is for a process that only passes bytes on. With a second processor, the
+// runtime wakes another thread for each piece, which costs more than the piece does.
+func useOneProcessor() {
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(1)
+	}
 }
 
 // commandEnded turns the outcome of a command into this program's.

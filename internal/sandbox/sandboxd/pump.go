@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"hermes-supervisor/internal/sandbox/wire"
+	"hermes-supervisor/internal/widepipe"
 )
 
 // outputGrace is how long output may still come after the shell has exited, as it does from the
@@ -42,9 +43,9 @@ func startPump(source *os.File, emit func(chunk *wire.Chunk, n int) error) *pump
 func (p *pump) pass(emit func(*wire.Chunk, int) error) (ended bool) {
 	chunk := wire.NewChunk()
 	defer chunk.Release()
-	var width pipeWidth
+	source := widepipe.Of(p.source)
 	for {
-		n, err := p.source.Read(chunk.Payload())
+		n, err := source.Read(chunk.Payload())
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			p.passWaiting(chunk, emit)
 			return false
@@ -55,24 +56,7 @@ func (p *pump) pass(emit func(*wire.Chunk, int) error) (ended bool) {
 		if emit(chunk, n) != nil {
 			return false
 		}
-		width.fit(p.source, n)
 	}
-}
-
-// pipeWidth widens a pipe once it carries bulk. Widening every pipe would use up the allowance
-// that all processes of a user share, on the whole host.
-type pipeWidth struct{ widened bool }
-
-func (w *pipeWidth) fit(pipe *os.File, moved int) {
-	const usual = 64 << 10
-	if w.widened || moved < usual {
-		return
-	}
-	w.widened = true
-	_ = control(pipe, func(fd int) error { // It is only for speed, so it may fail.
-		_, err := unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, 4*wire.MaxPayload)
-		return err
-	})
 }
 
 // passWaiting passes on what is in the pipe now, however slow the client, and no more.

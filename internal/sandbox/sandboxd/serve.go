@@ -15,6 +15,7 @@ import (
 
 	"hermes-supervisor/internal/sandbox/sandboxd/proc"
 	"hermes-supervisor/internal/sandbox/wire"
+	"hermes-supervisor/internal/widepipe"
 )
 
 const (
@@ -211,17 +212,13 @@ func (s *server) serveClient(attached *os.File) {
 
 // stdio is the stdin and stdout of an `attach`.
 type stdio struct {
-	in, out *os.File
-	width   pipeWidth
+	in  *os.File
+	out *widepipe.File
 }
 
-func (s *stdio) Read(p []byte) (int, error) { return s.in.Read(p) }
-func (s *stdio) Close() error               { return errors.Join(s.in.Close(), s.out.Close()) }
-
-func (s *stdio) Write(p []byte) (int, error) {
-	s.width.fit(s.out, len(p))
-	return s.out.Write(p)
-}
+func (s *stdio) Read(p []byte) (int, error)  { return s.in.Read(p) }
+func (s *stdio) Close() error                { return errors.Join(s.in.Close(), s.out.Close()) }
+func (s *stdio) Write(p []byte) (int, error) { return s.out.Write(p) }
 
 func receiveStream(attached *os.File) (*stdio, error) {
 	rights := make([]byte, syscall.CmsgSpace(2*4))
@@ -249,7 +246,7 @@ func receiveStream(attached *os.File) (*stdio, error) {
 		closeAll(in, out)
 		return nil, err
 	}
-	return &stdio{in: in, out: out}, nil
+	return &stdio{in: in, out: widepipe.Of(out)}, nil
 }
 
 // turns bounds how many goroutines do something at once.

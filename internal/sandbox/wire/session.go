@@ -130,8 +130,9 @@ type joiner struct {
 	bodyNext bool
 }
 
-// joinLimit is the largest body that is cheaper to copy than to write by itself.
-const joinLimit = 8 << 10
+// joinLimit is the largest body that is joined to its header. Copying even a full frame costs
+// less than the header's own trip.
+const joinLimit = headerSize + MaxPayload
 
 func (j *joiner) Write(p []byte) (int, error) {
 	if !j.bodyNext && len(p) == muxHeaderSize {
