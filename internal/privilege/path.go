@@ -76,10 +76,10 @@ func (w way) foreignLink() string {
 // Writable reports whether user could change what path holds: by writing it, by making it, or by
 // swapping any folder or link on the way to it. For root, who gains nothing that way, it is false.
 func Writable(path string, user identity.Identity) bool {
-	if user.UID == 0 {
-		return false
-	}
-	w := resolve(path)
+	return user.UID != 0 && resolve(path).writableBy(user)
+}
+
+func (w way) writableBy(user identity.Identity) bool {
 	for _, s := range w.steps {
 		writable, sticky := mayWrite(filepath.Dir(s.path), user)
 		if writable && (!sticky || s.missing || int(s.stat.Uid) == user.UID) {
@@ -113,11 +113,17 @@ const Nobody = 65534
 // OtherWriter returns a user other than root who could change what path holds: an owner on the
 // way to it, or Nobody when a group or everyone could.
 func OtherWriter(path string) (writer identity.Identity, found bool) {
+	return resolve(path).otherWriter()
+}
+
+// otherWriter judges the way that gave it the owners. On a second look, an entry whose owner was
+// not seen because it had been moved aside would pass for one that nobody can write.
+func (w way) otherWriter() (writer identity.Identity, found bool) {
 	tried := make(map[[2]uint32]bool)
-	for _, s := range slices.Backward(resolve(path).steps) {
+	for _, s := range slices.Backward(w.steps) {
 		ids := [2]uint32{cmp.Or(s.stat.Uid, Nobody), cmp.Or(s.stat.Gid, Nobody)}
 		writer = identity.Identity{UID: int(ids[0]), GID: int(ids[1])}
-		if !tried[ids] && Writable(path, writer) {
+		if !tried[ids] && w.writableBy(writer) {
 			return writer, true
 		}
 		tried[ids] = true
