@@ -39,6 +39,12 @@ func TestCommandsWorkOnGateways(t *testing.T) {
 			c.WaitLog(t, line)
 		}
 	})
+	t.Run("a script that is given away is not started as root again", func(t *testing.T) {
+		c.Sh(t, "chown hermes /srv/closed/run").OK()
+		c.Hermes(t, "service", "restart", "closed").Exits(1).Says("uid 10000 can now write /srv/closed/run")
+		c.Sh(t, "chown root /srv/closed/run").OK()
+		c.Hermes(t, "service", "restart", "closed").OK()
+	})
 	c.Hermes(t, "profile", "delete", "coder", "--yes").OK()
 	harness.Eventually(t, "the folder to go", func() bool { return c.Exec(t, "test", "-e", folder).Code == 1 })
 }

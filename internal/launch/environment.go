@@ -15,6 +15,11 @@ import (
 // Command returns argv as it is run for a service: with its user, folder and environment.
 // Later sources of a variable win: ours, the user's, the env file, the spec's own.
 func (l *Launcher) Command(p services.Process, argv []string) (procs.Command, error) {
+	if p.Guard != nil {
+		if err := p.Guard.Check(); err != nil {
+			return procs.Command{}, err
+		}
+	}
 	var env []string
 	if !p.CleanEnv {
 		env = slices.DeleteFunc(slices.Clone(l.base), func(entry string) bool {

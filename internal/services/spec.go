@@ -54,7 +54,12 @@ type Process struct {
 	CleanEnv bool
 	// KeepGroup spares what is left of the process group when the main process ends.
 	KeepGroup bool
+	// Guard, if set, is asked before each start of the command or of its finish command.
+	Guard Guard
 }
+
+// A Guard can forbid a start. It may block, and is compared by value.
+type Guard interface{ Check() error }
 
 // Policy says which exits are followed by a restart.
 type Policy string

@@ -188,11 +188,16 @@ func TestBadSettingsGiveTheDefaultAndANotice(t *testing.T) {
 	same(t, []string{problems[0].Place, problems[1].Place}, []string{"S6_KILL_GRACETIME", "S6_SYNC_DISKS"})
 }
 
-func TestWhatTheServiceUserCanWriteNeverRunsAsRoot(t *testing.T) {
+func serviceUser(t *testing.T) identity.Identity {
+	t.Helper()
 	if os.Geteuid() != 0 && os.Getenv("CI") == "" {
 		t.Skip("it changes the owners of files, which takes root")
 	}
-	user := identity.Identity{Name: "hermes", UID: 10000, GID: 10000}
+	return identity.Identity{Name: "hermes", UID: 10000, GID: 10000}
+}
+
+func TestWhatTheServiceUserCanWriteNeverRunsAsRoot(t *testing.T) {
+	user := serviceUser(t)
 	for _, open := range []string{"", "services.d", "services.d/a", "services.d/a/run", "services.d/a/env/PATH", "elsewhere/finish", "elsewhere/log/run"} {
 		r := newReader(t, tree{"services.d/a/run": script, "services.d/a/env/PATH": "/bin", "elsewhere/finish": script, "elsewhere/log/run": script})
 		must(t, os.Symlink("../../elsewhere/finish", r.Etc+"/services.d/a/finish"))
@@ -212,9 +217,40 @@ func TestWhatTheServiceUserCanWriteNeverRunsAsRoot(t *testing.T) {
 	}
 
 	r := newReader(t, tree{rc + "a/type": "oneshot", "job": script})
-	must(t, os.WriteFile(r.Etc+"/"+rc+"a/up", []byte("with-contenv sh "+r.Etc+"/job"), 0o644))
+	must(t, os.WriteFile(r.Etc+"/"+rc+"a/up", []byte("with-contenv sh -e "+r.Etc+"/job"), 0o644))
 	must(t, os.Chown(r.Etc+"/job", user.UID, 0))
 	r.User = user
 	set, _ := r.RC()
 	same(t, set.Services[0].Process.User, user)
+}
+
+func TestAScriptThatIsGivenAwayLaterIsNotStartedAsRoot(t *testing.T) {
+	r := newReader(t, longrun("long"), tree{
+		"cont-init.d/a": script, "cont-finish.d/a": script, "services.d/a/run": script, "services.d/a/finish": script,
+		"services.d/a/state": "", "scanned/run": script, "scanned/log/run": script, rc + "once/type": "oneshot", rc + "once/up": "true", "job": script,
+	})
+	must(t, os.WriteFile(r.Etc+"/"+rc+"once/down", []byte(r.Etc+"/job"), 0o644))
+	r.User, r.InPlace = serviceUser(t), true
+	set, _ := r.RC()
+	defined, scanned := clean(t, set), r.Scanned(r.Etc+"/scanned").Services
+	for path, s := range map[string]Service{
+		"cont-init.d/a": r.InitScripts().Services[0], "cont-finish.d/a": r.FinishScripts().Services[0], "services.d/a/finish": r.Legacy().Services[0],
+		"scanned/run": scanned[0], "scanned/log/run": scanned[1], rc + "long/run": defined["long"], "job": defined["once"],
+	} {
+		must(t, os.Chown(r.Etc+"/services.d/a/state", r.User.UID, 0))
+		must(t, s.Process.Guard.Check())
+		must(t, os.Chown(r.Etc+"/"+path, r.User.UID, 0))
+		if err := s.Process.Guard.Check(); err == nil || !strings.Contains(err.Error(), "uid 10000 can now write "+r.Etc+"/"+path) {
+			t.Errorf("%s: got %v", path, err)
+		}
+	}
+}
+
+func TestAFolderOnPathThatTheServiceUserCanWriteIsNamed(t *testing.T) {
+	r := newReader(t, tree{"open/x": "", "closed/x": ""})
+	r.User, r.Path = serviceUser(t), r.Etc+"/closed:"+r.Etc+"/open/bin"
+	must(t, os.Chown(r.Etc+"/open", r.User.UID, 0))
+	if got := r.CheckPath(); len(got) != 1 || !strings.Contains(got[0].Text, r.Etc+"/open/bin") {
+		t.Errorf("got %v", got)
+	}
 }

@@ -16,6 +16,7 @@ func (r *Reader) HookScript() Set {
 	if r.Hook != "" {
 		spec := in.oneshot(HookService, in.commandRunner(r.Admin, strings.Fields(r.Hook)))
 		spec.Process.Command = []string{"/bin/sh", "-c", r.Hook}
+		in.guardScripts(spec, namedScript(strings.Fields(r.Hook)))
 		in.Services = append(in.Services, Service{Spec: spec, Source: "S6_STAGE2_HOOK"})
 	}
 	return in.Set
@@ -49,6 +50,7 @@ func (r *Reader) scripts(dir, prefix string) *reading {
 	for _, path := range in.entries(filepath.Join(r.Etc, dir), false) {
 		spec := in.oneshot(prefix+filepath.Base(path), in.runner(path))
 		with(spec.Process.User, func() { spec.Process.Command = in.script(path, path) })
+		in.guardScripts(spec, path)
 		in.Services = append(in.Services, Service{Spec: spec, Source: path})
 	}
 	return in

@@ -103,6 +103,7 @@ func (r *reading) rcOneshot(dir string, as identity.Identity) *services.Spec {
 	}
 	up, down := r.transition(filepath.Join(dir, "up")), r.transition(filepath.Join(dir, "down"))
 	spec := r.oneshot(filepath.Base(dir), r.commandRunner(r.commandRunner(as, up), down))
+	r.guardScripts(spec, namedScript(up), namedScript(down))
 	with(spec.Process.User, func() { spec.Process.Command, down = r.called(dir, up), r.called(dir, down) })
 	if len(down) > 0 {
 		spec.Finish = &services.Finish{Command: down, Timeout: r.millis(filepath.Join(dir, "timeout-down"), 0)}

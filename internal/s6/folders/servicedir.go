@@ -55,6 +55,11 @@ func (r *Reader) Scanned(entry string) Set {
 		s.Process.Dir = dir
 		with(as, func() { in.withLogger(s) })
 	}
+	for _, s := range in.Services {
+		if s.Process.User.UID == 0 {
+			with(s.Process.User, func() { s.Process.Guard = guard{paths: scriptsOf(s)} })
+		}
+	}
 	return in.Set
 }
 
@@ -92,6 +97,7 @@ func (r *reading) withLogger(s Service) {
 func (r *reading) longrun(s Service, called string, grace time.Duration) {
 	file := func(name string) string { return filepath.Join(s.Source, name) }
 	s.Process.Command = []string{"./run", called}
+	r.guardScripts(s.Spec, scriptsOf(s)...)
 	if exists(file("run")) {
 		s.Process.Command = append(r.script(file("run"), "./run"), called)
 	} else {

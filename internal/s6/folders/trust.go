@@ -1,13 +1,16 @@
 package folders
 
 import (
+	"fmt"
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"hermes-supervisor/internal/execline"
 	"hermes-supervisor/internal/identity"
 	"hermes-supervisor/internal/privilege"
+	"hermes-supervisor/internal/services"
 )
 
 // maxParts is how many files of a folder are looked at. One with more is not trusted.
@@ -29,14 +32,82 @@ func (r *reading) runner(path string) identity.Identity {
 
 // commandRunner is runner for the script that a command line names.
 func (r *reading) commandRunner(as identity.Identity, words []string) identity.Identity {
+	if script := namedScript(words); as.UID == 0 && script != "" {
+		return r.runner(script)
+	}
+	return as
+}
+
+// namedScript returns the absolute path of the program in a command line or, if that is an
+// interpreter, of its script. It is "" where there is no telling.
+func namedScript(words []string) string {
 	words = execline.Unwrap(words)
-	if len(words) > 1 && slices.Contains([]string{"sh", "bash", "python3", "python", "node", "execlineb"}, filepath.Base(words[0])) {
-		words = words[1:]
+	interpreters := []string{"sh", "ash", "bash", "dash", "python3", "python", "node", "perl", "execlineb"}
+	if len(words) > 1 && slices.Contains(interpreters, filepath.Base(words[0])) {
+		for words = words[1:]; len(words) > 1 && strings.HasPrefix(words[0], "-"); {
+			words = words[1:]
+		}
 	}
-	if as.UID != 0 || len(words) == 0 || !filepath.IsAbs(words[0]) {
-		return as
+	if len(words) == 0 || !filepath.IsAbs(words[0]) {
+		return ""
 	}
-	return r.runner(words[0])
+	return words[0]
+}
+
+// guard keeps root from running a file that was closed when its folder was read, and has been
+// opened since. An init script's `chown -R` does that.
+type guard struct {
+	paths []string
+	// user must not be able to write the paths. If it is root, nobody else may.
+	user identity.Identity
+}
+
+func (g guard) Check() error {
+	writer := g.user
+	for _, path := range g.paths {
+		open := findPart(path, func(part string) (found bool) {
+			if g.user.UID != 0 {
+				return privilege.Writable(part, g.user)
+			}
+			writer, found = privilege.OtherWriter(part)
+			return found
+		})
+		if open != "" {
+			return fmt.Errorf("it was to run as root, but uid %d can now write %s; make that root's and writable by nobody else", writer.UID, open)
+		}
+	}
+	return nil
+}
+
+// guardScripts has the scripts of one of the image's services judged again at each start.
+func (r *reading) guardScripts(spec *services.Spec, paths ...string) {
+	if spec.Process.User.UID == 0 && r.User.UID != 0 {
+		spec.Process.Guard = guard{slices.DeleteFunc(paths, func(path string) bool { return path == "" }), r.User}
+	}
+}
+
+// scriptsOf returns what a longrun runs from its working folder. The rest of that folder is the
+// service's to share with whom it likes.
+func scriptsOf(s Service) (paths []string) {
+	for _, name := range []string{"run", "finish", "env", "data/check"} {
+		if name == "run" || exists(filepath.Join(s.Source, name)) {
+			paths = append(paths, filepath.Join(s.Process.Dir, name))
+		}
+	}
+	return paths
+}
+
+// CheckPath names each folder of PATH in which the service user could leave a program for root's scripts to find.
+func (r *Reader) CheckPath() (problems Problems) {
+	if r.Admin.UID != 0 {
+		return nil
+	}
+	for _, dir := range filepath.SplitList(r.Path) {
+		if filepath.IsAbs(dir) && privilege.Writable(dir, r.User) {
+			problems.add(Notice, "PATH", "%s can write %s, where root's scripts look for programs; take it off PATH, or make it root's", r.User.Name, dir)
+		}
+	}
+	return problems
 }
 
 // scannedRunner returns who runs a folder that was put in the scan folder: root only if root
