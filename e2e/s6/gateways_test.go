@@ -58,6 +58,14 @@ func TestEachOfManyServicesHasAFolderBeforeTheCommandStarts(t *testing.T) {
 	harness.Run(t, harness.Options{Config: config, Command: []string{"sh", "-c", "ls /run/service | grep -c ^many-"}}).Prints("40")
 }
 
+func TestRootsFoldersCannotBeSwappedInARunThatAllMayWrite(t *testing.T) {
+	t.Parallel()
+	image := harness.Build(t, "FROM "+harness.Image()+"\nCOPY run /etc/services.d/web/\nRUN chmod 777 /run", map[string]string{"run": sh("exec sleep 1000")})
+	harness.Run(t, harness.Options{Image: image, Command: []string{
+		"sh", "-c", "touch /run/mine && s6-svwait /run/service/web && ! mv /run/s6 /run/old && ! mv /run/hermes /run/old",
+	}}).Exits(0)
+}
+
 func TestFoldersInTheHermesImage(t *testing.T) {
 	t.Parallel()
 	image := harness.Build(t, "FROM "+harness.Image()+"\nCOPY root/ /\nRUN chown hermes /etc/services.d/theirs/run", map[string]string{

@@ -2,6 +2,7 @@ package overlay
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -25,13 +26,21 @@ func (o *Overlay) makeRunFolders() error {
 		return err
 	}
 	defer run.Close()
+	// Kubernetes' emptyDir lets anyone put a folder of their own in the place of root's.
+	if info, err := run.Stat("."); err == nil && info.Mode()&0o022 != 0 {
+		_ = os.Chmod("/run", info.Mode()|fs.ModeSticky) // Whoever may not has no rights to protect.
+	}
 	for _, dir := range []string{layout.S6Scan, "/run/s6", "/run/s6-rc", filepath.Dir(layout.S6ExitCode)} {
 		wipe(run, filepath.Base(dir))
-	}
-	for _, dir := range []string{layout.S6Scan, filepath.Dir(layout.S6Halt), filepath.Dir(layout.S6ExitCode)} {
 		if err := os.MkdirAll(dir, 0o755); err != nil {
 			return err
 		}
+		if info, err := os.Lstat(dir); err != nil || (os.Geteuid() == 0 && info.Sys().(*syscall.Stat_t).Uid != 0) {
+			return fmt.Errorf("%s is not root's", dir)
+		}
+	}
+	if err := os.MkdirAll(filepath.Dir(layout.S6Halt), 0o755); err != nil {
+		return err
 	}
 	// The service user may add entries, which run as that user, and cannot touch root's.
 	if o.User.UID != o.reader.Admin.UID && os.Lchown(layout.S6Scan, 0, o.User.GID) == nil {
