@@ -88,7 +88,7 @@ func (s *server) streamLog(w http.ResponseWriter, r *http.Request) {
 
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	tail := &tail{batches: make(chan batch), secrets: func() redact.Secrets { return s.vault.secrets(name) }}
+	tail := &tail{batches: make(chan batch), secrets: func() redact.Secrets { return s.vault.Secrets(name) }}
 	go tail.run(ctx, history.Query{Sources: []history.Source{history.Service(string(s.Volume), name)}, Filter: filter, Last: firstLines, Follow: true})
 
 	w.Header().Set("Content-Type", "text/event-stream")
@@ -143,11 +143,16 @@ func (t *tail) run(ctx context.Context, query history.Query) {
 	for ctx.Err() == nil {
 		var shownUntil time.Time
 		err := history.Read(ctx, query, func(lines []history.Line) error {
-			if !allowance.AllowN(time.Now(), len(lines)) {
+			// What a search found only inside a secret must cause no event, not even an empty one.
+			b := t.prepare(lines, query.Grep)
+			if len(b.Lines) == 0 {
+				return nil
+			}
+			if !allowance.AllowN(time.Now(), len(b.Lines)) {
 				return errFlood
 			}
 			shownUntil = lines[len(lines)-1].Time
-			return t.emit(ctx, t.prepare(lines, query.Grep), batchGap)
+			return t.emit(ctx, b, batchGap)
 		})
 		if !errors.Is(err, errFlood) {
 			if ctx.Err() == nil {
