@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"hermes-supervisor/e2e/harness"
@@ -18,7 +19,8 @@ import (
 )
 
 // relay returns a socket of the test's own that leads to the engine, so that its mode can be changed.
-func relay(t *testing.T) string {
+// While hung is set, it takes requests and answers none.
+func relay(t *testing.T, hung *atomic.Bool) string {
 	path := filepath.Join(secondengine.ShortTempDir(t), "docker.sock")
 	listener, err := net.Listen("unix", path)
 	harness.Must(t, err)
@@ -32,6 +34,10 @@ func relay(t *testing.T) string {
 			}
 			go func() {
 				defer client.Close()
+				if hung.Load() {
+					_, _ = io.Copy(io.Discard, client) // Until the client gives up.
+					return
+				}
 				engine, err := net.Dial("unix", harness.EngineSocket)
 				if err != nil {
 					return
@@ -49,7 +55,8 @@ func relay(t *testing.T) string {
 
 func TestFaultsOfTheEngineAndTheSandboxes(t *testing.T) {
 	t.Parallel()
-	socket := relay(t)
+	var hung atomic.Bool
+	socket := relay(t, &hung)
 	c := start(t, harness.Options{Docker: true, Socket: socket, Env: []string{"TERMINAL_DOCKER_NETWORK=false"}})
 	c.Hermes(t, "profile", "create", "coder").OK()
 	container := func(t *testing.T, profile, task string) string {
@@ -63,6 +70,14 @@ func TestFaultsOfTheEngineAndTheSandboxes(t *testing.T) {
 		same(t, "the profiles", strings.Join(f.Profiles, " "), "default coder")
 		check.Contains(t, f.Fix, "writable by its group")
 		harness.Must(t, os.Chmod(socket, 0o660))
+		c.clears(t, "docker")
+	})
+	t.Run("an engine that hangs", func(t *testing.T) {
+		hung.Store(true)
+		f := has(t, c.examine(t), "docker", doctor.Broken, "not answering")
+		same(t, "the profiles", strings.Join(f.Profiles, " "), "default coder")
+		check.Contains(t, f.Fix, "restart it")
+		hung.Store(false)
 		c.clears(t, "docker")
 	})
 	t.Run("a limit that the engine lacks", func(t *testing.T) {

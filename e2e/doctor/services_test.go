@@ -12,7 +12,7 @@ import (
 )
 
 const ailing = `services:
-  looper: {command: "test -e /tmp/mended && exec sleep infinity; echo no database at $DB_PASSWORD; exit 3"}
+  looper: {command: "test -e /tmp/mended && exec sleep infinity; echo no database at $DB_PASSWORD for $DB_TOKEN; exit 3", env: {DB_TOKEN: from-the-yaml}}
   refuser: {command: "test -e /tmp/mended && exec sleep infinity; echo no licence; exit 78"}
 `
 
@@ -22,7 +22,7 @@ func TestFaultsOfServicesAndPorts(t *testing.T) {
 
 	t.Run("a crash loop and a failed service", func(t *testing.T) {
 		loop, failed := c.names(t, "services", doctor.Broken, "looper is in a crash loop"), c.names(t, "services", doctor.Broken, "refuser has failed")
-		check.Contains(t, loop.Message, "no database at ***")
+		check.Contains(t, loop.Message, "no database at *** for ***")
 		check.Contains(t, failed.Message, "no licence")
 		c.Sh(t, command(t, failed, "logs")).Says("no licence")
 		c.Sh(t, "touch /tmp/mended; "+command(t, loop, "restart")+" & "+command(t, failed, "restart")+"; wait").OK()
@@ -92,4 +92,15 @@ func TestServicesThatAreUnhealthyOrBlocked(t *testing.T) {
 	c.Sh(t, "touch /tmp/mended").OK()
 	c.follow(t, c.names(t, "services", doctor.Broken, "migrate has failed"), "restart")
 	c.clears(t, "services")
+}
+
+func TestASupervisorThatHangs(t *testing.T) {
+	t.Parallel()
+	c := start(t, harness.Options{Env: []string{"TERMINAL_ENV=local"}})
+	harness.Docker(t, "kill", "--signal", "STOP", c.Name).OK()
+	f := has(t, c.examine(t), "supervisor", doctor.Broken, "did not answer within")
+	check.Contains(t, f.Fix, "restart the container")
+	c.Kill(t)
+	c.Start(t)
+	c.clears(t, "supervisor")
 }

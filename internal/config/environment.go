@@ -2,15 +2,18 @@ package config
 
 import "strings"
 
-// EnvFile returns the env_file of a service, or "". For a gateway, profile names its profile.
-func (c *Config) EnvFile(service, profile string) string {
+// Environment returns the env and the env_file of a service. For a gateway, profile names its profile.
+func (c *Config) Environment(service, profile string) (env []string, file string) {
 	if profile != "" && c.gateway != nil {
-		return strings.ReplaceAll(c.gateway.Process.EnvFile, profileMark, profile)
+		for _, entry := range c.gateway.Process.Env {
+			env = append(env, strings.ReplaceAll(entry, profileMark, profile))
+		}
+		return env, strings.ReplaceAll(c.gateway.Process.EnvFile, profileMark, profile)
 	}
 	for _, s := range c.services {
 		if s.Name == service {
-			return s.Process.EnvFile
+			return s.Process.Env, s.Process.EnvFile
 		}
 	}
-	return ""
+	return nil, ""
 }

@@ -64,9 +64,9 @@ func (s *server) change(apply changer) http.HandlerFunc {
 
 func (s *server) refusal(err error, service string) (status int, o outcome) {
 	snapshot, _ := s.monitor.Latest()
-	secrets := s.vault.common
+	secrets := s.vault.Common
 	if _, known := snapshot.Find(service); known {
-		secrets = s.vault.secrets(service)
+		secrets = s.vault.Secrets(service)
 	}
 	o.Message = secrets.Text(err.Error())
 	if refused, ok := errors.AsType[*control.Error](err); ok {

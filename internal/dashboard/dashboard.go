@@ -49,7 +49,7 @@ type Options struct {
 type server struct {
 	Options
 	monitor   *monitor.Monitor
-	vault     *vault
+	vault     *redact.Vault
 	templates *template.Template
 	host      string
 	// These hold a value for each one that is open.
@@ -59,10 +59,9 @@ type server struct {
 }
 
 func newServer(o Options) *server {
-	common := redact.Secrets{}.WithEnviron(os.Environ()).With(o.Settings.Password)
 	s := &server{
 		Options: o, monitor: monitor.New(o.Supervisor, o.Volume), templates: parseTemplates(),
-		vault:      &vault{volume: o.Volume, common: common, lastGood: map[string]map[string]string{}},
+		vault:      redact.NewVault(o.Volume, o.Settings.Password),
 		logStreams: make(chan struct{}, maxLogStreams), terminals: make(chan struct{}, maxTerminals),
 	}
 	s.host, _ = os.Hostname() // The page does without.

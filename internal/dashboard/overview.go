@@ -171,7 +171,7 @@ func (s *server) problems(ctx context.Context, unwell []monitor.Service, now tim
 		case len(problems) == maxProblems:
 			more++
 		default:
-			secrets := s.vault.secrets(service.Name)
+			secrets := s.vault.Secrets(service.Name)
 			problems = append(problems, problem{row: newRow(service, secrets, now), LastWords: s.lastWords(ctx, service, secrets)})
 		}
 	}
@@ -204,7 +204,7 @@ func (s *server) table(kind string, services []monitor.Service, query url.Values
 	page = max(1, min(page, (len(services)+pageSize-1)/pageSize))
 	t := table{Kind: kind, Total: len(services), First: (page-1)*pageSize + 1, Last: min(page*pageSize, len(services))}
 	for _, service := range services[t.First-1 : t.Last] {
-		t.Rows = append(t.Rows, newRow(service, s.vault.secrets(service.Name), now))
+		t.Rows = append(t.Rows, newRow(service, s.vault.Secrets(service.Name), now))
 	}
 	link := func(page int) string {
 		return "?" + url.Values{"q": query["q"], "show": query["show"], kind: {strconv.Itoa(page)}}.Encode() + "#" + kind
@@ -223,7 +223,7 @@ func (s *server) events(snapshot *monitor.Snapshot) []event {
 	for _, e := range slices.Backward(snapshot.Events) {
 		name, _ := layout.GatewayProfile(e.Service)
 		events = append(events, event{
-			Time: e.Time, Service: e.Service, Title: name, Text: s.vault.secrets(e.Service).Text(e.Reason),
+			Time: e.Time, Service: e.Service, Title: name, Text: s.vault.Secrets(e.Service).Text(e.Reason),
 			Trouble: e.Kind == "failed" || e.Kind == "unhealthy" || e.Exit != nil && e.Exit.Code != 0 && e.Exit.Signal != "TERM",
 		})
 	}

@@ -50,7 +50,7 @@ func (s *server) frame(r *http.Request, snapshot *monitor.Snapshot) frame {
 	f := frame{Host: s.host, User: gate.User(r.Context()), Release: snapshot.Status.Version, Booted: snapshot.Status.Since, Terminal: s.Terminal}
 	add := func(heading, text string) {
 		if text != "" {
-			f.Notices = append(f.Notices, notice{heading, s.vault.common.Text(text)})
+			f.Notices = append(f.Notices, notice{heading, s.vault.Common.Text(text)})
 		}
 	}
 	if snapshot.Err != nil {
@@ -89,7 +89,7 @@ func (s *server) showPage(w http.ResponseWriter, r *http.Request) {
 	f.Title = "Supervisor"
 	d := detail{frame: f, Name: name, Levels: history.LevelNames()[history.Debug-1:]}
 	if service, found := snapshot.Find(name); found {
-		secrets := s.vault.secrets(name)
+		secrets := s.vault.Secrets(name)
 		d.Row = new(newRow(service, secrets, snapshot.At))
 		d.Title, d.Tone = d.Row.Title, d.Row.Tone
 		for _, exit := range slices.Backward(service.Exits.Recent) {

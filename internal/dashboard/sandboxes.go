@@ -59,7 +59,7 @@ func (s *server) showSandboxes(w http.ResponseWriter, r *http.Request) {
 	list := sandboxList{Service: r.URL.Query().Get("service"), Terminal: s.Terminal}
 	err := s.withSandboxes(r.URL.Query(), func(service sandbox.Service) error {
 		all, err := service.List(ctx, false)
-		secrets := s.vault.secrets(list.Service)
+		secrets := s.vault.Secrets(list.Service)
 		list.More = max(0, len(all)-maxSandboxes)
 		for _, one := range all[:len(all)-list.More] {
 			list.Sandboxes = append(list.Sandboxes, describeSandbox(ctx, service, one, secrets))
@@ -110,7 +110,7 @@ func (s *server) showJobOutput(w http.ResponseWriter, r *http.Request) {
 	if output.Next > int64(len(text)) {
 		_, text, _ = strings.Cut(text, "\n") // Half a line could hold half a secret, which nothing would match.
 	}
-	secrets := s.vault.secrets(query.Get("service"))
+	secrets := s.vault.Secrets(query.Get("service"))
 	s.showMessage(w, r, http.StatusOK, outcome{
 		Message: "The latest output of: " + secrets.Text(output.Job.Command), Log: []string{secrets.Text(text)},
 		Next: "./?service=" + url.QueryEscape(query.Get("service")),

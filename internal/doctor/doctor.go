@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"hermes-supervisor/internal/control"
+	"hermes-supervisor/internal/dashboard/redact"
 	"hermes-supervisor/internal/identity"
 	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/profiles"
@@ -99,6 +100,7 @@ func Run(ctx context.Context, o Options) (Report, error) {
 type exam struct {
 	Options
 	supervisor *control.Client
+	vault      *redact.Vault
 	// status is nil when no supervisor answers.
 	status *control.Status
 	// hasGateways is false for a plain init, which has no profiles.
@@ -112,7 +114,7 @@ type exam struct {
 }
 
 func examine(ctx context.Context, o Options) *exam {
-	e := &exam{Options: o, supervisor: control.NewClient(o.RunDir.ControlSocket())}
+	e := &exam{Options: o, supervisor: control.NewClient(o.RunDir.ControlSocket()), vault: redact.NewVault(o.Volume)}
 	e.run(ctx, "supervisor", e.checkSupervisor)
 	e.run(ctx, "config", e.checkConfig)
 	if e.Volume != "" {

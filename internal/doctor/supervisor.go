@@ -11,7 +11,6 @@ import (
 
 	"hermes-supervisor/internal/config"
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/dashboard/redact"
 	"hermes-supervisor/internal/dotenv"
 	"hermes-supervisor/internal/logs/history"
 )
@@ -32,6 +31,9 @@ func (e *exam) checkSupervisor(ctx context.Context) string {
 	case errors.Is(err, control.ErrDown):
 		e.add(e.absentSupervisor())
 		return ""
+	case errors.Is(err, context.DeadlineExceeded):
+		err = fmt.Errorf("the supervisor did not answer within %s", supervisorPatience)
+		fallthrough
 	case err != nil:
 		e.add(explained(Broken, err, "read "+here().output+" for the cause, and "+here().restart))
 		return ""
@@ -174,14 +176,12 @@ func (e *exam) lastWords(ctx context.Context, s control.Service) (quoted string)
 	if e.Volume == "" {
 		return ""
 	}
-	secrets := redact.Secrets{}.WithEnviron(os.Environ())
 	if s.Profile != "" {
-		values, err := dotenv.Load(e.Volume.At(s.Profile).EnvFile())
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return ""
+		if _, err := dotenv.Load(e.Volume.At(s.Profile).EnvFile()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return "" // There is no telling what to mask.
 		}
-		secrets = secrets.WithFile(values)
 	}
+	secrets := e.vault.Secrets(s.Name)
 	query := history.Query{Sources: []history.Source{history.Service(string(e.Volume), s.Name)}, Last: 1}
 	query.Since = e.status.Since
 	// The finding stands without the line.

@@ -5,6 +5,7 @@ package redact
 import (
 	"cmp"
 	"fmt"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -44,22 +45,34 @@ func (s Secrets) WithFile(values map[string]string) Secrets {
 	var secrets []string
 	for name, value := range values {
 		setting := strings.HasPrefix(name, "TERMINAL_") || strings.HasPrefix(name, "API_SERVER_")
-		if secretName(name) || len(value) >= shortestValue && !setting {
+		if secrets = append(secrets, secretsIn(name, value)...); len(value) >= shortestValue && !setting {
 			secrets = append(secrets, value)
 		}
 	}
 	return s.With(secrets...)
 }
 
-// WithEnviron adds the values of those NAME=value entries whose name says that they are secret.
+// WithEnviron adds what is secret by the look of it in NAME=value entries.
 func (s Secrets) WithEnviron(environ []string) Secrets {
 	var secrets []string
 	for _, entry := range environ {
-		if name, value, _ := strings.Cut(entry, "="); secretName(name) {
-			secrets = append(secrets, value)
-		}
+		name, value, _ := strings.Cut(entry, "=")
+		secrets = append(secrets, secretsIn(name, value)...)
 	}
 	return s.With(secrets...)
+}
+
+// secretsIn returns a value whose name says that it is secret, and the password in one that is a URL.
+func secretsIn(name, value string) (secrets []string) {
+	if secretName(name) {
+		secrets = append(secrets, value)
+	}
+	if u, err := url.Parse(value); err == nil && u.User != nil {
+		password, _ := u.User.Password()
+		_, asWritten, _ := strings.Cut(u.User.String(), ":")
+		secrets = append(secrets, password, asWritten)
+	}
+	return secrets
 }
 
 func secretName(name string) bool {

@@ -1,4 +1,4 @@
-package dashboard
+package redact
 
 import (
 	"maps"
@@ -8,20 +8,20 @@ import (
 	"time"
 
 	"hermes-supervisor/internal/config"
-	"hermes-supervisor/internal/dashboard/redact"
 	"hermes-supervisor/internal/dotenv"
 	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox/settings"
 )
 
-// configLife is how long the names of the services' env files are trusted.
+// configLife is how long one reading of the supervisor's configuration is used.
 const configLife = 5 * time.Second
 
-// vault knows which values a service's text must not show.
-type vault struct {
+// Vault knows which values a service's text must not show.
+type Vault struct {
+	// Common are hidden in every text.
+	Common Secrets
 	volume profiles.Volume
-	common redact.Secrets
 
 	mu     sync.Mutex
 	config *config.Config
@@ -30,8 +30,13 @@ type vault struct {
 	lastGood map[string]map[string]string
 }
 
-// secrets reads the files each time, so that a secret is hidden from the moment it is set.
-func (v *vault) secrets(service string) redact.Secrets {
+// NewVault returns a vault for the services on a volume. It hides these too, and the secrets in our environment.
+func NewVault(volume profiles.Volume, secrets ...string) *Vault {
+	return &Vault{Common: Secrets{}.WithEnviron(os.Environ()).With(secrets...), volume: volume, lastGood: map[string]map[string]string{}}
+}
+
+// Secrets reads the files each time, so that a secret is hidden from the moment it is set.
+func (v *Vault) Secrets(service string) Secrets {
 	profile, isGateway := layout.GatewayProfile(service)
 	home := v.volume.At(profiles.Default)
 	if isGateway {
@@ -39,14 +44,18 @@ func (v *vault) secrets(service string) redact.Secrets {
 	} else {
 		profile = ""
 	}
-	secrets := v.common.WithFile(v.load(home.EnvFile())).WithFile(v.load(v.envFile(service, profile)))
+	env, file := v.environment(service, profile)
+	secrets := v.Common.WithEnviron(env).WithFile(v.load(home.EnvFile())).WithFile(v.load(file))
 	if terminal, err := settings.Load(home.Home); err == nil {
 		secrets = secrets.With(slices.Collect(maps.Values(terminal.Forwarded))...)
+		for name, value := range terminal.Env {
+			secrets = secrets.With(secretsIn(name, value)...)
+		}
 	}
 	return secrets
 }
 
-func (v *vault) load(path string) map[string]string {
+func (v *Vault) load(path string) map[string]string {
 	if path == "" {
 		return nil
 	}
@@ -59,7 +68,7 @@ func (v *vault) load(path string) map[string]string {
 	return v.lastGood[path]
 }
 
-func (v *vault) envFile(service, profile string) string {
+func (v *Vault) environment(service, profile string) (env []string, file string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if time.Since(v.readAt) > configLife {
@@ -73,7 +82,7 @@ func (v *vault) envFile(service, profile string) string {
 		}
 	}
 	if v.config == nil {
-		return ""
+		return nil, ""
 	}
-	return v.config.EnvFile(service, profile)
+	return v.config.Environment(service, profile)
 }
