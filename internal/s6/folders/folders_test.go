@@ -254,3 +254,14 @@ func TestAFolderOnPathThatTheServiceUserCanWriteIsNamed(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestWhichScriptOfACommandLineRootWouldRun(t *testing.T) {
+	for line, want := range map[string]string{
+		"with-contenv bash -e /app/x y": "/app/x", "s6-setuidgid root /app/x": "/app/x", "s6-setuidgid 0:0 sh /app/x": "/app/x",
+		"with-contenv s6-setuidgid 911:911 /app/x": "", "/app/x s6-setuidgid 911:911": "/app/x", "s6-setuidgid": "", "true": "",
+	} {
+		if got := namedScript(strings.Fields(line)); got != want {
+			t.Errorf("%s: got %q", line, got)
+		}
+	}
+}

@@ -39,9 +39,12 @@ func (r *reading) commandRunner(as identity.Identity, words []string) identity.I
 }
 
 // namedScript returns the absolute path of the program in a command line or, if that is an
-// interpreter, of its script. It is "" where there is no telling.
-func namedScript(words []string) string {
-	words = execline.Unwrap(words)
+// interpreter, of its script. It is "" where there is no telling, or the line gives up root first.
+func namedScript(line []string) string {
+	words := execline.Unwrap(line)
+	if dropsRoot(line[:len(line)-len(words)]) {
+		return ""
+	}
 	interpreters := []string{"sh", "ash", "bash", "dash", "python3", "python", "node", "perl", "execlineb"}
 	if len(words) > 1 && slices.Contains(interpreters, filepath.Base(words[0])) {
 		for words = words[1:]; len(words) > 1 && strings.HasPrefix(words[0], "-"); {
@@ -52,6 +55,16 @@ func namedScript(words []string) string {
 		return ""
 	}
 	return words[0]
+}
+
+// dropsRoot reports whether the words before a program change to another user.
+func dropsRoot(words []string) bool {
+	i := slices.IndexFunc(words, func(word string) bool { return filepath.Base(word) == "s6-setuidgid" })
+	if i < 0 || i+1 == len(words) || words[i+1] == "" {
+		return false
+	}
+	user, err := identity.Lookup(words[i+1])
+	return err != nil || user.UID != 0 // An init script may still add the user.
 }
 
 // guard keeps root from running a file that was closed when its folder was read, and has been
