@@ -86,9 +86,11 @@ func TestServicesThatAreUnhealthyOrBlocked(t *testing.T) {
   sick: {command: sleep infinity, health: {exec: "test -e /tmp/mended", interval: 1s, failures: 1000}}
   migrate: {type: oneshot, command: "test -e /tmp/mended"}
   web: {command: sleep infinity, needs: [migrate]}
+  late: {command: sleep infinity, ready: {exec: "test -e /tmp/mended", timeout: 1h}}
 `})
 	c.names(t, "services", doctor.Warning, "sick is unhealthy")
 	c.names(t, "services", doctor.Warning, "web cannot start: needs migrate")
+	c.names(t, "services", doctor.Warning, "late has started, but is still not ready")
 	c.Sh(t, "touch /tmp/mended").OK()
 	c.follow(t, c.names(t, "services", doctor.Broken, "migrate has failed"), "restart")
 	c.clears(t, "services")

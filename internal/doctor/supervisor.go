@@ -94,10 +94,13 @@ func (e *exam) checkServices(ctx context.Context) string {
 	if e.status == nil {
 		return ""
 	}
-	up, recoveredBy := 0, time.Now().Add(recoveryPatience)
+	up, wanted, recoveredBy := 0, 0, time.Now().Add(recoveryPatience)
 	for _, s := range e.status.Services {
 		if s.Up() {
 			up++
+		}
+		if s.Up() || s.Wanted == "up" {
+			wanted++
 		}
 		for _, f := range []Finding{e.ailment(ctx, s), e.degraded(ctx, s, recoveredBy), e.lostLines(s)} {
 			if s.Profile != "" {
@@ -108,7 +111,7 @@ func (e *exam) checkServices(ctx context.Context) string {
 			}
 		}
 	}
-	return fmt.Sprintf("%d of %d are up, and the rest are not wanted", up, len(e.status.Services))
+	return fmt.Sprintf("%d of the %d that are wanted are up", up, wanted)
 }
 
 // ailment returns the zero Finding for a service that is well.
@@ -133,6 +136,8 @@ func (e *exam) ailment(ctx context.Context, s control.Service) Finding {
 		return found(Warning, "is unhealthy: "+s.Reason, "it is restarted if this goes on; look for the cause with "+logs)
 	case s.State == "waiting" && time.Since(s.Since) > usualWait:
 		return found(Warning, "cannot start: "+s.Reason, "mend the service that it waits for, and it starts by itself")
+	case s.State == "starting" && s.Type != "oneshot" && time.Since(s.Since) > usualWait:
+		return found(Warning, "has started, but is still not ready", "if it is not just slow, "+mend)
 	}
 	return Finding{}
 }
