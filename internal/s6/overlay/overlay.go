@@ -138,7 +138,7 @@ func (o *Overlay) Prepare(env []string, logs services.Logs) error {
 		})
 	}
 	o.linkWithContenv()
-	err := o.report(append(o.problems, o.reader.CheckPath()...))
+	err := o.report(slices.Concat(o.problems, o.reader.CheckPath()))
 	if err != nil || o.reader.Hook != "" {
 		return err
 	}
@@ -152,7 +152,7 @@ func (o *Overlay) Check() (report string, ok bool) {
 		return "", true
 	}
 	rc, _ := o.reader.RC()
-	problems, count := append(o.problems, o.reader.CheckPath()...), 0
+	problems, count := slices.Concat(o.problems, o.reader.CheckPath()), 0
 	for _, set := range []folders.Set{o.reader.HookScript(), o.reader.InitScripts(), rc, o.reader.Legacy(), o.reader.FinishScripts()} {
 		set = o.claim(set)
 		problems, count = append(problems, set.Problems...), count+len(set.Services)
