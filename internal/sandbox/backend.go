@@ -63,6 +63,6 @@ type Conn interface {
 	// settings. It is asked before each command.
 	Fits(s settings.Settings) bool
 	// Revive is called when sandboxd is slow to answer. It resumes a paused sandbox and reports
-	// that. An error means that the sandbox is not running, or that the engine does not answer.
+	// that. CodeNoSandbox means that the sandbox is not running; any other error says nothing of it.
 	Revive(ctx context.Context, report func(Event)) error
 }

@@ -118,10 +118,12 @@ func (p *Pool) prepare(ctx context.Context, t *task, s settings.Settings, backen
 	c := &call{link: l}
 	var refusal error
 	answer, asked := make(chan error, 1), make(chan struct{})
+	asking, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
 	go func() {
 		defer close(asked)
 		var err error
-		refusal, err = c.ask(op.request)
+		refusal, err = c.ask(asking, op.request)
 		answer <- err
 	}()
 	err = l.await(ctx, answer, p.reporter(t, nil))
@@ -133,6 +135,8 @@ func (p *Pool) prepare(ctx context.Context, t *task, s settings.Settings, backen
 		return nil, refusal
 	case ctx.Err() == nil && CodeOf(err) == CodeNoEngine:
 		l.fail(errHungUp)
+	case errors.Is(err, errNoAnswer):
+		err = unreached{err} // The heartbeat is sound, so the link's other requests go on.
 	case ctx.Err() == nil:
 		err = unreached{l.broke(err)}
 	}
@@ -144,10 +148,11 @@ func (p *Pool) prepare(ctx context.Context, t *task, s settings.Settings, backen
 }
 
 // ask sends the request and reads sandboxd's answer.
-func (c *call) ask(request wire.Request) (refusal, err error) {
+func (c *call) ask(ctx context.Context, request wire.Request) (refusal, err error) {
 	if c.stream, err = c.link.session.OpenStream(); err != nil {
 		return nil, err
 	}
+	defer context.AfterFunc(ctx, func() { _ = c.stream.SetDeadline(time.Now()) })()
 	c.in, c.out = wire.NewReader(c.stream, wire.MaxPayload), wire.NewWriter(c.stream)
 	if err := wire.Send(c.out, wire.KindRequest, request); err != nil {
 		return nil, err

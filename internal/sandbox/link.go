@@ -73,7 +73,8 @@ func (l *link) greet(ctx context.Context, report func(Event)) (welcome wire.Welc
 }
 
 // await waits for an answer from sandboxd. While that is late it has the backend resume a paused
-// sandbox, or say that there is no use in waiting.
+// sandbox, or say that there is no use in waiting. Once there is a heartbeat, a backend that
+// cannot tell is no reason to stop.
 func (l *link) await(ctx context.Context, answer <-chan error, report func(Event)) error {
 	late := time.NewTimer(lateAnswer)
 	defer late.Stop()
@@ -90,7 +91,7 @@ func (l *link) await(ctx context.Context, answer <-chan error, report func(Event
 			revived = make(chan error, 1)
 			go func(result chan<- error) { result <- l.conn.Revive(ctx, report) }(revived)
 		case engineErr = <-revived:
-			if engineErr != nil && (CodeOf(engineErr) != CodeNoEngine || l.session == nil) {
+			if CodeOf(engineErr) == CodeNoSandbox || engineErr != nil && l.session == nil {
 				return engineErr
 			}
 			revived = nil

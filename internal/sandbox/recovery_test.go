@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/settings"
@@ -128,7 +129,7 @@ func TestAQuietCommandIsNotABrokenStream(t *testing.T) {
 
 func TestALateAnswerAsksTheBackend(t *testing.T) {
 	for name, verdict := range map[string]error{
-		"gone": sandbox.Errorf(sandbox.CodeFailed, "exited"), "no engine": sandbox.Errorf(sandbox.CodeNoEngine, "no answer"),
+		"gone": sandbox.Errorf(sandbox.CodeNoSandbox, "exited"), "no engine": sandbox.Errorf(sandbox.CodeNoEngine, "no answer"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBox(t)
@@ -157,6 +158,72 @@ func TestALateAnswerAsksTheBackend(t *testing.T) {
 			equal(t, backend.streams.Load(), 2)
 		})
 	}
+}
+
+// held is a command that a test knows on the stream.
+const held = ": held"
+
+func carriesHeld(sent []byte) bool {
+	text, err := wire.Exact(held).MarshalText()
+	return err == nil && bytes.Contains(sent, text)
+}
+
+// untilReleased starts a command that runs until the function it returns is called.
+func (b *box) untilReleased() (release func() outcome) {
+	ended := make(chan outcome, 1)
+	go func() {
+		ended <- b.run(sandbox.Command{Line: "echo $$ >waiting; until [ -e released ]; do sleep 0.1; done"})
+	}()
+	b.pids("waiting", 1)
+	return func() outcome {
+		must(b.t, os.WriteFile(b.Workspace()+"/released", nil, 0o600))
+		return <-ended
+	}
+}
+
+func TestAnEngineErrorWhileOneAnswerIsLateEndsNoCommand(t *testing.T) {
+	b := newBox(t)
+	var holding atomic.Bool
+	asked := make(chan struct{}, 100)
+	b.tamper(func(_ int32, _ sandbox.ConnectRequest, conn *tamperedConn) {
+		conn.revive = func() error {
+			if !holding.Load() {
+				return nil
+			}
+			asked <- struct{}{}
+			return sandbox.Errorf(sandbox.CodeFailed, "out of order")
+		}
+		conn.writer = writerFunc(func(p []byte) (int, error) {
+			if carriesHeld(p) && !holding.Swap(true) {
+				<-asked
+				select {
+				case <-asked:
+				case <-time.After(3 * time.Second): // It has stopped asking.
+				}
+			}
+			return conn.Conn.Write(p)
+		})
+	})
+	release := b.untilReleased()
+	must(t, b.run(sandbox.Command{Line: held}).err)
+	equal(t, holding.Load(), true)
+	must(t, release().err)
+}
+
+func TestARequestThatIsNeverAnsweredEndsNoOther(t *testing.T) {
+	b := newBox(t)
+	b.tamper(func(_ int32, _ sandbox.ConnectRequest, conn *tamperedConn) {
+		conn.writer = writerFunc(func(p []byte) (int, error) {
+			if carriesHeld(p) {
+				p = bytes.Clone(p)
+				p[bytes.Index(p, []byte(`{"`))-3]++ // The frame's length now claims bytes that never come.
+			}
+			return conn.Conn.Write(p)
+		})
+	})
+	release := b.untilReleased()
+	contains(t, b.run(sandbox.Command{Line: held}).err, "nothing was run")
+	must(t, release().err)
 }
 
 func TestAKilledSandboxdComesBackAndReportsItsJobs(t *testing.T) {

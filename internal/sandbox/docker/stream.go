@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/client"
@@ -154,11 +155,13 @@ func (b *Backend) containerSettings(s settings.Settings) string {
 
 func (s *stream) Revive(ctx context.Context, report func(sandbox.Event)) error {
 	c, err := s.backend.inspectWithin(ctx, lookLimit, s.id)
-	if err != nil || c.State.Status == container.StateRunning {
+	switch {
+	case errdefs.IsNotFound(err):
+		return sandbox.Errorf(sandbox.CodeNoSandbox, "the sandbox's container was removed")
+	case err != nil || c.State.Status == container.StateRunning:
 		return err
-	}
-	if c.State.Status != container.StatePaused {
-		return sandbox.Errorf(sandbox.CodeFailed, "the sandbox's container is %s", c.State.Status)
+	case c.State.Status != container.StatePaused:
+		return sandbox.Errorf(sandbox.CodeNoSandbox, "the sandbox's container is %s", c.State.Status)
 	}
 	if err := s.backend.resume(ctx, s.id); err != nil {
 		// Several commands may be reviving it at once.
