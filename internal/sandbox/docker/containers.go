@@ -35,10 +35,18 @@ func carries(have, want map[string]string) bool {
 	return true
 }
 
+// listContainers settles the API version first: ContainerList reads it while another call may be setting it.
+func listContainers(ctx context.Context, c *client.Client, options container.ListOptions) ([]container.Summary, error) {
+	if err := c.NewVersionError(ctx, oldestAPI, "a sandbox"); err != nil {
+		return nil, err
+	}
+	return c.ContainerList(ctx, options)
+}
+
 // list returns the containers, in any state, that have all of these labels.
 func (b *Backend) list(ctx context.Context, labels map[string]string) ([]container.Summary, error) {
 	found, err := ask(ctx, b.engine, lookLimit, func(ctx context.Context, c *client.Client) ([]container.Summary, error) {
-		return c.ContainerList(ctx, container.ListOptions{All: true, Filters: labelFilter(labels)})
+		return listContainers(ctx, c, container.ListOptions{All: true, Filters: labelFilter(labels)})
 	})
 	return slices.DeleteFunc(found, func(c container.Summary) bool { return !carries(c.Labels, labels) }), failed("list containers", err)
 }

@@ -13,6 +13,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/versions"
 	"github.com/docker/docker/client"
 	"golang.org/x/sys/unix"
@@ -29,8 +31,12 @@ const (
 	// pingEvery, so a hung engine is known in seconds and a busy one still gets its time.
 	pingLimit = 4 * time.Second
 	pingEvery = 500 * time.Millisecond
+	// A ping shows only that the engine's server is up, so from lookEvery on it is also asked for
+	// an empty list, which waits for no container.
+	emptyListLimit = 7 * time.Second
+	lookEvery      = time.Second
 
-	// The limits for a call to an engine that does answer pings.
+	// The limits for a call to an engine that does answer both.
 	lookLimit   = 9 * time.Second
 	settleLimit = 45 * time.Second
 	changeLimit = 2 * time.Minute
@@ -101,7 +107,9 @@ func (e *engine) do(ctx context.Context, limit time.Duration, call func(context.
 	watched, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	defer time.AfterFunc(limit, func() { stop(errSilent) }).Stop()
-	defer time.AfterFunc(pingEvery, func() { watch(watched, c, stop) }).Stop()
+	for _, p := range []probe{{pingEvery, pingLimit, sendPing}, {lookEvery, emptyListLimit, listNothing}} {
+		defer time.AfterFunc(p.every, func() { p.watch(watched, c, stop) }).Stop()
+	}
 	switch err = call(watched, c); {
 	case err == nil:
 		return nil
@@ -128,19 +136,32 @@ func ask[T any](ctx context.Context, e *engine, limit time.Duration, call func(c
 	return result, err
 }
 
-// watch pings until ctx ends, and ends it when the engine falls silent.
-func watch(ctx context.Context, c *client.Client, stop context.CancelCauseFunc) {
+// probe is a question that a working engine answers quickly, however busy. A refusal is an
+// answer; the call itself finds out what it means.
+type probe struct {
+	every, limit time.Duration
+	send         func(context.Context, *client.Client)
+}
+
+func sendPing(ctx context.Context, c *client.Client) { _, _ = c.Ping(ctx) }
+
+func listNothing(ctx context.Context, c *client.Client) {
+	_, _ = listContainers(ctx, c, container.ListOptions{Filters: filters.NewArgs(filters.Arg("id", strings.Repeat("0", 64)))})
+}
+
+// watch asks until ctx ends, and ends it when the engine falls silent.
+func (p probe) watch(ctx context.Context, c *client.Client, stop context.CancelCauseFunc) {
 	for {
-		silent := time.AfterFunc(pingLimit, func() { stop(errSilent) })
-		// Cancelling a ping just as it ends would close its connection under the next request.
-		pinging, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*pingLimit)
-		_, _ = c.Ping(pinging) // A refusal is an answer; the call itself finds out what it means.
+		silent := time.AfterFunc(p.limit, func() { stop(errSilent) })
+		// Cancelling a probe just as it ends would close its connection under the next request.
+		asking, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*p.limit)
+		p.send(asking, c)
 		cancel()
 		silent.Stop()
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(pingEvery):
+		case <-time.After(p.every):
 		}
 	}
 }
