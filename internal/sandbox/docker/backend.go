@@ -37,6 +37,7 @@ type Backend struct {
 	abilities  *spec.Abilities
 	alive      *os.File // holds the lock that shows this process to be alive
 	tasks      map[string]memory
+	downloads  map[pullKey]*download
 	pullFailed time.Time // when the default image last could not be pulled
 }
 
@@ -65,7 +66,7 @@ var _ sandbox.Backend = (*Backend)(nil)
 
 // New returns a Backend. It reaches for the engine only when it is used.
 func New(opts Options) *Backend {
-	b := &Backend{opts: opts, process: spec.Hash(rand.Text()), tasks: map[string]memory{}}
+	b := &Backend{opts: opts, process: spec.Hash(rand.Text()), tasks: map[string]memory{}, downloads: map[pullKey]*download{}}
 	b.engine = &engine{variable: b.variable}
 	return b
 }

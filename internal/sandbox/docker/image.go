@@ -4,10 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path"
@@ -21,7 +19,6 @@ import (
 	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/api/types/registry"
 	"github.com/docker/docker/client"
-	"github.com/docker/go-units"
 
 	"hermes-supervisor/internal/safefile"
 	"hermes-supervisor/internal/sandbox"
@@ -29,12 +26,8 @@ import (
 	"hermes-supervisor/internal/sandbox/spec"
 )
 
-const (
-	// pullStall is how long a pull may say nothing.
-	pullStall = 3 * time.Minute
-	// pullRetry is how long the stand-in image is used without trying the default one again.
-	pullRetry = time.Minute
-)
+// pullRetry is how long the stand-in image is used without trying the default one again.
+const pullRetry = time.Minute
 
 func standInNotice(id spec.Identity, standIn bool) []string {
 	if !standIn {
@@ -123,67 +116,7 @@ func (c *connection) pull(ctx context.Context) error {
 		c.report(sandbox.EventWarning, "", fmt.Sprintf("pulling without a login, as %s gives none: %v", c.credentialsFile(), err))
 	}
 	c.report(sandbox.EventProgress, "", "pulling "+name)
-	err = c.engine.do(ctx, noLimit, func(ctx context.Context, api *client.Client) error {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		stalled := time.AfterFunc(pullStall, cancel)
-		messages, err := api.ImagePull(ctx, name, options)
-		if err == nil {
-			defer messages.Close()
-			err = followPull(messages, func() { stalled.Reset(pullStall) }, func(line string) { c.report(sandbox.EventProgress, "", name+": "+line) })
-		}
-		if !stalled.Stop() && err != nil {
-			return fmt.Errorf("no progress for %v", pullStall)
-		}
-		return err
-	})
-	if err != nil && !unanswered(err) && name == settings.DefaultImage {
-		c.mu.Lock()
-		c.pullFailed = time.Now()
-		c.mu.Unlock()
-	}
-	return err
-}
-
-// followPull turns the engine's messages about each layer into a line every two seconds.
-func followPull(messages io.Reader, heard func(), say func(string)) error {
-	type layer struct{ Current, Total int64 }
-	layers := map[string]layer{}
-	decoder, said := json.NewDecoder(messages), time.Now()
-	for {
-		var m struct {
-			ID, Status, Error string
-			ProgressDetail    layer
-		}
-		if err := decoder.Decode(&m); errors.Is(err, io.EOF) {
-			say("pulled")
-			return nil
-		} else if err != nil {
-			return err
-		} else if m.Error != "" {
-			return errors.New(m.Error)
-		}
-		heard()
-		switch m.Status {
-		case "Downloading":
-			layers[m.ID] = m.ProgressDetail
-		case "Download complete", "Pull complete":
-			layers[m.ID] = layer{layers[m.ID].Total, layers[m.ID].Total}
-		}
-		if time.Since(said) < 2*time.Second {
-			continue
-		}
-		var all layer
-		for _, l := range layers {
-			all.Current, all.Total = all.Current+l.Current, all.Total+l.Total
-		}
-		line := fmt.Sprintf("downloaded %s of %s", units.HumanSize(float64(all.Current)), units.HumanSize(float64(all.Total)))
-		if m.Status == "Extracting" {
-			line += ", unpacking"
-		}
-		say(line)
-		said = time.Now()
-	}
+	return c.awaitPull(ctx, name, options, func(line string) { c.report(sandbox.EventProgress, "", name+": "+line) })
 }
 
 // credentialsFile is where `docker login` would have written: in DOCKER_CONFIG, else in the first

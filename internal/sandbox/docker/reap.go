@@ -155,8 +155,9 @@ func (b *Backend) RemoveProfile(ctx context.Context, purge bool) error {
 	return b.removeVolumes(ctx, p, b.profileLabels(p), purge)
 }
 
-// Close removes the containers that were to end with this process.
+// Close ends the pulls under way, and removes the containers that were to end with this process.
 func (b *Backend) Close(ctx context.Context) error {
+	b.endPulls()
 	b.mu.Lock()
 	alive, p := b.alive, b.place
 	b.alive = nil
