@@ -1,6 +1,7 @@
 package attach_test
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -216,6 +217,29 @@ func TestWaitingForAJobOutlastsTheGateway(t *testing.T) {
 	crash()
 	f.output(t, sandbox.Command{Line: "touch go"})
 	check.Equal(t, (<-waited).State, sandbox.JobExited)
+}
+
+func TestFollowingAJobOutlastsTheGateway(t *testing.T) {
+	f := newFixture(t)
+	crash := f.serve(t)
+	const line = "for n in 1 2 3; do echo $n; until [ -e seen$n ]; do sleep 0.02; done; done"
+	result, err := f.Exec(t.Context(), sandbox.Command{Line: line, Background: true}, sandbox.Streams{})
+	check.Must(t, err)
+	printed, w := io.Pipe()
+	defer printed.Close()
+	go func() {
+		_, err := f.JobOutput(t.Context(), result.Job.ID, sandbox.OutputOptions{Follow: true}, w)
+		w.CloseWithError(err)
+	}()
+	lines, seen := bufio.NewScanner(printed), ""
+	for lines.Scan() {
+		if seen += lines.Text(); seen == "12" {
+			crash()
+		}
+		f.output(t, sandbox.Command{Line: "touch seen" + lines.Text()})
+	}
+	check.Must(t, lines.Err())
+	check.Equal(t, seen, "123")
 }
 
 func TestAGatewayThatNeverAnswersIsSentNothing(t *testing.T) {

@@ -1,6 +1,7 @@
 package attach
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -8,6 +9,9 @@ import (
 
 	"hermes-supervisor/internal/sandbox"
 )
+
+// attempts bounds how often a call that changes nothing is made.
+const attempts = 10
 
 // Client is a sandbox.Service that sends each call to a profile's gateway. A call for which it
 // cannot connect is done in this process instead; one that may have been sent never is.
@@ -68,7 +72,6 @@ func (c *Client) do(ctx context.Context, request call, streams sandbox.Streams) 
 
 // ask makes a call that changes nothing, and so can outlast a gateway by being made again.
 func (c *Client) ask(ctx context.Context, request call) (answer, error) {
-	const attempts = 10
 	for attempt := 1; ; attempt++ {
 		a, err := c.do(ctx, request, sandbox.Streams{})
 		if sandbox.CodeOf(err) != sandbox.CodeClosed || attempt == attempts {
@@ -95,10 +98,42 @@ func (c *Client) Job(ctx context.Context, id string) (sandbox.Job, error) {
 	return a.Job, err
 }
 
-// JobOutput implements sandbox.Service.
+// JobOutput implements sandbox.Service. Following a job to its end outlasts a gateway.
 func (c *Client) JobOutput(ctx context.Context, id string, opts sandbox.OutputOptions, w io.Writer) (sandbox.Output, error) {
+	if !opts.Follow || opts.Limit != 0 {
+		return c.jobOutput(ctx, id, opts, w)
+	}
+	// Reading what is there tells the offset from which to count, whatever is no longer kept.
+	first, err := c.jobOutput(ctx, id, sandbox.OutputOptions{Offset: opts.Offset}, w)
+	if err != nil {
+		return first, err
+	}
+	seen := &position{w: cmp.Or(w, io.Discard), offset: first.Next}
+	for attempt := 1; ; attempt++ {
+		opts.Offset = seen.offset
+		rest, err := c.jobOutput(ctx, id, opts, seen)
+		if sandbox.CodeOf(err) != sandbox.CodeClosed || attempt == attempts {
+			rest.Skipped += first.Skipped
+			return rest, err
+		}
+	}
+}
+
+func (c *Client) jobOutput(ctx context.Context, id string, opts sandbox.OutputOptions, w io.Writer) (sandbox.Output, error) {
 	a, err := c.do(ctx, call{Op: opJobOutput, ID: id, Output: &opts}, sandbox.Streams{Stdout: w})
 	return a.Output, err
+}
+
+// position is how far a job's output has been passed on.
+type position struct {
+	w      io.Writer
+	offset int64
+}
+
+func (p *position) Write(data []byte) (int, error) {
+	n, err := p.w.Write(data)
+	p.offset += int64(n)
+	return n, err
 }
 
 // WaitJob implements sandbox.Service.
