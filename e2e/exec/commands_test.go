@@ -115,6 +115,13 @@ func copyBothWays(b box) {
 	}
 	// The link leads to a file of this container, which the sandbox does not have.
 	b.verb("cp", ":/tmp/in/link", "/tmp/leak").Exits(1).Says("no such file")
+	// Nor is such a link followed when the workspace is named from this side.
+	const planted = "/opt/data/sandboxes/docker/default/workspace/planted"
+	b.run("ln -s /opt/data/out /workspace/planted").OK()
+	b.verb("cp", planted+"/sub/tool", ":/tmp/leak").Exits(1).Says("not followed")
+	b.verb("cp", planted+"/../out/sub/tool", ":/tmp/leak").Exits(1).Says("not followed")
+	b.verb("cp", ":/tmp/in", planted).Exits(1).Says("not followed")
+	b.run("rm /workspace/planted").OK()
 	b.verb("cp", "a", "b").Exits(2).Says("':'")
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"hermes-supervisor/internal/exit"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandboxes"
 )
 
 func newSandboxCopy(s *session) *cobra.Command {
@@ -36,6 +37,13 @@ If DST is a folder, SRC goes into it; otherwise the copy is named DST. "SRC/." c
 	cmd.RunE = s.withSandbox(func(ctx context.Context, service sandbox.Service, args []string) error {
 		defer s.progress("Copying")()
 		source, out := strings.CutPrefix(args[0], ":")
+		here := source
+		if out {
+			here = args[1]
+		}
+		if err := s.checkCopyPath(here); err != nil {
+			return err
+		}
 		switch {
 		case out && args[1] == "-" && isTerminal(s.out):
 			return exit.Errorf(exit.Usage, "not writing a tar stream to a terminal; redirect it, and use `docker exec` without -t")
@@ -51,4 +59,20 @@ If DST is a folder, SRC goes into it; otherwise the copy is named DST. "SRC/." c
 		return sandbox.CopyIn(ctx, service, source, destination)
 	})
 	return cmd
+}
+
+// checkCopyPath keeps a link in a workspace from leading a copy to a file such as .env.
+func (s *session) checkCopyPath(path string) error {
+	if path == "-" {
+		return nil
+	}
+	volume, err := s.volume()
+	if err != nil {
+		return err
+	}
+	profile, err := s.profile()
+	if err != nil {
+		return err
+	}
+	return sandboxes.CheckPath(volume, profile, path)
 }

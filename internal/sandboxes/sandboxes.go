@@ -36,6 +36,15 @@ func Open(volume profiles.Volume, profile profiles.Profile, options Options) *sa
 	})
 }
 
+// CheckPath refuses a path on this side that leads through a link which a sandbox may have made.
+func CheckPath(volume profiles.Volume, profile profiles.Profile, path string) error {
+	s, err := settings.Load(profile.Home)
+	if err != nil {
+		return err
+	}
+	return docker.CheckLinks(string(volume), s, path)
+}
+
 // Local returns a profile's local backend.
 func Local(profile profiles.Profile) *local.Backend {
 	// Sockets do not work on every kind of volume, so they go in the run folder. Where no supervisor

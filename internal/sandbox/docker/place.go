@@ -57,7 +57,6 @@ func (b *Backend) survey(ctx context.Context, p *place) error {
 	if err != nil {
 		return err
 	}
-	nowhere := func(string) bool { return false }
 	if p.volume, _, err = resolve(b.opts.Volume, nowhere); err != nil {
 		return err
 	}
@@ -91,24 +90,44 @@ func (b *Backend) survey(ctx context.Context, p *place) error {
 }
 
 func (p *place) site(s settings.Settings) spec.Site {
-	sandboxDir, _, _ := resolve(s.SandboxDir, func(string) bool { return false }) // if it fails, so does Resolve
-	untrusted := func(dir string) bool {
-		rel := strings.Split(strings.TrimPrefix(dir, p.volume+"/"), "/")
-		return sandboxDir != "" && spec.Within(sandboxDir, dir) ||
-			rel[0] == "sandboxes" || len(rel) > 2 && rel[0] == "profiles" && rel[2] == "sandboxes"
-	}
+	untrusted := writtenBySandboxes(p.volume, s.SandboxDir)
 	return spec.Site{
 		Volume: p.volume, Home: p.home, UID: os.Getuid(), GID: os.Getgid(), Paths: p.paths,
 		Resolve: func(path string) (string, bool, error) { return resolve(path, untrusted) },
 	}
 }
 
+func nowhere(string) bool { return false }
+
+// writtenBySandboxes knows sandboxDir, and the default one of every profile. The volume's path has no links.
+func writtenBySandboxes(volume, sandboxDir string) func(dir string) bool {
+	sandboxDir, _, _ = resolve(sandboxDir, nowhere) // if it fails, so does resolving a path in it
+	return func(dir string) bool {
+		rel := strings.Split(strings.TrimPrefix(dir, volume+"/"), "/")
+		return sandboxDir != "" && spec.Within(sandboxDir, dir) ||
+			rel[0] == "sandboxes" || len(rel) > 2 && rel[0] == "profiles" && rel[2] == "sandboxes"
+	}
+}
+
+// CheckLinks refuses a path that leads through a link which a sandbox may have made.
+func CheckLinks(volume string, s settings.Settings, path string) error {
+	volume, _, err := resolve(volume, nowhere)
+	if err == nil {
+		_, _, err = resolve(path, writtenBySandboxes(volume, s.SandboxDir))
+	}
+	return err
+}
+
 // resolve follows the links in a path that need not exist. It refuses a link in an untrusted
 // folder: a sandbox may have put it there, and the engine would follow it on the host, as root.
 func resolve(path string, untrusted func(dir string) bool) (resolved string, exists bool, err error) {
 	const maxLinks = 40
-	if path, err = filepath.Abs(path); err != nil {
-		return "", false, err
+	if !filepath.IsAbs(path) { // filepath.Abs would drop a "link/..", which the kernel follows.
+		here, err := os.Getwd()
+		if err != nil {
+			return "", false, err
+		}
+		path = here + "/" + path
 	}
 	resolved, rest := "/", strings.Split(path, "/")
 	for links := 0; len(rest) > 0; {
