@@ -312,7 +312,11 @@ func TestTasksAreLimited(t *testing.T) {
 	must(t, b.run(sandbox.Command{Task: "last", Line: ":"}).err)
 	hasCode(t, b.run(sandbox.Command{Task: "one-more", Line: ":"}).err, sandbox.CodeTooManyTasks)
 	b.sh(":")
-	b.reopen(b.Backend(), sandbox.Hooks{})
+	b.tamper(func(_ int32, req sandbox.ConnectRequest, _ *tamperedConn) {
+		if req.Existing {
+			t.Error("at the limit, a command takes its sandbox as it is, whatever settings have changed")
+		}
+	})
 	must(t, b.run(sandbox.Command{Task: "last", Line: ":"}).err)
 	must(t, b.Reset(t.Context(), "last", false))
 	must(t, b.run(sandbox.Command{Task: "one-more", Line: ":"}).err)

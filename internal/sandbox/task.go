@@ -160,17 +160,11 @@ func (p *Pool) dial(ctx context.Context, t *task, s settings.Settings, backend B
 	if !req.Existing && t.container == "" && t.name != DefaultTask {
 		others := int(p.making.Add(1) - 1)
 		defer p.making.Add(-1)
-		existing, err := backend.List(ctx, s, false)
-		if err != nil {
+		if err := checkRoom(ctx, s, backend, t.name, others); err != nil {
 			return nil, coded(err)
 		}
-		existing = slices.DeleteFunc(existing, func(s Sandbox) bool { return s.Task == DefaultTask })
-		req.Existing = len(existing)+others >= MaxTasks-1
 	}
 	conn, err := backend.Connect(ctx, s, req)
-	if CodeOf(err) == CodeNoSandbox && !op.existing {
-		return nil, Errorf(CodeTooManyTasks, "this profile has %d tasks, which is the limit; remove one with `hermes sandbox reset --task NAME`", MaxTasks)
-	}
 	if err != nil {
 		return nil, coded(err)
 	}
@@ -185,6 +179,19 @@ func (p *Pool) dial(ctx context.Context, t *task, s settings.Settings, backend B
 		report(Event{Kind: EventRecovered, ContainerID: t.container, Message: message})
 	}
 	return l, nil
+}
+
+// checkRoom refuses a new task when the profile has its fill, counting others that are being made.
+func checkRoom(ctx context.Context, s settings.Settings, backend Backend, name string, others int) error {
+	existing, err := backend.List(ctx, s, false)
+	existing = slices.DeleteFunc(existing, func(s Sandbox) bool { return s.Task == DefaultTask })
+	if err != nil || len(existing)+others < MaxTasks-1 {
+		return err
+	}
+	if status, err := backend.Status(ctx, s, name); err != nil || status.State != StateAbsent {
+		return err
+	}
+	return Errorf(CodeTooManyTasks, "this profile has %d tasks, which is the limit; remove one with `hermes sandbox reset --task NAME`", MaxTasks)
 }
 
 func describeWelcome(welcome wire.Welcome) string {
