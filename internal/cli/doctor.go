@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hermes-supervisor/internal/clip"
 	"hermes-supervisor/internal/doctor"
 	"hermes-supervisor/internal/exit"
 	"hermes-supervisor/internal/layout"
@@ -69,7 +70,7 @@ func (s *session) printReport(report doctor.Report) {
 	indent := fmt.Sprintf("\n"+lead, "", "")
 	line := func(level string, c colour, check string, texts ...string) {
 		start := strings.Replace(fmt.Sprintf(lead, level, check), level, s.paint(c, level), 1)
-		fmt.Fprintln(s.out, start+strings.Join(mapped(texts, printable), indent))
+		fmt.Fprintln(s.out, start+strings.Join(mapped(texts, clip.OneLine), indent))
 	}
 	for _, did := range report.Repaired {
 		line("fixed", green, "", did)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hermes-supervisor/internal/clip"
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/exit"
 	"hermes-supervisor/internal/layout"
@@ -100,9 +101,9 @@ func newGatewayStatus(s *session) *cobra.Command {
 		}
 		details := append([]detail{{"Manager", status.Manager}, {"Profile", profile.Name}}, s.serviceDetails(service)...)
 		if said := status.GatewayState; status.GatewayReason != "" {
-			details = append(details, detail{"It says", s.paint(stateColour(said), printable(said)) + ": " + printable(status.GatewayReason)})
+			details = append(details, detail{"It says", s.paint(stateColour(said), clip.OneLine(said)) + ": " + clip.OneLine(status.GatewayReason)})
 		} else if said != "" && said != service.State {
-			details = append(details, detail{"It says", printable(said)})
+			details = append(details, detail{"It says", clip.OneLine(said)})
 		}
 		s.printDetails(details)
 		return requireRunning(service)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hermes-supervisor/internal/clip"
 	"hermes-supervisor/internal/exit"
 	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/logs/history"
@@ -263,7 +264,7 @@ func (p *logPrinter) print(lines []history.Line) error {
 		}
 		if p.named {
 			p.width = max(p.width, len(line.Source))
-			fmt.Fprintf(p.out, "%-*s | ", p.width, printable(line.Source))
+			fmt.Fprintf(p.out, "%-*s | ", p.width, clip.OneLine(line.Source))
 		}
 		if p.terminal {
 			line.Raw = forTerminal(line.Raw)
@@ -291,7 +292,7 @@ func forTerminal(text string) string {
 			if n = strings.IndexAny(text[1:], "\x1b\t") + 1; n == 0 {
 				n = len(text)
 			}
-			safe.WriteString(printable(text[:n]))
+			safe.WriteString(clip.OneLine(text[:n]))
 		}
 		text = text[n:]
 	}

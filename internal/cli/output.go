@@ -6,11 +6,12 @@ import (
 	"io"
 	"os"
 	"strings"
-	"unicode"
 
 	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+
+	"hermes-supervisor/internal/clip"
 )
 
 // jsonFlag adds --json to a command.
@@ -56,7 +57,7 @@ func (s *session) tableLines(header []string, rows [][]string) []string {
 	widths := make([]int, len(header))
 	for _, row := range rows {
 		for i := range row {
-			row[i] = printable(row[i])
+			row[i] = clip.OneLine(row[i])
 			widths[i] = max(widths[i], ansi.StringWidth(row[i]))
 		}
 	}
@@ -107,14 +108,4 @@ func stateColour(state string) colour {
 		return faint
 	}
 	return ""
-}
-
-// printable keeps other people's text from moving the cursor or breaking a line.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hermes-supervisor/internal/clip"
 	"hermes-supervisor/internal/profileops"
 )
 
@@ -87,7 +88,7 @@ func newProfileShow(s *session) *cobra.Command {
 }
 
 func (s *session) printProfile(d profileops.Details) {
-	line := func(label, text string) { fmt.Fprintf(s.out, "%-11s%s\n", label+":", printable(text)) }
+	line := func(label, text string) { fmt.Fprintf(s.out, "%-11s%s\n", label+":", clip.OneLine(text)) }
 	gateway := d.State + ", wanted " + d.Wanted
 	if d.Reason != "" {
 		gateway += " (" + d.Reason + ")"

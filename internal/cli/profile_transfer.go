@@ -10,6 +10,7 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
+	"hermes-supervisor/internal/clip"
 	"hermes-supervisor/internal/exit"
 	"hermes-supervisor/internal/profileops"
 	"hermes-supervisor/internal/profiles"
@@ -136,6 +137,6 @@ func printLeftOut(w io.Writer, report archive.Report) {
 		if len(listed) > most {
 			listed = append(listed[:most], fmt.Sprintf("and %d more", len(listed)-most))
 		}
-		fmt.Fprintf(w, "Left out (%s): %s\n", reason, printable(strings.Join(listed, ", ")))
+		fmt.Fprintf(w, "Left out (%s): %s\n", reason, clip.OneLine(strings.Join(listed, ", ")))
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
+
+	"hermes-supervisor/internal/clip"
 )
 
 const (
@@ -40,7 +42,7 @@ func (s *session) changingProgress(doing func() string) (done func()) {
 				return
 			case <-time.After(wait):
 			}
-			line := fmt.Sprintf("%c %s (%s)", `|/-\`[frame%4], printable(doing()), age(started))
+			line := fmt.Sprintf("%c %s (%s)", `|/-\`[frame%4], clip.OneLine(doing()), age(started))
 			// A line that wrapped could not be erased.
 			s.printOverProgress(ansi.Truncate(line, max(columns(s.errOut), 40)-1, "…"), true)
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"hermes-supervisor/internal/attach"
+	"hermes-supervisor/internal/clip"
 	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
@@ -87,7 +88,7 @@ func (s *session) notice(line string) {
 	if isTerminal(s.errOut) {
 		end = "\r\n" // It may be in raw mode.
 	}
-	s.printOverProgress("hermes: "+printable(line)+end, false)
+	s.printOverProgress("hermes: "+clip.OneLine(line)+end, false)
 }
 
 func taskFlag(cmd *cobra.Command, task *string) {
@@ -156,7 +157,7 @@ func (s *session) printSandboxStatus(status sandbox.Status) {
 	}
 	for _, line := range lines {
 		if line[1] != "" {
-			fmt.Fprintf(s.out, "%-11s%s\n", line[0]+":", printable(line[1]))
+			fmt.Fprintf(s.out, "%-11s%s\n", line[0]+":", clip.OneLine(line[1]))
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hermes-supervisor/internal/clip"
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/exit"
 	"hermes-supervisor/internal/scalar"
@@ -151,7 +152,7 @@ func (s *session) act(ctx context.Context, action control.Action, names []string
 	done()
 	for i, service := range results {
 		if refusal, ok := errors.AsType[*control.Error](failures[i]); ok && len(refusal.Log) > 0 {
-			failures[i] = fmt.Errorf("%w\nIts last lines:\n  %s", refusal, strings.Join(mapped(refusal.Log, printable), "\n  "))
+			failures[i] = fmt.Errorf("%w\nIts last lines:\n  %s", refusal, strings.Join(mapped(refusal.Log, clip.OneLine), "\n  "))
 		} else if failures[i] == nil {
 			fmt.Fprintf(s.out, "%s is %s\n", service.Name, s.stateAndPID(service))
 		}

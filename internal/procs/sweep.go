@@ -1,11 +1,11 @@
 package procs
 
 import (
-	"bytes"
 	"os"
-	"strconv"
 	"syscall"
 	"time"
+
+	"hermes-supervisor/internal/procstat"
 )
 
 // Sweep ends the descendants that outlived their services: TERM, then KILL after grace. It
@@ -35,21 +35,10 @@ func (r *Reaper) sweepOnce(end func(pid int)) bool {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	entries, _ := os.ReadDir("/proc") // Without /proc, the end of the container is the sweep.
-	self := strconv.Itoa(os.Getpid())
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil && parentOf(entry.Name()) == self {
-			end(pid)
+	for _, p := range procstat.All() { // Without /proc, the end of the container is the sweep.
+		if p.Parent == os.Getpid() {
+			end(p.PID)
 		}
 	}
 	return false
-}
-
-func parentOf(pid string) string {
-	stat, _ := os.ReadFile("/proc/" + pid + "/stat") // A process that has gone has no parent.
-	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	if len(fields) < 2 {
-		return ""
-	}
-	return string(fields[1])
 }

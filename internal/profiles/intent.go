@@ -1,15 +1,14 @@
 package profiles
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
 	"time"
 
+	"hermes-supervisor/internal/procstat"
 	"hermes-supervisor/internal/safefile"
 )
 
@@ -103,25 +102,11 @@ func (p Profile) readIntent() (string, error) {
 
 // MarkPlannedStop leaves a note that the signal which this process is about to get was asked for.
 func (p Profile) MarkPlannedStop(pid int) error {
-	started, err := startTime(pid)
+	target, err := procstat.Read(pid)
 	if err != nil {
 		return err
 	}
 	note := fmt.Appendf(nil, `{"target_pid": %d, "target_start_time": %d, "stopper_pid": %d, "written_at": %q}`+"\n",
-		pid, started, os.Getpid(), timestamp(time.Now()))
+		pid, target.Born, os.Getpid(), timestamp(time.Now()))
 	return p.commit(supervisorWriter, update{name: plannedStopFile, data: note})
-}
-
-// startTime returns field 22 of /proc/PID/stat, which tells a process from a later one with its pid.
-func startTime(pid int) (uint64, error) {
-	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	if err != nil {
-		return 0, err
-	}
-	// Field 2 is the program's name in brackets, and may hold anything.
-	fromThird := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	if len(fromThird) <= 22-3 {
-		return 0, fmt.Errorf("/proc/%d/stat has no start time", pid)
-	}
-	return strconv.ParseUint(string(fromThird[22-3]), 10, 64)
 }

@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"io"
-	"strings"
 	"syscall"
 	"time"
-	"unicode"
 
 	"github.com/hashicorp/yamux"
 
@@ -329,11 +327,4 @@ func decodeFailure(frame wire.Frame) (refusal, err error) {
 }
 
 // oneLine makes a sandbox's text fit for a message or a log.
-func oneLine(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, clip.First(text, 1000))
-}
+func oneLine(text string) string { return clip.OneLine(clip.First(text, 1000)) }

@@ -5,9 +5,10 @@ import (
 	"io"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/rs/zerolog"
+
+	"hermes-supervisor/internal/clip"
 )
 
 // newLogger returns the supervisor's own logger. The text form has no time: the log file and
@@ -39,11 +40,6 @@ func nameTheSubject(fields map[string]any) error {
 	} else if profile, ok := fields["profile"]; ok {
 		subject = fmt.Sprintf("supervisor: profile %s:", profile)
 	}
-	fields[zerolog.MessageFieldName] = strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, fmt.Sprintf("%s %s", subject, fields[zerolog.MessageFieldName]))
+	fields[zerolog.MessageFieldName] = clip.OneLine(fmt.Sprintf("%s %s", subject, fields[zerolog.MessageFieldName]))
 	return nil
 }

@@ -2,13 +2,13 @@
 package usage
 
 import (
-	"bytes"
 	"fmt"
 	"os"
-	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"hermes-supervisor/internal/procstat"
 )
 
 // tick is the unit of the times in /proc, which Linux fixes for programs at a hundredth of a second.
@@ -39,16 +39,16 @@ func Read(pids []int) (Sample, error) {
 	for _, pid := range pids {
 		leads[pid] = pid > 0
 	}
-	err := eachProcess(func(p process) {
-		leader := p.group
+	err := eachProcess(func(p procstat.Stat) {
+		leader := p.Group
 		if !leads[leader] {
-			leader = p.session
+			leader = p.Session
 		}
 		if leads[leader] {
 			sum := sample.ByPID[leader]
 			sample.ByPID[leader] = Usage{
-				CPU:       sum.CPU + p.cpu(),
-				Memory:    sum.Memory + uint64(p.pages)*uint64(os.Getpagesize()),
+				CPU:       sum.CPU + cpu(p),
+				Memory:    sum.Memory + uint64(p.Pages)*uint64(os.Getpagesize()),
 				Processes: sum.Processes + 1,
 			}
 		}
@@ -67,24 +67,19 @@ func (s Sample) Cores(earlier Sample, pid int) float64 {
 	return float64(used) / float64(passed)
 }
 
-type process struct {
-	pid, group, session         int
-	ownTicks, childTicks, pages int64
-}
-
 // cpu prefers the process's CPU clock, which is exact enough for two samples a moment apart.
-func (p process) cpu() time.Duration {
+func cpu(p procstat.Stat) time.Duration {
 	// This is how Linux numbers the clock that clock_getcpuclockid(3) returns.
-	clock := int32(^p.pid<<3 | 2)
-	own := time.Duration(p.ownTicks) * tick
+	clock := int32(^p.PID<<3 | 2)
+	own := time.Duration(p.OwnTicks) * tick
 	var exact unix.Timespec
 	if unix.ClockGettime(clock, &exact) == nil {
 		own = time.Duration(exact.Nano())
 	}
-	return own + time.Duration(p.childTicks)*tick
+	return own + time.Duration(p.ChildTicks)*tick
 }
 
-func eachProcess(visit func(process)) error {
+func eachProcess(visit func(procstat.Stat)) error {
 	proc, err := os.Open("/proc")
 	if err != nil {
 		return fmt.Errorf("cannot measure CPU and memory: %w", err)
@@ -99,7 +94,7 @@ func eachProcess(visit func(process)) error {
 		if name[0] < '0' || name[0] > '9' {
 			continue
 		}
-		if p, ok := parseStat(readStat(dir, name, buffer)); ok {
+		if p, ok := procstat.Parse(readStat(dir, name, buffer)); ok {
 			visit(p)
 		}
 	}
@@ -115,37 +110,4 @@ func readStat(dir int, pid string, buffer []byte) []byte {
 	defer unix.Close(fd)
 	n, _ := unix.Read(fd, buffer)
 	return buffer[:max(n, 0)]
-}
-
-// parseStat reads /proc/PID/stat, whose fields are numbered as in proc(5).
-func parseStat(stat []byte) (p process, ok bool) {
-	// The second field is a name that the process chooses, and may hold spaces and brackets.
-	end := bytes.LastIndexByte(stat, ')')
-	if end < 0 {
-		return p, false
-	}
-	pid, _, _ := bytes.Cut(stat, []byte(" "))
-	p.pid = int(number(pid))
-	field := 2
-	for text := range bytes.FieldsSeq(stat[end+1:]) {
-		switch field++; field {
-		case 5:
-			p.group = int(number(text))
-		case 6:
-			p.session = int(number(text))
-		case 14, 15:
-			p.ownTicks += number(text)
-		case 16, 17:
-			p.childTicks += number(text)
-		case 24:
-			p.pages = number(text)
-			return p, true
-		}
-	}
-	return p, false
-}
-
-func number(text []byte) int64 {
-	n, _ := strconv.ParseInt(string(text), 10, 64) // The kernel writes only numbers here.
-	return max(n, 0)
 }

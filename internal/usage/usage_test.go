@@ -7,19 +7,6 @@ import (
 	"time"
 )
 
-func TestANameCannotForgeTheFieldsAfterIt(t *testing.T) {
-	stat := "41 (a) S 9 9 9 (b) R 1 41 40 0 -1 4194560 100 0 0 0 7 3 20 10 20 0 1 0 555 1000000 256 184467 0\n"
-	got, ok := parseStat([]byte(stat))
-	if want := (process{pid: 41, group: 41, session: 40, ownTicks: 10, childTicks: 30, pages: 256}); !ok || got != want {
-		t.Errorf("got %+v, %t; want %+v", got, ok, want)
-	}
-	for _, cut := range []string{"", "41 (a", stat[:60]} {
-		if _, ok := parseStat([]byte(cut)); ok {
-			t.Errorf("%q was accepted", cut)
-		}
-	}
-}
-
 func TestAServiceIsMeasuredWithItsChildren(t *testing.T) {
 	// With -m the last child gets a process group of its own, and stays in the session.
 	worker := start(t, `(for ((i = 0; i < 50000; i++)); do :; done); sleep 600 & set -m; cat <&0 & wait`)

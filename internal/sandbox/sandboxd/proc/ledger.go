@@ -13,7 +13,7 @@ import (
 type Ledger struct {
 	mu    sync.Mutex
 	file  *os.File
-	boot  uint64
+	boot  int64
 	trees []Tree
 }
 
@@ -23,7 +23,7 @@ func (l *Ledger) Open(file *os.File) (sameBoot bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.file, l.boot = file, TreeOf(1).Born
-	var boot uint64
+	var boot int64
 	var count int
 	if _, err := fmt.Fscan(file, &boot, &count); err == nil && boot == l.boot {
 		sameBoot = true
