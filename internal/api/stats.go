@@ -7,6 +7,8 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"hermes-supervisor/internal/attach"
 )
 
 const statsPath = "/v1/stats"
@@ -80,7 +82,7 @@ func FetchStats(ctx context.Context, socket string) (Stats, error) {
 		return stats, err
 	}
 	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", socket)
+		return attach.Dial(ctx, socket)
 	}}
 	resp, err := transport.RoundTrip(req)
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -255,6 +256,14 @@ func TestAGatewayThatNeverAnswersIsSentNothing(t *testing.T) {
 	check.Must(t, err)
 	_, afterHeaders, _ := strings.Cut(string(sent), "\r\n\r\n")
 	check.Equal(t, afterHeaders, "")
+}
+
+func TestALeftOverSocketNeverLeadsACommandToAnotherProfile(t *testing.T) {
+	f := newFixture(t)
+	other := &fixture{Profile: sandboxtest.NewProfile(t), socket: filepath.Join(f.RunDir, "other")}
+	other.serve(t)
+	check.Must(t, os.Link(other.socket, f.socket))
+	check.Equal(t, f.output(t, sandbox.Command{Line: "pwd"}), f.Workspace()+"\n")
 }
 
 func TestAMalformedCallIsRefused(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"path/filepath"
 	"time"
 
 	"hermes-supervisor/internal/sandbox"
@@ -20,9 +21,23 @@ const upgradePatience = 5 * time.Second
 // errBroken means that the connection ended after the call was sent and before its answer.
 var errBroken = errors.New("the gateway went away")
 
+// Dial connects to the gateway that made this socket. A file system that reuses inodes, such as
+// fuse-overlayfs, can make a dead gateway's socket lead to another profile's.
+func Dial(ctx context.Context, socket string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
+	if err != nil {
+		return nil, err
+	}
+	if bound := conn.RemoteAddr().String(); filepath.Base(bound) != filepath.Base(socket) {
+		_ = conn.Close()
+		return nil, fmt.Errorf("%s is left over, and leads to %s", socket, bound)
+	}
+	return conn, nil
+}
+
 // connect returns an upgraded connection. After an error, no call was sent.
 func connect(ctx context.Context, socket string) (*link, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
+	conn, err := Dial(ctx, socket)
 	if err != nil {
 		return nil, err
 	}

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"hermes-supervisor/internal/api"
+	"hermes-supervisor/internal/attach"
 	"hermes-supervisor/internal/exit"
 )
 
@@ -36,7 +37,7 @@ func listenUnix(path string) (net.Listener, error) {
 	if len(path) > maxSocketPath {
 		return nil, exit.Errorf(exit.BadConfig, "the socket path %s is longer than %d bytes; set SUPERVISOR_RUN_DIR to a shorter folder", path, maxSocketPath)
 	}
-	if conn, err := net.DialTimeout("unix", path, time.Second); err == nil {
+	if conn, err := attach.Dial(context.Background(), path); err == nil {
 		_ = conn.Close()
 		return nil, fmt.Errorf("another gateway serves %s; stop it, or give this one its own SUPERVISOR_RUN_DIR", path)
 	}
