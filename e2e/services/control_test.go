@@ -116,3 +116,16 @@ func TestOnlyRootAndTheServiceUserMayControl(t *testing.T) {
 	c.ExecWith(t, []string{"-u", "hermes"}, "hermes", "service", "start", "web").Exits(0)
 	c.ExecWith(t, []string{"-e", "HERMES_DOCKER_EXEC_AS_ROOT=1"}, "hermes", "service", "stop", "web").Exits(0)
 }
+
+// On fuse-overlayfs, the storage driver of rootless engines, one socket's name can come to stand for another.
+func TestGatewaySocketsAreNeverOnFUSE(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{})
+	for _, upset := range []func(testing.TB){c.Restart, func(t testing.TB) { c.Kill(t); c.Start(t) }} {
+		upset(t)
+		c.WaitState(t, "gateway-default", "running")
+		if kind := c.Exec(t, "stat", "-f", "-c", "%T", "/run/hermes/gateways/default.sock").OK(); strings.Contains(kind, "fuse") {
+			t.Errorf("the socket is on %s", kind)
+		}
+	}
+}

@@ -51,7 +51,10 @@ func (r RunDir) Identity() string { return filepath.Join(string(r), "identity") 
 // Site is the file from which hermesctl learns the data folder and the app in force.
 func (r RunDir) Site() string { return filepath.Join(string(r), "site.json") }
 
-// Gateways is the one folder in the run folder that belongs to the service user.
+// Local is the service user's folder for the state and jobs of the local backend.
+func (r RunDir) Local() string { return filepath.Join(string(r), "local") }
+
+// Gateways is the service user's folder for the gateways' sockets.
 func (r RunDir) Gateways() string { return filepath.Join(string(r), "gateways") }
 
 // GatewaySocket is where a profile's built-in gateway serves.

@@ -49,7 +49,7 @@ func CheckPath(volume profiles.Volume, profile profiles.Profile, path string) er
 func Local(profile profiles.Profile) *local.Backend {
 	// Sockets do not work on every kind of volume, so they go in the run folder. Where no supervisor
 	// has made one, they go beside the task's files.
-	dir := layout.FindRunDir().Gateways()
+	dir := layout.FindRunDir().Local()
 	if _, err := os.Stat(dir); err != nil {
 		dir = filepath.Join(profile.Home, "sandboxes")
 	}

@@ -87,7 +87,7 @@ func (s *supervisor) prepareRunDir() (err error) {
 		}
 	}
 	if s.config.HasGateway() {
-		if err := s.runDir.makeGatewaysDir(s.user); err != nil {
+		if err := s.runDir.makeUserFolders(s.user); err != nil {
 			return err
 		}
 	}

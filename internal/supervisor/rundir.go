@@ -23,6 +23,8 @@ type runDir struct {
 	layout.RunDir
 	// lock is the open folder, whose lock lasts as long as the process.
 	lock *os.File
+	// sockets is the folder that Gateways links to, if it is a link.
+	sockets string
 }
 
 // claimRunDir makes and locks the first run folder that can be written.
@@ -97,14 +99,6 @@ func (r *runDir) listen(user identity.Identity) (net.Listener, error) {
 	return listener, err
 }
 
-// makeGatewaysDir makes the folder in which gateways put their sockets.
-func (r *runDir) makeGatewaysDir(user identity.Identity) error {
-	if err := os.Mkdir(r.Gateways(), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return privilege.GiveFolder(r.Gateways(), user)
-}
-
 func (r *runDir) publishSite(site config.Site) error {
 	data, err := json.Marshal(site)
 	if err != nil {
@@ -126,6 +120,7 @@ func publish(path string, data []byte) error {
 
 // clear tells later commands that there is no supervisor, and the next boot's shim to wait.
 func (r *runDir) clear() {
+	_ = os.RemoveAll(r.sockets) // It is the service user's, and goes with the container in any case.
 	_ = privilege.AsRoot(func() error { // What stays is replaced by the next boot.
 		return errors.Join(remove(r.ControlSocket()), remove(r.Identity()), remove(r.Site()))
 	})
