@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"hermes-supervisor/internal/exit"
 	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/services"
 )
@@ -167,7 +168,7 @@ const (
 func newService(name string, at place, c *Config) *service {
 	return &service{at: at, Spec: services.Spec{
 		Name: name, Enabled: true, Logs: c.Logs,
-		Restart: services.Restart{AgainCode: 75, GiveUpCode: 78},
+		Restart: services.Restart{AgainCode: exit.TryAgain, GiveUpCode: exit.BadConfig},
 		Stop:    services.Stop{Signal: syscall.SIGTERM, Timeout: defaultStopTimeout},
 	}}
 }

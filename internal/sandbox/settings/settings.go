@@ -79,12 +79,6 @@ func Load(home string) (Settings, error) {
 	return Parse(home, config, secrets, os.LookupEnv)
 }
 
-// CheckFile reports whether config would be a usable config.yaml in home, overrides aside.
-func CheckFile(home string, config []byte) (warnings []string, err error) {
-	s, err := Parse(home, config, nil, func(string) (string, bool) { return "", false })
-	return s.Warnings, err
-}
-
 // Parse is Load with its inputs given: config.yaml's bytes, the values in .env, and the environment.
 func Parse(home string, config []byte, secrets map[string]string, lookupEnv func(string) (string, bool)) (Settings, error) {
 	file := filepath.Join(home, "config.yaml")

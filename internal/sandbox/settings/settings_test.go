@@ -96,7 +96,7 @@ func TestAWrongValueNamesItsKeyAndSource(t *testing.T) {
 		"credential_files: [../other/.env]", "credential_files: [/etc/passwd]", "credential_files: [.]",
 		"sandbox_dir: /data", "docker_mount_cwd_to_workspace: true",
 	} {
-		_, err := CheckFile(home, []byte("terminal:\n  "+line))
+		_, err := Parse(home, []byte("terminal:\n  "+line), nil, environment(nil))
 		key, _, _ := strings.Cut(line, ":")
 		var wrong *Error
 		if !errors.As(err, &wrong) || wrong.Key != key || wrong.Source != home+"/config.yaml:2" {
