@@ -24,6 +24,8 @@ type channel struct {
 	// input is closed by InputEnd, never by the client's leaving.
 	input   chan []byte
 	resized chan wire.Size
+	// tidy, if set, is work that the answer need not wait for.
+	tidy func()
 }
 
 func (s *server) serveChannel(stream *yamux.Stream) {
@@ -52,6 +54,9 @@ func (s *server) serveChannel(stream *yamux.Stream) {
 		_ = wire.Send(c.out, wire.KindFailure, failure(err)) // A client that has left needs no answer.
 	} else {
 		_ = wire.Send(c.out, wire.KindDone, done)
+	}
+	if c.tidy != nil {
+		c.tidy()
 	}
 	// The client closes first. Were it the other way round, yamux would in time reset the channel
 	// and drop what a slow reader has not taken yet.

@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"hermes-supervisor/internal/sandbox/sandboxd/proc"
@@ -77,7 +78,6 @@ func (s *server) exec(c *channel) (wire.Done, error) {
 	if err != nil {
 		return wire.Done{}, err
 	}
-	defer cmd.close()
 	started := time.Now()
 	pumps := cmd.connect(c)
 	how := cmd.wait(c.left.Done(), asked.Timeout, cmd.process.Exited)
@@ -92,6 +92,12 @@ func (s *server) exec(c *channel) (wire.Done, error) {
 	cwd, _ := folder(s.shell.current(), c.request.Start)
 	exit.Cwd = fmt.Sprintf("%.4096s", cwd)
 	finish(pumps...)
+	// While the ledger names a tree, a kill of this server ends what the command left running.
+	if syscall.Kill(-cmd.process.Tree.Leader, 0) == nil {
+		cmd.close()
+	} else {
+		c.tidy = cmd.close
+	}
 	cmd.layers.Once = nil
 	s.prepareSpare(launch{dir: cwd, env: environment(s.shell.current(), cmd.layers, cwd), stdin: asked.Stdin, stdout: true, stderr: true})
 	return wire.Done{Exit: exit}, c.left.Err()

@@ -93,7 +93,7 @@ func (l launch) equal(other launch) bool {
 		l.stdin == other.stdin && l.stdout == other.stdout && l.stderr == other.stderr && maps.Equal(l.env, other.env)
 }
 
-// current says whether a waiting shell lives, is still the one to use, and is in what dir now names.
+// current says whether a waiting shell lives, and is in what dir now names.
 func (c *child) current(dir string) bool {
 	select {
 	case <-c.process.Exited:
@@ -103,7 +103,6 @@ func (c *child) current(dir string) bool {
 	pid := c.process.Tree.Leader
 	its, itsErr := os.Stat("/proc/" + strconv.Itoa(pid) + "/cwd")
 	named, namedErr := os.Stat(dir)
-	path, _ := findShell()
 	// A job may have stopped it; otherwise CONT does nothing.
-	return itsErr == nil && namedErr == nil && os.SameFile(its, named) && path == c.shell && syscall.Kill(pid, syscall.SIGCONT) == nil
+	return itsErr == nil && namedErr == nil && os.SameFile(its, named) && syscall.Kill(pid, syscall.SIGCONT) == nil
 }
