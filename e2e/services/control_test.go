@@ -36,7 +36,7 @@ func startWithSocket(t *testing.T, options harness.Options) withSocket {
 // shortTempDir leaves room for a socket's name within the length that its path may have.
 func shortTempDir(t *testing.T) string {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "run") //nolint:usetesting // See above.
+	dir, err := os.MkdirTemp("", "run")
 	harness.Must(t, err)
 	t.Cleanup(func() { harness.Must(t, os.RemoveAll(dir)) })
 	return dir

@@ -157,7 +157,7 @@ func (s *session) terminalSize() sandbox.Size {
 	if err != nil || cols == 0 || rows == 0 {
 		return sandbox.Size{Rows: 24, Cols: 80}
 	}
-	return sandbox.Size{Rows: uint16(rows), Cols: uint16(cols)} //nolint:gosec // The kernel keeps them in 16 bits.
+	return sandbox.Size{Rows: uint16(rows), Cols: uint16(cols)} // The kernel keeps them in 16 bits.
 }
 
 // terminalSizes gives the terminal's size each time that it changes.

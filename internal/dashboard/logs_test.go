@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/dashboard/redact"
 	"hermes-supervisor/internal/logs/history"
 )
@@ -25,8 +26,8 @@ func TestALogIsFilteredAndFollowed(t *testing.T) {
 
 func TestASecretCannotBeSeenOrSearchedFor(t *testing.T) {
 	dir := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(dir, "a.env"), []byte("DSN=from-the-env-file\n"), 0o600))
-	must(t, os.WriteFile(filepath.Join(dir, "supervisor.yaml"), fmt.Appendf(nil, "data_dir: %[1]s\ngateway: {env: {BOT_TOKEN: from-the-yaml}, env_file: '%[1]s/{profile}.env'}\n", dir), 0o600))
+	check.Must(t, os.WriteFile(filepath.Join(dir, "a.env"), []byte("DSN=from-the-env-file\n"), 0o600))
+	check.Must(t, os.WriteFile(filepath.Join(dir, "supervisor.yaml"), fmt.Appendf(nil, "data_dir: %[1]s\ngateway: {env: {BOT_TOKEN: from-the-yaml}, env_file: '%[1]s/{profile}.env'}\n", dir), 0o600))
 	t.Setenv("SUPERVISOR_CONFIG", filepath.Join(dir, "supervisor.yaml"))
 	t.Setenv("FORWARDED", "from-the-container")
 	s := openSite(t, running("a"))
@@ -42,7 +43,7 @@ func TestASearchThatMatchesOnlyInsideASecretSendsNothing(t *testing.T) {
 	s := openSite(t, running("a"))
 	s.log("a", append(strings.Fields(strings.Repeat("hunter2-hunter2 ", 2*lineBurst)), "a hunter")...)
 	filter, err := logFilter(url.Values{"search": {"hunter"}})
-	must(t, err)
+	check.Must(t, err)
 	tail := &tail{batches: make(chan batch), secrets: func() redact.Secrets { return redact.Secrets{}.With("hunter2-hunter2") }}
 	source := history.Service(s.profile.Home, "gateway-a")
 	go tail.run(t.Context(), history.Query{Sources: []history.Source{source}, Filter: filter, Last: 3 * lineBurst, Follow: true})

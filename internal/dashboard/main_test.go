@@ -17,6 +17,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/dashboard/gate"
 	"hermes-supervisor/internal/layout"
@@ -39,22 +40,15 @@ type site struct {
 	status  atomic.Pointer[control.Status]
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func newSite(t *testing.T, settings gate.Settings, services ...control.Service) *site {
 	t.Helper()
 	s := &site{t: t, profile: sandboxtest.NewProfile(t)}
 	dir, err := os.MkdirTemp("", "run") // A test's own folder is too long for a socket.
-	must(t, err)
+	check.Must(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	socket := layout.RunDir(dir).ControlSocket()
 	listener, err := net.Listen("unix", socket)
-	must(t, err)
+	check.Must(t, err)
 	supervisor := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		if status := s.status.Load(); status != nil {
 			_ = json.NewEncoder(w).Encode(status)
@@ -103,12 +97,12 @@ func crashing(profile string) control.Service {
 func (s *site) write(name, text string) {
 	s.t.Helper()
 	path := filepath.Join(s.profile.Home, name)
-	must(s.t, os.MkdirAll(filepath.Dir(path), 0o755))
+	check.Must(s.t, os.MkdirAll(filepath.Dir(path), 0o755))
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o644)
-	must(s.t, err)
+	check.Must(s.t, err)
 	defer file.Close()
 	_, err = file.WriteString(text)
-	must(s.t, err)
+	check.Must(s.t, err)
 }
 
 func (s *site) log(profile string, lines ...string) {
@@ -122,9 +116,9 @@ func (s *site) open(method, path string) *http.Response {
 	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
 	s.t.Cleanup(cancel)
 	r, err := http.NewRequestWithContext(ctx, method, s.url+path, nil)
-	must(s.t, err)
+	check.Must(s.t, err)
 	response, err := http.DefaultClient.Do(r)
-	must(s.t, err)
+	check.Must(s.t, err)
 	return response
 }
 
@@ -133,7 +127,7 @@ func (s *site) get(path string) string {
 	response := s.open(http.MethodGet, path)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	must(s.t, err)
+	check.Must(s.t, err)
 	return string(body)
 }
 
@@ -145,7 +139,7 @@ func (s *site) stream(query string) (until func(text string) string) {
 		s.t.Helper()
 		for read := ""; ; {
 			event, err := events.ReadString('\n')
-			must(s.t, err)
+			check.Must(s.t, err)
 			if read += event; strings.Contains(event, text) {
 				return read
 			}

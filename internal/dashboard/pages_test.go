@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/dashboard/gate"
 	"hermes-supervisor/internal/sandbox"
@@ -134,9 +135,9 @@ func TestAJobAndItsOutputAreShownWithoutSecrets(t *testing.T) {
 	s.write(".env", "SOME_TOKEN=tok-1234\n")
 	service := s.profile.Open(t, s.profile.Backend(), sandbox.Hooks{})
 	result, err := service.Exec(t.Context(), sandbox.Command{Line: "echo '<b>' tok-1234; exit 3", Background: true}, sandbox.Streams{})
-	must(t, err)
+	check.Must(t, err)
 	_, err = service.WaitJob(t.Context(), result.Job.ID)
-	must(t, err)
+	check.Must(t, err)
 	holds(t, s.get("/sandboxes?service=gateway-default"), "exited, code 3", "!tok-1234", "!<b>")
 	holds(t, s.get("/job?service=gateway-default&id="+result.Job.ID), "<span>&lt;b&gt; ***\n", "!tok-1234")
 }

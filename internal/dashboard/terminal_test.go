@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/coder/websocket"
+
+	"hermes-supervisor/internal/check"
 )
 
 func (s *site) dial(ctx context.Context, origin string) (*websocket.Conn, *http.Response, error) {
@@ -36,20 +38,20 @@ func TestTheTerminalRunsAShellThatEndsWithItsSocket(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	conn, _, err := s.dial(ctx, s.url)
-	must(t, err)
+	check.Must(t, err)
 	conn.SetReadLimit(-1)
 	exchange := func(want string, messages ...string) {
 		for _, message := range messages {
-			must(t, conn.Write(ctx, websocket.MessageText, []byte(message)))
+			check.Must(t, conn.Write(ctx, websocket.MessageText, []byte(message)))
 		}
 		for frame := []byte{}; !strings.Contains(string(frame), want); {
 			_, frame, err = conn.Read(ctx)
-			must(t, err)
+			check.Must(t, err)
 		}
 	}
 	exchange("20 70", `{"size": {"rows": 20, "cols": 70}}`, `{"text": "stty size"}`, `{"key": "Enter"}`)
 	exchange("120 300", `{"size": {"rows": 9999, "cols": 9999}}`, `{"text": "while sleep 0.1; do stty size; done\r"}`)
-	must(t, conn.CloseNow())
+	check.Must(t, conn.CloseNow())
 
 	ended, stop := context.WithCancel(ctx)
 	go func() {
@@ -57,5 +59,5 @@ func TestTheTerminalRunsAShellThatEndsWithItsSocket(t *testing.T) {
 		stop()
 	}()
 	<-ended.Done()
-	must(t, ctx.Err())
+	check.Must(t, ctx.Err())
 }

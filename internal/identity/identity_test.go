@@ -8,14 +8,9 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-)
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"hermes-supervisor/internal/check"
+)
 
 func TestEncodeAndParseAgree(t *testing.T) {
 	for _, want := range []Identity{
@@ -23,7 +18,7 @@ func TestEncodeAndParseAgree(t *testing.T) {
 		{Name: "1234", Home: "/odd home\nuid=0", UID: 1234},
 	} {
 		got, err := Parse(want.Encode())
-		must(t, err)
+		check.Must(t, err)
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Error(diff)
 		}
@@ -62,17 +57,17 @@ func TestReadBelievesOnlyRoot(t *testing.T) {
 		"another's folder": {change: func(path string) error { return os.Chown(filepath.Dir(path), 1234, 55) }},
 		"writable by all":  {change: func(path string) error { return os.Chmod(path, 0o666) }},
 		"a link": {change: func(path string) error {
-			must(t, os.Rename(path, path+".real"))
+			check.Must(t, os.Rename(path, path+".real"))
 			return os.Symlink(path+".real", path)
 		}},
 		"a pipe": {change: func(path string) error {
-			must(t, os.Remove(path))
+			check.Must(t, os.Remove(path))
 			return syscall.Mkfifo(path, 0o644)
 		}},
 	} {
 		path := filepath.Join(t.TempDir(), "identity")
-		must(t, os.WriteFile(path, written.Encode(), 0o644))
-		must(t, test.change(path))
+		check.Must(t, os.WriteFile(path, written.Encode(), 0o644))
+		check.Must(t, test.change(path))
 		got, err := Read(path)
 		if (err != nil) != (test.want == nil) || (err == nil && !cmp.Equal(got, *test.want)) {
 			t.Errorf("%s: got %+v, %v; want %+v", name, got, err, test.want)
@@ -83,8 +78,8 @@ func TestReadBelievesOnlyRoot(t *testing.T) {
 func TestLookup(t *testing.T) {
 	dir := t.TempDir()
 	files := Accounts{Passwd: dir + "/passwd", Group: dir + "/group"}
-	must(t, os.WriteFile(files.Passwd, []byte("# people\n\nroot:x:0:0::/root:/bin/sh\nhermes:x:10000:10001::/opt/data:/bin/sh\n"), 0o644))
-	must(t, os.WriteFile(files.Group, []byte("hermes:x:10001:hermes\nvideo:x:44:other,hermes\nstaff:x:50:\n"), 0o644))
+	check.Must(t, os.WriteFile(files.Passwd, []byte("# people\n\nroot:x:0:0::/root:/bin/sh\nhermes:x:10000:10001::/opt/data:/bin/sh\n"), 0o644))
+	check.Must(t, os.WriteFile(files.Group, []byte("hermes:x:10001:hermes\nvideo:x:44:other,hermes\nstaff:x:50:\n"), 0o644))
 	hermes := func(gid int, more ...int) Identity {
 		return Identity{Name: "hermes", Home: "/opt/data", UID: 10000, GID: gid, Groups: append([]int{gid}, more...)}
 	}

@@ -37,7 +37,7 @@ type Launcher struct {
 
 // run is the lifetime of one process, as its checks see it.
 type run struct {
-	ctx    context.Context //nolint:containedctx // It is the run's lifetime, not a request's.
+	ctx    context.Context // It is the run's lifetime, not a request's.
 	cancel context.CancelFunc
 }
 
@@ -80,7 +80,7 @@ func (l *Launcher) Perform(effect services.Effect) {
 }
 
 func (l *Launcher) begin(id services.Run) context.Context {
-	ctx, cancel := context.WithCancel(context.Background()) //nolint:gosec // end calls cancel.
+	ctx, cancel := context.WithCancel(context.Background()) // end calls cancel.
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.runs[id] = run{ctx: ctx, cancel: cancel}

@@ -181,7 +181,7 @@ func (a *appender) prepare(l limits) error {
 func (a *appender) open() error {
 	fd, err := a.openCurrent()
 	if errors.Is(err, unix.ENOENT) && a.owner.proceed() {
-		if err = os.MkdirAll(filepath.Dir(a.path), 0o755); err == nil { //nolint:gosec // Logs are read from the host.
+		if err = os.MkdirAll(filepath.Dir(a.path), 0o755); err == nil { // Logs are read from the host.
 			fd, err = a.openCurrent()
 		}
 	}

@@ -36,7 +36,7 @@ func newChunk(lines []byte, dropped *atomic.Uint64) chunk {
 func (c chunk) cost() int { return cap(c.data) + 64 }
 
 // drop counts the chunk's last n lines against its stream.
-func (c chunk) drop(n int) { c.dropped.Add(uint64(n)) } //nolint:gosec // A count is not negative.
+func (c chunk) drop(n int) { c.dropped.Add(uint64(n)) } // A count is not negative.
 
 func (c chunk) free() {
 	if cap(c.data) == len(block{}) {

@@ -10,16 +10,18 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"hermes-supervisor/internal/check"
 )
 
 func (g *rig) archives(name string) []string {
-	return check(filepath.Glob(filepath.Join(g.dir, name, "current-*[0-9]")))
+	return value(filepath.Glob(filepath.Join(g.dir, name, "current-*[0-9]")))
 }
 
 func (g *rig) plant(name, text string) string {
 	path := filepath.Join(g.dir, name)
-	must(g.t, os.MkdirAll(filepath.Dir(path), 0o755))
-	must(g.t, os.WriteFile(path, []byte(text), 0o644))
+	check.Must(g.t, os.MkdirAll(filepath.Dir(path), 0o755))
+	check.Must(g.t, os.WriteFile(path, []byte(text), 0o644))
 	return path
 }
 
@@ -29,7 +31,7 @@ func TestRotationKeepsSizeCountAndMode(t *testing.T) {
 	foreign := []string{g.plant("a/@400000006b2e5bc500000000.s", "s6\n"), g.plant("a/lock", ""), g.plant("a/state", ""), g.plant("a/current-notes", "")}
 	o := Options{Dir: filepath.Join(g.dir, "a"), MaxSizeMB: 1, Keep: 3}
 	s := g.Stream("a", o)
-	w := check(s.Pipe())
+	w := value(s.Pipe())
 	defer w.Close()
 	text := numbered("a", 50_000)
 	say(t, w, text)
@@ -38,7 +40,7 @@ func TestRotationKeepsSizeCountAndMode(t *testing.T) {
 		t.Fatalf("%d bytes in %q are not the end of the text", len(got), g.archives("a"))
 	}
 	for _, path := range g.archives("a") {
-		if info := check(os.Stat(path)); info.Size() != 1<<20 || info.Mode() != 0o644 {
+		if info := value(os.Stat(path)); info.Size() != 1<<20 || info.Mode() != 0o644 {
 			t.Errorf("%s has %d bytes and mode %v", path, info.Size(), info.Mode())
 		}
 	}
@@ -51,7 +53,7 @@ func TestRotationKeepsSizeCountAndMode(t *testing.T) {
 		t.Errorf("archives: %q", g.archives("a"))
 	}
 	for _, path := range foreign {
-		check(os.Stat(path))
+		value(os.Stat(path))
 	}
 }
 
@@ -87,7 +89,7 @@ func TestADeletedOrEmptiedFileIsMadeAgain(t *testing.T) {
 		func() error { return os.Truncate(current, 0) },
 		func() error { return os.Rename(current, current+".saved") },
 	} {
-		must(t, spoil())
+		check.Must(t, spoil())
 		say(t, w, fmt.Sprintln(i))
 		g.expectFile("a", fmt.Sprintln(i))
 	}
@@ -105,13 +107,13 @@ func TestWhatIsPlantedAtCurrentIsSetAside(t *testing.T) {
 			t.Parallel()
 			g := newRig(t)
 			victim := g.plant("a/victim", "precious")
-			must(t, plant(filepath.Join(g.dir, "a", "current"), victim))
+			check.Must(t, plant(filepath.Join(g.dir, "a", "current"), victim))
 			s, w := g.service("a")
 			say(t, w, "hello\n")
 			s.Close()
 			g.expectBoth("a", "hello\n")
-			same(t, "the link's target", string(check(os.ReadFile(victim))), "precious")
-			if entries := check(os.ReadDir(filepath.Dir(victim))); len(entries) != 3 || !strings.Contains(g.noticed(), entries[1].Name()) {
+			same(t, "the link's target", string(value(os.ReadFile(victim))), "precious")
+			if entries := value(os.ReadDir(filepath.Dir(victim))); len(entries) != 3 || !strings.Contains(g.noticed(), entries[1].Name()) {
 				t.Errorf("the folder holds %v, and the notices are %q", entries, g.noticed())
 			}
 		})
@@ -125,16 +127,16 @@ func TestAFolderThatCannotBeMadeIsReportedAndTriedAgain(t *testing.T) {
 	_, w := g.service("a")
 	say(t, w, "one\ntwo\n")
 	eventually(t, "a notice", func() bool { return g.lost("/a/current") == 2 })
-	must(t, os.Remove(inTheWay))
+	check.Must(t, os.Remove(inTheWay))
 	g.expectFile("a", "supervisor: WARNING lost 2 log lines here\n")
 }
 
 // fillDiskAt makes every write past size fail, as on a full disk. It affects the whole process.
 func fillDiskAt(t *testing.T, size uint64) (makeRoom func()) {
 	var old unix.Rlimit
-	must(t, unix.Getrlimit(unix.RLIMIT_FSIZE, &old))
-	must(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: old.Max}))
-	makeRoom = func() { must(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &old)) }
+	check.Must(t, unix.Getrlimit(unix.RLIMIT_FSIZE, &old))
+	check.Must(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: old.Max}))
+	makeRoom = func() { check.Must(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &old)) }
 	t.Cleanup(makeRoom)
 	return makeRoom
 }
@@ -164,7 +166,7 @@ func TestShutdownOnAFullDiskLeavesNoTornLine(t *testing.T) {
 	_, w := g.service("a")
 	say(t, w, numbered("a", 5000))
 	g.Close()
-	if size := check(os.Stat(filepath.Join(g.dir, "a", "current"))).Size(); size != 128*4000 || g.lost("/a/current") != 1000 {
+	if size := value(os.Stat(filepath.Join(g.dir, "a", "current"))).Size(); size != 128*4000 || g.lost("/a/current") != 1000 {
 		t.Errorf("the file has %d bytes, and the notices are %q", size, g.noticed())
 	}
 }
@@ -180,7 +182,7 @@ func (g *rig) hang(names ...string) (release func()) {
 		notice(message)
 	}
 	for _, name := range names {
-		must(g.t, os.MkdirAll(filepath.Join(g.dir, name, "current"), 0o755))
+		check.Must(g.t, os.MkdirAll(filepath.Join(g.dir, name, "current"), 0o755))
 	}
 	release = sync.OnceFunc(func() { close(released) })
 	g.t.Cleanup(release)
@@ -234,7 +236,7 @@ func TestAHungDiskStopsNeitherTheConsoleNorShutdown(t *testing.T) {
 		t.Errorf("the notices count %d lines: %s", lost, g.noticed())
 	}
 
-	must(t, os.RemoveAll(g.dir))
+	check.Must(t, os.RemoveAll(g.dir))
 	release()
 	eventually(t, "the writers to end", func() bool {
 		g.disk.mu.Lock()

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"hermes-supervisor/internal/check"
 )
 
 // rig is a hub whose console is a real pipe.
@@ -26,25 +28,18 @@ type rig struct {
 	printed bytes.Buffer
 }
 
-func check[T any](value T, err error) T {
+func value[T any](v T, err error) T {
 	if err != nil {
 		panic(err)
 	}
-	return value
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	return v
 }
 
 // newDeafRig returns a rig whose console nobody reads yet.
 func newDeafRig(t *testing.T) *rig {
 	t.Helper()
 	r, w, err := os.Pipe()
-	must(t, err)
+	check.Must(t, err)
 	defer w.Close()
 	w.Fd() // Makes it blocking, as a container's stdout is.
 	g := newRigOn(t, w)
@@ -56,7 +51,7 @@ func newDeafRig(t *testing.T) *rig {
 func newRigOn(t *testing.T, console *os.File) *rig {
 	t.Helper()
 	g := &rig{t: t, dir: t.TempDir()}
-	g.Hub = check(NewHub(console, func(message string) {
+	g.Hub = value(NewHub(console, func(message string) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		g.notices = append(g.notices, message)
@@ -113,7 +108,7 @@ func (g *rig) lost(where string) int {
 
 func sum(pattern, text string) (total int) {
 	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
-		total += check(strconv.Atoi(match[1]))
+		total += value(strconv.Atoi(match[1]))
 	}
 	return total
 }
@@ -125,7 +120,7 @@ func (g *rig) options(name string) Options {
 // service returns a stream with both copies, and a pipe to it.
 func (g *rig) service(name string) (*Stream, *os.File) {
 	s := g.Stream(name, g.options(name))
-	w := check(s.Pipe())
+	w := value(s.Pipe())
 	g.t.Cleanup(func() { _ = w.Close() })
 	return s, w
 }
@@ -136,7 +131,7 @@ func (g *rig) file(name string) string { return unstamped(g.t, filepath.Join(g.d
 func unstamped(t *testing.T, dir string) string {
 	t.Helper()
 	var text strings.Builder
-	for _, path := range append(check(filepath.Glob(dir+"/current-*[0-9]")), dir+"/current") {
+	for _, path := range append(value(filepath.Glob(dir+"/current-*[0-9]")), dir+"/current") {
 		data, _ := os.ReadFile(path)
 		for line := range bytes.Lines(data) {
 			if line[len(line)-1] != '\n' {

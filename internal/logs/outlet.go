@@ -144,7 +144,7 @@ func (o *outlet) push(lines []byte, dropped *atomic.Uint64) {
 
 func (o *outlet) lose(lines []byte, dropped *atomic.Uint64, cause error) {
 	n := bytes.Count(lines, newline)
-	dropped.Add(uint64(n)) //nolint:gosec // A count is not negative.
+	dropped.Add(uint64(n)) // A count is not negative.
 	o.loss.add(n, cause)
 }
 
@@ -247,7 +247,7 @@ func writeSome(fd int, data []byte) (int, error) {
 		n, err := unix.Write(fd, data)
 		switch {
 		case errors.Is(err, unix.EAGAIN):
-			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, -1) //nolint:gosec // Descriptors are C ints.
+			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, -1) // Descriptors are C ints.
 		case errors.Is(err, unix.EINTR):
 		case err == nil && n == 0:
 			return 0, unix.EIO

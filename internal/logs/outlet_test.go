@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"hermes-supervisor/internal/check"
 )
 
 // expectWholeAndInOrder checks that got is want with whole lines left out, and returns how many.
@@ -61,10 +63,10 @@ func TestASlowReaderSlowsTheServiceAndLosesNothing(t *testing.T) {
 	}()
 	// 500 bytes a second frees no page of the pipe, so no write of ours ends for longer than stuckAfter.
 	for range 150 {
-		check(io.CopyN(g, g.stdout, 10))
+		value(io.CopyN(g, g.stdout, 10))
 		time.Sleep(20 * time.Millisecond)
 	}
-	other := check(quiet.Pipe())
+	other := value(quiet.Pipe())
 	defer other.Close()
 	say(t, other, "not held back\n")
 	quiet.Close()
@@ -82,7 +84,7 @@ func TestASlowReaderSlowsTheServiceAndLosesNothing(t *testing.T) {
 func TestAClosedReaderLosesOnlyItsCopy(t *testing.T) {
 	t.Parallel()
 	g := newDeafRig(t)
-	must(t, g.stdout.Close())
+	check.Must(t, g.stdout.Close())
 	_, w := g.service("a")
 	text := numbered("a", 10_000)
 	say(t, w, text)
@@ -102,7 +104,7 @@ func TestShutdownWithAStuckReaderEndsAndCountsWhatItLeaves(t *testing.T) {
 	g.Close()
 	same(t, "file", g.file("a"), text)
 	inPipe := 0
-	must(t, check(g.stdout.SyscallConn()).Control(func(fd uintptr) { inPipe = pipeLevel(int(fd)) }))
+	check.Must(t, value(g.stdout.SyscallConn()).Control(func(fd uintptr) { inPipe = pipeLevel(int(fd)) }))
 	if told := g.lost("the container's stdout"); told == 0 || told != 2000-inPipe/100 {
 		t.Errorf("%d bytes are in the pipe, and the notices say: %s", inPipe, g.noticed())
 	}
@@ -112,9 +114,9 @@ func TestAConsoleSharedWithAMainCommand(t *testing.T) {
 	t.Parallel()
 	for _, nonBlocking := range []bool{false, true} {
 		r, console, err := os.Pipe()
-		must(t, err)
+		check.Must(t, err)
 		fd := int(console.Fd())
-		must(t, unix.SetNonblock(fd, nonBlocking))
+		check.Must(t, unix.SetNonblock(fd, nonBlocking))
 		g := newRigOn(t, console)
 		g.stdout = r
 		ended := g.listen()
@@ -122,31 +124,31 @@ func TestAConsoleSharedWithAMainCommand(t *testing.T) {
 		text := numbered("a", 20_000)
 		say(t, w, text)
 		g.expectBoth("a", text)
-		if flags := check(unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)); flags&unix.O_NONBLOCK != 0 != nonBlocking {
+		if flags := value(unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)); flags&unix.O_NONBLOCK != 0 != nonBlocking {
 			t.Errorf("O_NONBLOCK was %v and has changed", nonBlocking)
 		}
 		g.Close()
-		must(t, console.Close())
+		check.Must(t, console.Close())
 		<-ended
-		must(t, r.Close())
+		check.Must(t, r.Close())
 	}
 }
 
 func TestAConsoleThatIsAFile(t *testing.T) {
 	t.Parallel()
-	console := check(os.Create(filepath.Join(t.TempDir(), "out")))
+	console := value(os.Create(filepath.Join(t.TempDir(), "out")))
 	defer console.Close()
 	g := newRigOn(t, console)
 	_, w := g.service("a")
 	say(t, w, numbered("a", 5000))
 	g.Close()
-	same(t, "console", string(check(os.ReadFile(console.Name()))), numbered("a", 5000))
+	same(t, "console", string(value(os.ReadFile(console.Name()))), numbered("a", 5000))
 }
 
 func TestOwnMessagesReachStderrAndTheFileEvenFromBeforeItIsKnown(t *testing.T) {
 	t.Parallel()
 	g := newRig(t)
-	stderr := check(os.Create(filepath.Join(g.dir, "stderr")))
+	stderr := value(os.Create(filepath.Join(g.dir, "stderr")))
 	defer stderr.Close()
 	own := g.Own(stderr)
 	fmt.Fprintln(own, "early")
@@ -156,14 +158,14 @@ func TestOwnMessagesReachStderrAndTheFileEvenFromBeforeItIsKnown(t *testing.T) {
 	fmt.Fprintln(own, "late")
 	g.Close()
 	same(t, "file", g.file("own"), "early\nno newline\nlate\n")
-	same(t, "stderr", string(check(os.ReadFile(stderr.Name()))), "early\nno newline\nlate\n")
+	same(t, "stderr", string(value(os.ReadFile(stderr.Name()))), "early\nno newline\nlate\n")
 }
 
 func TestOwnMessagesNeverWaitAndTheirLossIsCounted(t *testing.T) {
 	t.Parallel()
 	g := newRig(t)
 	r, stderr, err := os.Pipe()
-	must(t, err)
+	check.Must(t, err)
 	defer r.Close()
 	defer stderr.Close()
 	own := g.Own(stderr)

@@ -38,7 +38,7 @@ func newPoller() (*poller, error) {
 }
 
 func (p *poller) control(op, fd int, mode uint32) error {
-	return unix.EpollCtl(p.fd, op, fd, &unix.EpollEvent{Events: unix.EPOLLIN | mode, Fd: int32(fd)}) //nolint:gosec // Descriptors are C ints.
+	return unix.EpollCtl(p.fd, op, fd, &unix.EpollEvent{Events: unix.EPOLLIN | mode, Fd: int32(fd)}) // Descriptors are C ints.
 }
 
 // watch asks for one event from fd. Until rearm, its writer's system calls wake nobody.

@@ -15,6 +15,8 @@ import (
 
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
+
+	"hermes-supervisor/internal/check"
 )
 
 func TestLinesGoRawToTheConsoleAndStampedToTheFile(t *testing.T) {
@@ -27,11 +29,11 @@ func TestLinesGoRawToTheConsoleAndStampedToTheFile(t *testing.T) {
 	g.expectBoth("a", text)
 
 	path := filepath.Join(g.dir, "a", "current")
-	at := check(time.Parse("2006-01-02T15:04:05.000000Z hello", strings.Split(string(check(os.ReadFile(path))), "\n")[0]))
+	at := value(time.Parse("2006-01-02T15:04:05.000000Z hello", strings.Split(string(value(os.ReadFile(path))), "\n")[0]))
 	if at.Before(before) || at.After(time.Now()) {
 		t.Errorf("the line is stamped %v, but was written after %v", at, before)
 	}
-	if mode := check(os.Stat(path)).Mode(); mode != 0o644 {
+	if mode := value(os.Stat(path)).Mode(); mode != 0o644 {
 		t.Errorf("mode %v", mode)
 	}
 	if got, want := s.Stats(), (Stats{Bytes: uint64(len(text))}); got != want {
@@ -126,10 +128,10 @@ func TestLastWordsComeBeforeTheNextProcessSpeaks(t *testing.T) {
 	s := g.Stream("a", g.options("a"))
 	var want string
 	for i := range 200 {
-		w := check(s.Pipe())
+		w := value(s.Pipe())
 		words := fmt.Sprintf("start %d\ndying %d", i, i)
 		say(t, w, words)
-		must(t, w.Close())
+		check.Must(t, w.Close())
 		want += words + "\n"
 	}
 	g.expectBoth("a", want)
@@ -139,7 +141,7 @@ func TestPipesOfOneStreamKeepTheirOwnLines(t *testing.T) {
 	t.Parallel()
 	g := newRig(t)
 	s, daemon := g.service("a")
-	finish := check(s.Pipe())
+	finish := value(s.Pipe())
 	defer finish.Close()
 	say(t, daemon, "half a line")
 	s.Tail(1)
@@ -175,7 +177,7 @@ func TestTail(t *testing.T) {
 	if got := s.Tail(20); got != nil {
 		t.Errorf("got %q before any line", got)
 	}
-	w := check(s.Pipe())
+	w := value(s.Pipe())
 	defer w.Close()
 	var want []string
 	for i := range 30 {
@@ -195,7 +197,7 @@ func TestConfigureChangesBothCopiesLive(t *testing.T) {
 	t.Parallel()
 	g := newRig(t)
 	s := g.Stream("a", Options{Console: true})
-	w := check(s.Pipe())
+	w := value(s.Pipe())
 	defer w.Close()
 	step := func(text string, next Options) {
 		say(t, w, text)
@@ -215,7 +217,7 @@ func TestASilentServiceMakesNoFolder(t *testing.T) {
 	g := newRig(t)
 	g.service("a")
 	g.Close()
-	if entries := check(os.ReadDir(g.dir)); len(entries) > 0 {
+	if entries := value(os.ReadDir(g.dir)); len(entries) > 0 {
 		t.Errorf("made %v", entries)
 	}
 }
@@ -226,7 +228,7 @@ func TestAfterCloseTheFolderCanBeMovedForGood(t *testing.T) {
 	s, w := g.service("a")
 	say(t, w, "last words")
 	s.Close()
-	must(t, os.Rename(filepath.Join(g.dir, "a"), filepath.Join(g.dir, "b")))
+	check.Must(t, os.Rename(filepath.Join(g.dir, "a"), filepath.Join(g.dir, "b")))
 	same(t, "file", g.file("b"), "last words\n")
 	_, _ = w.WriteString("from a left-over process\n")
 	s.Configure(g.options("a"))

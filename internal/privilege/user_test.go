@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/exit"
 	"hermes-supervisor/internal/identity"
 )
@@ -35,7 +36,7 @@ func TestRemap(t *testing.T) {
 		{"HERMES_UID= ,PUID=\"501\"\r", [2]int{1000, 100}, [2]int{501, 10000}},
 	} {
 		dir := folder(t)
-		must(t, os.Chown(dir, test.owner[0], test.owner[1]))
+		check.Must(t, os.Chown(dir, test.owner[0], test.owner[1]))
 		setenv(t, test.env)
 		want := hermes
 		want.UID, want.GID, want.Groups = test.want[0], test.want[1], []int{test.want[1], 44}
@@ -58,7 +59,7 @@ func TestABadIDIsABadConfiguration(t *testing.T) {
 
 func TestWithNoUserConfiguredNothingIsRemapped(t *testing.T) {
 	dir := folder(t)
-	must(t, os.Chown(dir, 1000, 1000))
+	check.Must(t, os.Chown(dir, 1000, 1000))
 	t.Setenv("PUID", "99")
 	if got, err := ServiceUser("", dir); err != nil || got.UID != 0 {
 		t.Errorf("got %+v, %v", got, err)
@@ -69,9 +70,9 @@ func TestJoinsTheGroupOfTheSocketInDockerHost(t *testing.T) {
 	dir := folder(t)
 	t.Chdir(dir)
 	listener, err := net.Listen("unix", "s")
-	must(t, err)
+	check.Must(t, err)
 	defer listener.Close()
-	must(t, os.Chown("s", 0, 987))
+	check.Must(t, os.Chown("s", 0, 987))
 	t.Setenv("DOCKER_HOST", "unix://"+dir+"/s")
 	if got, err := ServiceUser("1234", dir); err != nil || !slices.Contains(got.Groups, 987) || got.Home != dir {
 		t.Errorf("got %+v, %v", got, err)
@@ -81,8 +82,8 @@ func TestJoinsTheGroupOfTheSocketInDockerHost(t *testing.T) {
 func TestRecordedAccountsResolveToTheServiceUser(t *testing.T) {
 	dir := t.TempDir()
 	files := identity.Accounts{Passwd: dir + "/passwd", Group: dir + "/group"}
-	must(t, os.WriteFile(files.Passwd, []byte("# keep\nhermes:x:10000:10000::/opt/data:/bin/bash"), 0o644))
-	must(t, os.WriteFile(files.Group, []byte("root:x:0:\nvideo:x:44:other\nhermes:x:10000:\n"), 0o644))
+	check.Must(t, os.WriteFile(files.Passwd, []byte("# keep\nhermes:x:10000:10000::/opt/data:/bin/bash"), 0o644))
+	check.Must(t, os.WriteFile(files.Group, []byte("root:x:0:\nvideo:x:44:other\nhermes:x:10000:\n"), 0o644))
 	want := identity.Identity{Name: "hermes", Home: "/opt/data", UID: 501, GID: 20, Groups: []int{20, 0, 44, 999}}
 	record(files, hermes, want)
 	record(files, want, want)
@@ -90,7 +91,7 @@ func TestRecordedAccountsResolveToTheServiceUser(t *testing.T) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	groups, err := os.ReadFile(files.Group)
-	must(t, err)
+	check.Must(t, err)
 	if diff := cmp.Diff("root:x:0:hermes\nvideo:x:44:other,hermes\nhermes:x:20:\nhost-999:x:999:hermes\n", string(groups)); diff != "" {
 		t.Error(diff)
 	}

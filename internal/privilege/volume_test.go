@@ -11,18 +11,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/exit"
 	"hermes-supervisor/internal/identity"
 )
 
 var hermes = identity.Identity{Name: "hermes", Home: "/opt/data", UID: 10000, GID: 10000, Groups: []int{10000, 44}}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // folder returns a folder of root's that anyone can reach, with these files in it.
 func folder(t *testing.T, files ...string) string {
@@ -34,7 +28,7 @@ func folder(t *testing.T, files ...string) string {
 		t.Setenv(name, "")
 	}
 	dir := t.TempDir()
-	must(t, os.Chmod(filepath.Dir(dir), 0o755))
+	check.Must(t, os.Chmod(filepath.Dir(dir), 0o755))
 	create(t, dir, files...)
 	return dir
 }
@@ -43,19 +37,19 @@ func create(t *testing.T, dir string, files ...string) {
 	t.Helper()
 	for _, name := range files {
 		path := filepath.Join(dir, name)
-		must(t, os.MkdirAll(filepath.Dir(path), 0o755))
-		must(t, os.WriteFile(path, nil, 0o644))
+		check.Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+		check.Must(t, os.WriteFile(path, nil, 0o644))
 	}
 }
 
 func chownAll(t *testing.T, dir string, id int) {
 	t.Helper()
-	must(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error { return os.Lchown(path, id, id) }))
+	check.Must(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error { return os.Lchown(path, id, id) }))
 }
 
 func lstat(t *testing.T, path string) (stat unix.Stat_t) {
 	t.Helper()
-	must(t, unix.Lstat(path, &stat))
+	check.Must(t, unix.Lstat(path, &stat))
 	return stat
 }
 
@@ -71,7 +65,7 @@ func wantOwner(t *testing.T, dir string, uid int, names ...string) {
 func prepare(t *testing.T, dir string) string {
 	t.Helper()
 	warnings, err := PrepareVolume(dir, hermes)
-	must(t, err)
+	check.Must(t, err)
 	return strings.Join(warnings, "\n")
 }
 
@@ -118,7 +112,7 @@ func TestLaterBootsDoNotWalkTheTree(t *testing.T) {
 	prepare(t, dir)
 	// A file that is root's again shows whether the next boot came by.
 	for _, name := range files {
-		must(t, os.Chown(filepath.Join(dir, name), 0, 0))
+		check.Must(t, os.Chown(filepath.Join(dir, name), 0, 0))
 	}
 	prepare(t, dir)
 	wantOwner(t, dir, 0, deep...)
@@ -136,11 +130,11 @@ func TestLaterBootsDoNotWalkTheTree(t *testing.T) {
 func TestRepairFollowsNoLink(t *testing.T) {
 	outside := folder(t, "secret", "dir/secret", "linked")
 	dir := folder(t, "profiles/coder/config.yaml", "cache/a")
-	must(t, os.Symlink(outside+"/secret", dir+"/.env"))
-	must(t, os.Symlink(outside+"/dir", dir+"/logs"))
-	must(t, os.Symlink(outside+"/dir", dir+"/profiles/coder/cron"))
-	must(t, os.Link(outside+"/linked", dir+"/auth.json"))
-	must(t, os.Link(dir+"/cache/a", dir+"/profiles/coder/same"))
+	check.Must(t, os.Symlink(outside+"/secret", dir+"/.env"))
+	check.Must(t, os.Symlink(outside+"/dir", dir+"/logs"))
+	check.Must(t, os.Symlink(outside+"/dir", dir+"/profiles/coder/cron"))
+	check.Must(t, os.Link(outside+"/linked", dir+"/auth.json"))
+	check.Must(t, os.Link(dir+"/cache/a", dir+"/profiles/coder/same"))
 	if warnings := prepare(t, dir); !strings.Contains(warnings, "auth.json keeps its owner") {
 		t.Errorf("warnings: %q", warnings)
 	}
@@ -150,8 +144,8 @@ func TestRepairFollowsNoLink(t *testing.T) {
 
 func TestOnlyRootsLinkLeadsToTheVolume(t *testing.T) {
 	target, dir := folder(t), folder(t)
-	must(t, os.Symlink(target, dir+"/link"))
-	must(t, os.Lchown(dir+"/link", hermes.UID, hermes.GID))
+	check.Must(t, os.Symlink(target, dir+"/link"))
+	check.Must(t, os.Lchown(dir+"/link", hermes.UID, hermes.GID))
 	for _, path := range []string{dir + "/link", dir + "/link/new"} {
 		if _, err := PrepareVolume(path, hermes); exit.Code(err) != exit.BadConfig {
 			t.Errorf("%s: got %v", path, err)
@@ -162,7 +156,7 @@ func TestOnlyRootsLinkLeadsToTheVolume(t *testing.T) {
 		t.Error("made a folder behind the link")
 	}
 
-	must(t, os.Lchown(dir+"/link", 0, 0))
+	check.Must(t, os.Lchown(dir+"/link", 0, 0))
 	prepare(t, dir+"/link/new/data")
 	wantOwner(t, target, hermes.UID, "new/data")
 	wantOwner(t, target, 0, ".", "new")
@@ -171,7 +165,7 @@ func TestOnlyRootsLinkLeadsToTheVolume(t *testing.T) {
 func TestAGroupIsChangedOnlyWhenAskedFor(t *testing.T) {
 	dir := folder(t, ".env")
 	prepare(t, dir)
-	must(t, os.Chown(dir+"/.env", hermes.UID, 50))
+	check.Must(t, os.Chown(dir+"/.env", hermes.UID, 50))
 	for _, step := range []struct {
 		asked string
 		want  uint32
@@ -186,7 +180,7 @@ func TestAGroupIsChangedOnlyWhenAskedFor(t *testing.T) {
 
 func TestTheImagesOpenFolderIsClosed(t *testing.T) {
 	dir := folder(t)
-	must(t, unix.Chmod(dir, 0o1777))
+	check.Must(t, unix.Chmod(dir, 0o1777))
 	prepare(t, dir)
 	if mode := lstat(t, dir).Mode & 0o7777; mode != 0o755 {
 		t.Errorf("mode %o", mode)
@@ -195,7 +189,7 @@ func TestTheImagesOpenFolderIsClosed(t *testing.T) {
 
 func TestAnUnusableVolumeNamesTheFix(t *testing.T) {
 	dir := folder(t, "file", "closed/x")
-	must(t, os.Chmod(dir+"/closed", 0o500))
+	check.Must(t, os.Chmod(dir+"/closed", 0o500))
 	for path, want := range map[string]string{dir + "/file": "not a folder", dir + "/closed": "chmod u+rwx", "/": "root folder"} {
 		if _, err := PrepareVolume(path, hermes); exit.Code(err) != exit.BadConfig || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", path, err, want)
@@ -233,12 +227,12 @@ func TestWritable(t *testing.T) {
 		"a loop":                 {change{"links", 0, 0, 0o755}, "loop", false},
 	} {
 		dir := folder(t, "etc/a.yaml", "links/keep")
-		must(t, os.Symlink("links/second", dir+"/first"))
-		must(t, os.Symlink("../etc/a.yaml", dir+"/links/second"))
-		must(t, os.Symlink("loop", dir+"/loop"))
+		check.Must(t, os.Symlink("links/second", dir+"/first"))
+		check.Must(t, os.Symlink("../etc/a.yaml", dir+"/links/second"))
+		check.Must(t, os.Symlink("loop", dir+"/loop"))
 		changed := filepath.Join(dir, test.change.name)
-		must(t, os.Chown(changed, test.change.uid, test.change.gid))
-		must(t, unix.Chmod(changed, test.change.mode))
+		check.Must(t, os.Chown(changed, test.change.uid, test.change.gid))
+		check.Must(t, unix.Chmod(changed, test.change.mode))
 		if got := Writable(filepath.Join(dir, test.path), hermes); got != test.want {
 			t.Errorf("%s: got %v", name, got)
 		}

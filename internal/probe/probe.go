@@ -69,7 +69,7 @@ func usualPort(scheme string) string {
 func exchange(conn net.Conn, req *http.Request) (status int, err error) {
 	if req.URL.Scheme == "https" {
 		// A service's certificate does not name its loopback address, and only the status is read.
-		conn = tls.Client(conn, &tls.Config{ServerName: req.URL.Hostname(), InsecureSkipVerify: true}) //nolint:gosec // See above.
+		conn = tls.Client(conn, &tls.Config{ServerName: req.URL.Hostname(), InsecureSkipVerify: true})
 	}
 	// A server may answer and hang up before it has read the request.
 	writeErr := req.Write(conn)

@@ -9,26 +9,21 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-)
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"hermes-supervisor/internal/check"
+)
 
 func newProfile(t testing.TB) Profile { return Profile{Name: "coder", Home: t.TempDir()} }
 
 func write(t testing.TB, p Profile, name, text string) {
 	t.Helper()
-	must(t, os.WriteFile(filepath.Join(p.Home, name), []byte(text), 0o644))
+	check.Must(t, os.WriteFile(filepath.Join(p.Home, name), []byte(text), 0o644))
 }
 
 func read(t testing.TB, path string) string {
 	t.Helper()
 	data, err := os.ReadFile(path)
-	must(t, err)
+	check.Must(t, err)
 	return string(data)
 }
 
@@ -88,13 +83,13 @@ func TestACorruptStateFileCountsAsNoneAndIsKept(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newProfile(t)
-			must(t, plant(p.StateFile()))
+			check.Must(t, plant(p.StateFile()))
 			planted, err := os.Lstat(p.StateFile())
-			must(t, err)
+			check.Must(t, err)
 			if d := p.Plan(false); d.Start || d.Prior != PriorCorrupt || !strings.Contains(d.Warning.Error(), p.StateFile()) {
 				t.Errorf("got %+v", d)
 			}
-			must(t, p.RecordIntent(true))
+			check.Must(t, p.RecordIntent(true))
 			if d := p.Plan(false); !d.Start || d.Warning != nil {
 				t.Errorf("after a start: %+v", d)
 			}
@@ -114,8 +109,8 @@ func TestOnlyStaleFilesAreRemoved(t *testing.T) {
 	for _, name := range []string{pidFile, processesFile, "memory.db"} {
 		write(t, p, name, "1")
 	}
-	must(t, p.RemoveStale())
-	must(t, p.RemoveStale())
+	check.Must(t, p.RemoveStale())
+	check.Must(t, p.RemoveStale())
 	if left, _ := filepath.Glob(p.Home + "/*"); !slices.Equal(left, []string{p.Home + "/memory.db"}) {
 		t.Errorf("left: %q", left)
 	}
@@ -126,14 +121,14 @@ func TestTheBootLogHasALinePerProfileAndRotates(t *testing.T) {
 	boot := []BootEntry{{"coder", Decision{Start: true, Prior: Running}}, {"idle", Decision{Prior: PriorNone}}}
 	const when = `\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ`
 	oneBoot := regexp.MustCompile(`^` + when + ` profile=coder prior_state=running action=started\n` + when + ` profile=idle prior_state=none action=registered\n$`)
-	must(t, v.AppendBootLog(boot))
+	check.Must(t, v.AppendBootLog(boot))
 	first := read(t, v.BootLog())
-	must(t, v.AppendBootLog(boot))
+	check.Must(t, v.AppendBootLog(boot))
 	if second, ok := strings.CutPrefix(read(t, v.BootLog()), first); !ok || !oneBoot.MatchString(first) || !oneBoot.MatchString(second) {
 		t.Errorf("got %q", read(t, v.BootLog()))
 	}
-	must(t, os.Truncate(v.BootLog(), bootLogLimit))
-	must(t, v.AppendBootLog(boot))
+	check.Must(t, os.Truncate(v.BootLog(), bootLogLimit))
+	check.Must(t, v.AppendBootLog(boot))
 	if !oneBoot.MatchString(read(t, v.BootLog())) || len(read(t, v.BootLog()+".1")) != bootLogLimit {
 		t.Error("the full log was not rotated")
 	}
@@ -142,9 +137,9 @@ func TestTheBootLogHasALinePerProfileAndRotates(t *testing.T) {
 func TestOnlyFoldersWithValidNamesAreProfiles(t *testing.T) {
 	v := Volume(t.TempDir())
 	for _, name := range []string{"coder", "Upper", "default", ".hidden"} {
-		must(t, os.MkdirAll(filepath.Join(v.Dir(), name), 0o755))
+		check.Must(t, os.MkdirAll(filepath.Join(v.Dir(), name), 0o755))
 	}
-	must(t, os.WriteFile(filepath.Join(v.Dir(), "file"), nil, 0o644))
+	check.Must(t, os.WriteFile(filepath.Join(v.Dir(), "file"), nil, 0o644))
 	names, skipped, err := v.List()
 	if err != nil || !slices.Equal(names, []string{Default, "coder"}) || len(skipped) != 4 {
 		t.Errorf("got %q, skipped %q, %v", names, skipped, err)

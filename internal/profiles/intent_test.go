@@ -14,18 +14,20 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"hermes-supervisor/internal/check"
 )
 
 func TestIntentOutlivesAGatewayThatRewritesItsFile(t *testing.T) {
 	for _, running := range []bool{true, false} {
 		p := newProfile(t)
-		must(t, p.RecordIntent(running))
+		check.Must(t, p.RecordIntent(running))
 		other := intentWord(!running)
 		write(t, p, stateFile, `{"desired_state": "`+other+`", "gateway_state": "`+other+`"}`)
 		if p.Plan(true).Start != running {
 			t.Errorf("a kill now would lose the intent %t", running)
 		}
-		must(t, p.SettleIntent(running))
+		check.Must(t, p.SettleIntent(running))
 		if state, _ := p.ReadState(); state.Desired != intentWord(running) || state.Gateway != other {
 			t.Errorf("settled as %+v", state)
 		}
@@ -40,10 +42,10 @@ func TestWritesKeepUnknownKeysByteForByte(t *testing.T) {
 	p := newProfile(t)
 	const unknown = `"platforms": {"id": 12345678901234567890, "url": "a<b&c"}`
 	write(t, p, stateFile, `{"Desired_State": "Stopped", `+unknown+`}`)
-	must(t, p.RecordIntent(true))
-	must(t, p.ReportState(Degraded, 41, "no engine"))
+	check.Must(t, p.RecordIntent(true))
+	check.Must(t, p.ReportState(Degraded, 41, "no engine"))
 	state, err := p.ReadState()
-	must(t, err)
+	check.Must(t, err)
 	if text := read(t, p.StateFile()); !strings.Contains(text, unknown) || strings.Contains(text, "Stopped") {
 		t.Errorf("got %s", text)
 	}
@@ -57,7 +59,7 @@ func TestAnIntentThatIsSavedAlreadyIsNotWrittenAgain(t *testing.T) {
 	const text = `{ "desired_state":"running" }`
 	write(t, p, stateFile, text)
 	write(t, p, intentFile, "running")
-	must(t, p.RecordIntent(true))
+	check.Must(t, p.RecordIntent(true))
 	if read(t, p.StateFile()) != text || read(t, filepath.Join(p.Home, intentFile)) != "running" {
 		t.Error("a file was rewritten")
 	}
@@ -74,16 +76,16 @@ func TestRoomForOnlyOneFileChangesNeither(t *testing.T) {
 		return
 	}
 	p := newProfile(t)
-	must(t, p.RecordIntent(true))
+	check.Must(t, p.RecordIntent(true))
 	before := read(t, p.StateFile())
 
 	// The limit lets the short intent through and stops the state file.
 	signal.Ignore(syscall.SIGXFSZ)
 	var limit syscall.Rlimit
-	must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit))
-	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 20, Max: limit.Max}))
+	check.Must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit))
+	check.Must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 20, Max: limit.Max}))
 	recordErr, settleErr := p.RecordIntent(false), p.SettleIntent(false)
-	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &limit))
+	check.Must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &limit))
 
 	if !errors.Is(recordErr, syscall.EFBIG) || !errors.Is(settleErr, syscall.EFBIG) {
 		t.Errorf("got %v and %v", recordErr, settleErr)
@@ -99,7 +101,7 @@ func TestAVanishedProfileIsNotMadeAgain(t *testing.T) {
 	if p.RecordIntent(true) == nil || p.ReportState(Stopped, 0, "") == nil || p.MarkPlannedStop(os.Getpid()) == nil {
 		t.Error("a write to a missing folder succeeded")
 	}
-	must(t, p.SettleIntent(false))
+	check.Must(t, p.SettleIntent(false))
 	if _, err := os.Stat(p.Home); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("the folder is back: %v", err)
 	}
@@ -115,7 +117,7 @@ func TestTheGatewayAndTheSupervisorLoseNoUpdate(t *testing.T) {
 		both.Go(func() { recordErr = p.RecordIntent(running) })
 		both.Go(func() { reportErr = p.ReportState(Running, round, "") })
 		both.Wait()
-		must(t, errors.Join(recordErr, reportErr))
+		check.Must(t, errors.Join(recordErr, reportErr))
 		// On a disk this slow the supervisor has stopped waiting, as it should.
 		patient := time.Since(began) < supervisorPatience
 		if state, _ := p.ReadState(); patient && (state.PID != round || state.Desired != intentWord(running)) {
@@ -127,7 +129,7 @@ func TestTheGatewayAndTheSupervisorLoseNoUpdate(t *testing.T) {
 func TestAStuckGatewayDoesNotBlockTheSupervisor(t *testing.T) {
 	p := newProfile(t)
 	defer p.lockState(0)()
-	must(t, p.RecordIntent(true))
+	check.Must(t, p.RecordIntent(true))
 	if state, _ := p.ReadState(); state.Desired != Running {
 		t.Errorf("got %+v", state)
 	}
@@ -136,13 +138,13 @@ func TestAStuckGatewayDoesNotBlockTheSupervisor(t *testing.T) {
 func TestThePlannedStopMarkerNamesOneProcess(t *testing.T) {
 	p := newProfile(t)
 	sleep, err := exec.LookPath("sleep")
-	must(t, err)
+	check.Must(t, err)
 	odd := filepath.Join(p.Home, "a) b (c")
-	must(t, os.Symlink(sleep, odd))
+	check.Must(t, os.Symlink(sleep, odd))
 	child := &exec.Cmd{Path: odd, Args: []string{"sleep", "600"}}
-	must(t, child.Start())
+	check.Must(t, child.Start())
 	t.Cleanup(func() { _, _ = child.Process.Kill(), child.Wait() })
-	must(t, p.MarkPlannedStop(child.Process.Pid))
+	check.Must(t, p.MarkPlannedStop(child.Process.Pid))
 
 	var marker struct {
 		Target  int       `json:"target_pid"`
@@ -150,7 +152,7 @@ func TestThePlannedStopMarkerNamesOneProcess(t *testing.T) {
 		Stopper int       `json:"stopper_pid"`
 		Written time.Time `json:"written_at"`
 	}
-	must(t, json.Unmarshal([]byte(read(t, filepath.Join(p.Home, plannedStopFile))), &marker))
+	check.Must(t, json.Unmarshal([]byte(read(t, filepath.Join(p.Home, plannedStopFile))), &marker))
 	stat := strings.Replace(read(t, "/proc/"+strconv.Itoa(marker.Target)+"/stat"), filepath.Base(odd), "name", 1)
 	if marker.Target != child.Process.Pid || strconv.Itoa(marker.Started) != strings.Fields(stat)[21] || marker.Stopper != os.Getpid() || marker.Written.IsZero() {
 		t.Errorf("got %+v for %s", marker, stat)

@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"hermes-supervisor/internal/check"
 )
 
 func TestASecondOwnerIsToldWhoHoldsTheVolume(t *testing.T) {
@@ -16,7 +18,7 @@ func TestASecondOwnerIsToldWhoHoldsTheVolume(t *testing.T) {
 		t.Fatalf("an empty volume: %t, %v", held, err)
 	}
 	first, err := v.TryOwn()
-	must(t, err)
+	check.Must(t, err)
 	_, err = v.TryOwn()
 	host, _ := os.Hostname()
 	if held, ok := errors.AsType[*HeldError](err); !ok || held.Holder.PID != os.Getpid() || !strings.Contains(err.Error(), host) {
@@ -30,16 +32,16 @@ func TestASecondOwnerIsToldWhoHoldsTheVolume(t *testing.T) {
 		t.Error("a released volume is still held")
 	}
 	second, err := v.TryOwn()
-	must(t, err)
+	check.Must(t, err)
 	second.Release()
 }
 
 func TestDeletingTheLockFileLetsNoSecondOwnerIn(t *testing.T) {
 	v := Volume(t.TempDir())
 	first, err := v.TryOwn()
-	must(t, err)
+	check.Must(t, err)
 	defer first.Release()
-	must(t, os.Remove(v.ownerFile()))
+	check.Must(t, os.Remove(v.ownerFile()))
 	if _, err := v.TryOwn(); err == nil {
 		t.Error("the volume has two owners")
 	}
@@ -52,7 +54,7 @@ func TestAnOwnerOnAnotherMachineIsSeenThroughTheFile(t *testing.T) {
 	v := Volume(t.TempDir())
 	f := v.openOwnerFile()
 	defer release(f)
-	must(t, syscall.Flock(int(f.Fd()), syscall.LOCK_EX))
+	check.Must(t, syscall.Flock(int(f.Fd()), syscall.LOCK_EX))
 	if _, err := v.TryOwn(); err == nil {
 		t.Error("the volume has two owners")
 	}
@@ -61,9 +63,9 @@ func TestAnOwnerOnAnotherMachineIsSeenThroughTheFile(t *testing.T) {
 func TestALinkInPlaceOfTheLockFileIsNotFollowed(t *testing.T) {
 	v, other := Volume(t.TempDir()), newProfile(t)
 	write(t, other, "precious", "kept")
-	must(t, os.Symlink(filepath.Join(other.Home, "precious"), v.ownerFile()))
+	check.Must(t, os.Symlink(filepath.Join(other.Home, "precious"), v.ownerFile()))
 	own, err := v.TryOwn()
-	must(t, err)
+	check.Must(t, err)
 	defer own.Release()
 	if read(t, filepath.Join(other.Home, "precious")) != "kept" || v.readHolder().PID != os.Getpid() {
 		t.Error("the link was followed, or not replaced")
@@ -73,10 +75,10 @@ func TestALinkInPlaceOfTheLockFileIsNotFollowed(t *testing.T) {
 func TestAskingWhoOwnsTheVolumeDoesNotKeepAnOwnerOut(t *testing.T) {
 	v := Volume(t.TempDir())
 	asking, err := v.openFolder()
-	must(t, err)
-	must(t, syscall.Flock(int(asking.Fd()), syscall.LOCK_SH))
+	check.Must(t, err)
+	check.Must(t, syscall.Flock(int(asking.Fd()), syscall.LOCK_SH))
 	time.AfterFunc(time.Millisecond, func() { release(asking) })
 	own, err := v.TryOwn()
-	must(t, err)
+	check.Must(t, err)
 	own.Release()
 }

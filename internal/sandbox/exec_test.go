@@ -15,6 +15,7 @@ import (
 	"testing/iotest"
 	"time"
 
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/sandbox"
 )
 
@@ -63,11 +64,11 @@ func TestLargeInputComesBackExactly(t *testing.T) {
 	data := noise(20 << 20)
 	var stdout bytes.Buffer
 	_, err := b.Exec(t.Context(), sandbox.Command{Line: "cat"}, sandbox.Streams{Stdin: bytes.NewReader(data), Stdout: &stdout})
-	must(t, err)
+	check.Must(t, err)
 	equal(t, bytes.Equal(stdout.Bytes(), data), true)
 
 	result, err := b.Exec(t.Context(), sandbox.Command{Line: "exit 5"}, sandbox.Streams{Stdin: bytes.NewReader(data)})
-	must(t, err)
+	check.Must(t, err)
 	equal(t, result.ExitCode, 5)
 }
 
@@ -111,7 +112,7 @@ func TestATimeoutEndsTheWholeTreeAndKeepsTheOutput(t *testing.T) {
 	// The timeout has to fall after the tree is up, however slow the machine.
 	for timeout := 500 * time.Millisecond; ; timeout *= 4 {
 		got := b.run(sandbox.Command{Line: spawnTree + "echo so far; sleep 1000 | cat", Timeout: &timeout})
-		must(t, got.err)
+		check.Must(t, got.err)
 		equal(t, got.ExitCode, 124)
 		equal(t, got.TimedOut, true)
 		if got.stdout == "so far\n" || timeout > time.Minute {
@@ -147,7 +148,7 @@ func TestACallerThatLeavesEndsTheWholeTree(t *testing.T) {
 			if name == "cancel" {
 				cancel()
 			} else {
-				must(t, b.Close())
+				check.Must(t, b.Close())
 			}
 			equal(t, sandbox.ExitCode(<-ended), want)
 			awaitGone(t, pids)
@@ -233,6 +234,6 @@ func TestATerminalIsInteractiveAndResizes(t *testing.T) {
 	screen.await(t, "^C")
 	fmt.Fprintln(typist, "exit 7")
 	got := <-ended
-	must(t, got.err)
+	check.Must(t, got.err)
 	equal(t, got.ExitCode, 7)
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/sandbox"
 )
 
@@ -19,22 +20,22 @@ func TestFilesResolveFromTheShellsFolder(t *testing.T) {
 	b.sh("mkdir app; cd app; ln -s new/data link")
 	data := noise(5 << 20)
 	info, err := b.WriteFile(t.Context(), at("link"), bytes.NewReader(data))
-	must(t, err)
+	check.Must(t, err)
 	equal(t, info.Size, int64(len(data)))
 	var read bytes.Buffer
-	must(t, b.ReadFile(t.Context(), at("../app/new/data"), &read))
+	check.Must(t, b.ReadFile(t.Context(), at("../app/new/data"), &read))
 	equal(t, bytes.Equal(read.Bytes(), data), true)
 
 	list, err := b.ListFolder(t.Context(), at(""))
-	must(t, err)
+	check.Must(t, err)
 	equal(t, len(list), 2)
 	equal(t, list[0].Target, "new/data")
 	equal(t, list[1].Type, sandbox.TypeFolder)
 	equal(t, list[1].Path, b.Workspace()+"/app/new")
 	info, err = b.Stat(t.Context(), at("~"))
-	must(t, err)
+	check.Must(t, err)
 	equal(t, info.Path, b.sh("echo ~"))
-	must(t, b.Remove(t.Context(), at("new"), true))
+	check.Must(t, b.Remove(t.Context(), at("new"), true))
 	equal(t, b.sh("ls"), "link")
 }
 
@@ -45,7 +46,7 @@ func TestAWriteIsWholeOrNothingAndKeepsTheMode(t *testing.T) {
 	equal(t, errors.Is(err, io.ErrUnexpectedEOF), true)
 	eventually(t, "the unfinished file to go", func() bool { return b.sh("ls -A; cat run") == "run\nold" })
 	info, err := b.WriteFile(t.Context(), at("run"), strings.NewReader(""))
-	must(t, err)
+	check.Must(t, err)
 	equal(t, info.Mode, "0751")
 	equal(t, info.Size, 0)
 }
@@ -86,8 +87,8 @@ func TestCopyingNamesTheCopyAsCpDoes(t *testing.T) {
 	} {
 		outside := t.TempDir() + "/"
 		b.sh("cd " + outside + "; " + tree + "; cd " + b.Workspace() + "; rm -rf dir new src; " + tree)
-		must(t, sandbox.CopyIn(t.Context(), b, outside+c.source, at(c.destination)))
-		must(t, sandbox.CopyOut(t.Context(), b, at(c.source), outside+c.destination))
+		check.Must(t, sandbox.CopyIn(t.Context(), b, outside+c.source, at(c.destination)))
+		check.Must(t, sandbox.CopyOut(t.Context(), b, at(c.source), outside+c.destination))
 		want := map[bool]string{true: "f\n644", false: "x\n755"}[c.source == "file"]
 		for _, made := range []string{c.made, outside + c.made} {
 			equal(t, b.sh("cat "+made+"; stat -Lc %a "+made), want)

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/sandbox"
 )
 
@@ -13,7 +14,7 @@ func (b *box) output(id string, opts sandbox.OutputOptions) (string, sandbox.Out
 	b.t.Helper()
 	var text bytes.Buffer
 	output, err := b.JobOutput(b.t.Context(), id, opts, &text)
-	must(b.t, err)
+	check.Must(b.t, err)
 	return text.String(), output
 }
 
@@ -29,7 +30,7 @@ func TestAJobOutlivesItsCaller(t *testing.T) {
 	}()
 	followed.await(t, "one\ntwo\n")
 	jobs, err := b.Jobs(t.Context(), "")
-	must(t, err)
+	check.Must(t, err)
 	equal(t, jobs[0].State, sandbox.JobRunning)
 	equal(t, jobs[0].ExitCode, nil)
 	b.sh("touch go")
@@ -48,7 +49,7 @@ func TestAJobKeepsItsLastTenMegabytes(t *testing.T) {
 	b := newBox(t)
 	id := b.start("seq 3000000")
 	job, err := b.WaitJob(t.Context(), id)
-	must(t, err)
+	check.Must(t, err)
 	text, output := b.output(id, sandbox.OutputOptions{})
 	equal(t, len(text), 10<<20)
 	equal(t, output.Next, job.OutputBytes)
@@ -63,7 +64,7 @@ func TestKillingAJobEndsItsTreeEvenAfterItsShellHasExited(t *testing.T) {
 	awaitGone(t, pids[:1])
 	for range 2 {
 		job, err := b.KillJob(t.Context(), id)
-		must(t, err)
+		check.Must(t, err)
 		equal(t, job.State, sandbox.JobKilled)
 	}
 	equal(t, alive(pids[1]), false)
@@ -72,9 +73,9 @@ func TestKillingAJobEndsItsTreeEvenAfterItsShellHasExited(t *testing.T) {
 func TestAJobsIDLeadsToItsTask(t *testing.T) {
 	b := newBox(t)
 	got := b.run(sandbox.Command{Task: "a@b/c", Line: "sleep 1000", Background: true, Timeout: new(50 * time.Millisecond)})
-	must(t, got.err)
+	check.Must(t, got.err)
 	job, err := b.WaitJob(t.Context(), got.Job.ID)
-	must(t, err)
+	check.Must(t, err)
 	equal(t, job.State, sandbox.JobTimedOut)
 	equal(t, job.Task, "a@b/c")
 
@@ -83,7 +84,7 @@ func TestAJobsIDLeadsToItsTask(t *testing.T) {
 		hasCode(t, err, sandbox.CodeNotFound)
 	}
 	list, err := b.List(t.Context(), false)
-	must(t, err)
+	check.Must(t, err)
 	equal(t, len(list), 1)
 }
 
@@ -92,10 +93,10 @@ func TestOnlyTheLatestFinishedJobsAreKept(t *testing.T) {
 	running := b.start("sleep 1000")
 	for range 105 {
 		_, err := b.WaitJob(t.Context(), b.start(":"))
-		must(t, err)
+		check.Must(t, err)
 	}
 	jobs, err := b.Jobs(t.Context(), "")
-	must(t, err)
+	check.Must(t, err)
 	equal(t, len(jobs), 101)
 	equal(t, jobs[0].ID, running)
 	equal(t, b.sh("ls "+b.RunDir+"/default/state/jobs | wc -l"), "202")

@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/sandboxtest"
 )
@@ -41,7 +42,7 @@ func newBox(t *testing.T) *box {
 
 // reopen stands for a restart of the gateway.
 func (b *box) reopen(backend sandbox.Backend, hooks sandbox.Hooks) {
-	must(b.t, b.Close())
+	check.Must(b.t, b.Close())
 	b.Pool = b.Open(b.t, backend, hooks)
 }
 
@@ -70,7 +71,7 @@ func (b *box) sh(line string) string {
 func (b *box) start(line string) string {
 	b.t.Helper()
 	got := b.run(sandbox.Command{Line: line, Background: true})
-	must(b.t, got.err)
+	check.Must(b.t, got.err)
 	return got.Job.ID
 }
 
@@ -107,13 +108,6 @@ func eventually(t *testing.T, what string, done func() bool) {
 		if time.Now().After(deadline) {
 			t.Fatal("timed out waiting for", what)
 		}
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 

@@ -33,7 +33,7 @@ type Config struct {
 type Pool struct {
 	config Config
 	// ctx ends when the pool is closed.
-	ctx    context.Context //nolint:containedctx // It is the pool's own lifetime.
+	ctx    context.Context // It is the pool's own lifetime.
 	cancel context.CancelFunc
 	chores sync.WaitGroup
 	// making counts the connections that may be making a new task's sandbox.

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sandbox/wire"
@@ -118,7 +119,7 @@ func TestASilentStreamEndsItsCommandWith125(t *testing.T) {
 	hasCode(t, got.err, sandbox.CodeLost)
 	contains(t, got.err, "did not answer")
 	job, err := b.Job(t.Context(), quiet)
-	must(t, err)
+	check.Must(t, err)
 	equal(t, job.State, sandbox.JobRunning)
 	awaitGone(t, b.pids("pids", 1))
 }
@@ -150,7 +151,7 @@ func TestALateAnswerAsksTheBackend(t *testing.T) {
 			frozen.Store(true)
 			err := b.run(sandbox.Command{Line: ":"}).err
 			if name == "gone" {
-				must(t, err)
+				check.Must(t, err)
 			} else {
 				hasCode(t, err, sandbox.CodeNoEngine)
 			}
@@ -176,7 +177,7 @@ func (b *box) untilReleased() (release func() outcome) {
 	}()
 	b.pids("waiting", 1)
 	return func() outcome {
-		must(b.t, os.WriteFile(b.Workspace()+"/released", nil, 0o600))
+		check.Must(b.t, os.WriteFile(b.Workspace()+"/released", nil, 0o600))
 		return <-ended
 	}
 }
@@ -205,9 +206,9 @@ func TestAnEngineErrorWhileOneAnswerIsLateEndsNoCommand(t *testing.T) {
 		})
 	})
 	release := b.untilReleased()
-	must(t, b.run(sandbox.Command{Line: held}).err)
+	check.Must(t, b.run(sandbox.Command{Line: held}).err)
 	equal(t, holding.Load(), true)
-	must(t, release().err)
+	check.Must(t, release().err)
 }
 
 func TestARequestThatIsNeverAnsweredEndsNoOther(t *testing.T) {
@@ -223,14 +224,14 @@ func TestARequestThatIsNeverAnsweredEndsNoOther(t *testing.T) {
 	})
 	release := b.untilReleased()
 	contains(t, b.run(sandbox.Command{Line: held}).err, "nothing was run")
-	must(t, release().err)
+	check.Must(t, release().err)
 }
 
 func TestAKilledSandboxdComesBackAndReportsItsJobs(t *testing.T) {
 	b := newBox(t)
 	finished := b.start("echo kept; exit 3")
 	_, err := b.WaitJob(t.Context(), finished)
-	must(t, err)
+	check.Must(t, err)
 	running := b.start("sleep 1000 & echo $! >>pids; wait")
 	b.pids("pids", 1)
 	got := b.run(sandbox.Command{Line: "sleep 1000 & echo $! >>pids; kill -9 $PPID; wait"})
@@ -239,7 +240,7 @@ func TestAKilledSandboxdComesBackAndReportsItsJobs(t *testing.T) {
 	contains(t, b.run(sandbox.Command{Line: ":"}).Notices, "jobs were lost: "+running)
 	awaitGone(t, b.pids("pids", 2))
 	job, err := b.WaitJob(t.Context(), running)
-	must(t, err)
+	check.Must(t, err)
 	equal(t, job.State, sandbox.JobLost)
 	text, output := b.output(finished, sandbox.OutputOptions{})
 	equal(t, text, "kept\n")
@@ -253,7 +254,7 @@ func TestSandboxdPutsItsDeletedFolderBack(t *testing.T) {
 	b.reopen(b.Backend(), sandbox.Hooks{})
 	equal(t, b.sh("echo $A $PPID"), "1 "+server)
 	job, err := b.Job(t.Context(), id)
-	must(t, err)
+	check.Must(t, err)
 	equal(t, job.State, sandbox.JobRunning)
 }
 
@@ -277,10 +278,10 @@ func TestResetEndsEverythingButTheFiles(t *testing.T) {
 	b.sh("export A=1")
 	b.start("echo $$ >pids; sleep 1000")
 	pids := b.pids("pids", 1)
-	must(t, b.Reset(t.Context(), "", false))
+	check.Must(t, b.Reset(t.Context(), "", false))
 	equal(t, alive(pids[0]), false)
 	equal(t, b.sh("echo $A; ls"), "pids")
-	must(t, b.Reset(t.Context(), "", true))
+	check.Must(t, b.Reset(t.Context(), "", true))
 	_, err := os.Stat(b.Workspace())
 	equal(t, os.IsNotExist(err), true)
 }
@@ -305,11 +306,11 @@ func TestTasksAreLimited(t *testing.T) {
 	b := newBox(t)
 	for i := range sandbox.MaxTasks - 2 {
 		dir := fmt.Sprintf("%s/t%d", b.RunDir, i)
-		must(t, os.Mkdir(dir, 0o700))
-		must(t, os.WriteFile(dir+"/task", fmt.Appendf(nil, "t%d", i), 0o600))
+		check.Must(t, os.Mkdir(dir, 0o700))
+		check.Must(t, os.WriteFile(dir+"/task", fmt.Appendf(nil, "t%d", i), 0o600))
 		defer os.RemoveAll(dir)
 	}
-	must(t, b.run(sandbox.Command{Task: "last", Line: ":"}).err)
+	check.Must(t, b.run(sandbox.Command{Task: "last", Line: ":"}).err)
 	hasCode(t, b.run(sandbox.Command{Task: "one-more", Line: ":"}).err, sandbox.CodeTooManyTasks)
 	b.sh(":")
 	b.tamper(func(_ int32, req sandbox.ConnectRequest, _ *tamperedConn) {
@@ -317,9 +318,9 @@ func TestTasksAreLimited(t *testing.T) {
 			t.Error("at the limit, a command takes its sandbox as it is, whatever settings have changed")
 		}
 	})
-	must(t, b.run(sandbox.Command{Task: "last", Line: ":"}).err)
-	must(t, b.Reset(t.Context(), "last", false))
-	must(t, b.run(sandbox.Command{Task: "one-more", Line: ":"}).err)
+	check.Must(t, b.run(sandbox.Command{Task: "last", Line: ":"}).err)
+	check.Must(t, b.Reset(t.Context(), "last", false))
+	check.Must(t, b.run(sandbox.Command{Task: "one-more", Line: ":"}).err)
 }
 
 func TestBadSettingsFailUntilTheyAreMended(t *testing.T) {
@@ -328,7 +329,7 @@ func TestBadSettingsFailUntilTheyAreMended(t *testing.T) {
 	hasCode(t, b.Health(t.Context()), sandbox.CodeBadSettings)
 	contains(t, b.run(sandbox.Command{Line: ":"}).err, "terminal.timeout")
 	b.Configure(t, "timeuot: 5")
-	must(t, b.Health(t.Context()))
+	check.Must(t, b.Health(t.Context()))
 	contains(t, b.run(sandbox.Command{Line: ":"}).Notices, "timeuot")
 	equal(t, len(b.run(sandbox.Command{Line: ":"}).Notices), 0)
 }

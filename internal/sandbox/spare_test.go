@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/sandbox"
 )
 
@@ -32,7 +33,7 @@ func (b *box) spare(t *testing.T, line string) (pid int) {
 func TestTheNextCommandRunsInAShellThatWasStartedAhead(t *testing.T) {
 	b := newBox(t)
 	pid := b.spare(t, "mkdir app && cd app && export A=1")
-	must(t, syscall.Kill(pid, syscall.SIGSTOP))
+	check.Must(t, syscall.Kill(pid, syscall.SIGSTOP))
 	equal(t, strings.TrimSpace(b.sh(`echo $$ $A ${PWD##*/}`)), fmt.Sprint(pid, " 1 app"))
 }
 
@@ -46,7 +47,7 @@ func TestASpareShellThatNoLongerFitsIsEndedAndNotUsed(t *testing.T) {
 		"another folder":   {cmd: sandbox.Command{Line: "pwd", Workdir: "/"}, want: "/\n"},
 		"it was killed": {
 			change: func(t *testing.T, _ *box, spare int) {
-				must(t, syscall.Kill(spare, syscall.SIGKILL))
+				check.Must(t, syscall.Kill(spare, syscall.SIGKILL))
 				awaitGone(t, []int{spare})
 			},
 			cmd: sandbox.Command{Line: "echo $A"}, want: "1\n",
@@ -54,8 +55,8 @@ func TestASpareShellThatNoLongerFitsIsEndedAndNotUsed(t *testing.T) {
 		"its folder was replaced": {
 			change: func(t *testing.T, b *box, _ int) {
 				dir := filepath.Join(b.Workspace(), "app")
-				must(t, os.Rename(dir, dir+".old"))
-				must(t, os.MkdirAll(filepath.Join(dir, "new"), 0o755))
+				check.Must(t, os.Rename(dir, dir+".old"))
+				check.Must(t, os.MkdirAll(filepath.Join(dir, "new"), 0o755))
 			},
 			cmd: sandbox.Command{Line: "ls"}, want: "new\n",
 		},
@@ -67,7 +68,7 @@ func TestASpareShellThatNoLongerFitsIsEndedAndNotUsed(t *testing.T) {
 				c.change(t, b, pid)
 			}
 			got := b.run(c.cmd)
-			must(t, got.err)
+			check.Must(t, got.err)
 			equal(t, got.stdout, c.want)
 			awaitGone(t, []int{pid})
 		})

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/sandbox"
 )
 
@@ -41,7 +42,7 @@ func TestWhatHoldsForOneCommandIsNotKept(t *testing.T) {
 	equal(t, got.stdout, "once once "+b.Workspace()+"/sub\n")
 	b.run(sandbox.Command{Line: "cd /; export C=stateless", Stateless: true})
 	_, err := b.WaitJob(t.Context(), b.start("cd /; export C=job"))
-	must(t, err)
+	check.Must(t, err)
 	equal(t, b.sh(`echo "$A|$B|$C|$PWD"`), "kept||3|"+b.Workspace())
 }
 
@@ -53,14 +54,14 @@ func TestTheLastCommandToFinishSetsTheState(t *testing.T) {
 	}()
 	b.pids("pids", 1)
 	b.sh("export A=quick")
-	must(t, os.WriteFile(b.Workspace()+"/go", nil, 0o600))
-	must(t, (<-slow).err)
+	check.Must(t, os.WriteFile(b.Workspace()+"/go", nil, 0o600))
+	check.Must(t, (<-slow).err)
 	equal(t, b.sh("echo $A"), "slow")
 }
 
 func TestTheFirstCommandSeesALoginShellsVariables(t *testing.T) {
 	b := newBox(t)
-	must(t, os.MkdirAll(b.Home+"/sandboxes/local/default/home", 0o700))
+	check.Must(t, os.MkdirAll(b.Home+"/sandboxes/local/default/home", 0o700))
 	b.Write(t, "sandboxes/local/default/home/.profile", "echo noise; export FROM_PROFILE=yes PATH=/from/profile:$PATH")
 	equal(t, b.sh("echo $FROM_PROFILE"), "yes")
 	contains(t, b.sh("echo $PATH"), "/from/profile")
@@ -84,7 +85,7 @@ func TestForwardedSecretsAreNeverKeptOrLogged(t *testing.T) {
 	equal(t, b.sh(`export URL=https://$TOKEN@host SHORT=zq7 KEPT=1; echo $TOKEN $OTHER`), "s3cret-one")
 	b.sh(": " + strings.Repeat("x", 192) + " s3cret-one")
 	_, err := b.WaitJob(t.Context(), b.start(": s3cret-one"))
-	must(t, err)
+	check.Must(t, err)
 	equal(t, b.sh(`grep -rlE 's3cr|zq7|enE3|czNjcmV0' `+b.RunDir+` | wc -l; grep -c KEPT `+b.RunDir+"/default/state/shell.json"), "0\n1")
 	lines := strings.Split(log.String(), "\n")
 	equal(t, lines[1], ": "+strings.Repeat("x", 192)+" ***=0")

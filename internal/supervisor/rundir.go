@@ -62,7 +62,7 @@ func makeOwnDir(dir string) error {
 	if int(stat.Uid) != os.Geteuid() {
 		return nil // Root has made it for us, as Kubernetes does with an emptyDir.
 	}
-	return os.Chmod(dir, 0o755) //nolint:gosec // The service user has to reach the sockets in it.
+	return os.Chmod(dir, 0o755) // The service user has to reach the sockets in it.
 }
 
 func lockRunDir(dir string) (*runDir, error) {
@@ -94,7 +94,7 @@ func (r *runDir) listen(user identity.Identity) (net.Listener, error) {
 	}
 	// Peer credentials decide in any case, so where chown is refused the mode can give way.
 	if err = os.Chmod(path, 0o600); err == nil && os.Lchown(path, user.UID, user.GID) != nil {
-		err = os.Chmod(path, 0o666) //nolint:gosec // See above.
+		err = os.Chmod(path, 0o666)
 	}
 	return listener, err
 }
@@ -111,7 +111,7 @@ func (r *runDir) publishSite(site config.Site) error {
 func publish(path string, data []byte) error {
 	return privilege.AsRoot(func() error {
 		draft := path + ".new"
-		if err := errors.Join(remove(draft), os.WriteFile(draft, data, 0o600), os.Chmod(draft, 0o644)); err != nil { //nolint:gosec // It holds no secret.
+		if err := errors.Join(remove(draft), os.WriteFile(draft, data, 0o600), os.Chmod(draft, 0o644)); err != nil { // It holds no secret.
 			return err
 		}
 		return os.Rename(draft, path)
@@ -120,7 +120,7 @@ func publish(path string, data []byte) error {
 
 // clear tells later commands that there is no supervisor, and the next boot's shim to wait.
 func (r *runDir) clear() {
-	_ = os.RemoveAll(r.sockets) // It is the service user's, and goes with the container in any case.
+	_ = os.RemoveAll(r.sockets)         // It is the service user's, and goes with the container in any case.
 	_ = privilege.AsRoot(func() error { // What stays is replaced by the next boot.
 		return errors.Join(remove(r.ControlSocket()), remove(r.Identity()), remove(r.Site()))
 	})

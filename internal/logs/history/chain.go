@@ -26,7 +26,7 @@ type segment struct {
 func openSegment(path string) (*segment, error) {
 	file, err := safefile.Open(path, os.O_RDONLY, 0)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil //nolint:nilnil // A log that is not there is an empty one.
+		return nil, nil // A log that is not there is an empty one.
 	}
 	if err != nil {
 		return nil, err
@@ -73,7 +73,7 @@ type chain interface {
 }
 
 func namesIn(dir string) []string {
-	f, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0) //nolint:gosec // A log folder.
+	f, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
 		return nil
 	}

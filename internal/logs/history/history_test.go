@@ -16,25 +16,19 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/logs"
 )
 
 var noon = time.Date(2026, 12, 25, 12, 0, 0, 0, time.UTC)
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func add(t *testing.T, path, text string) {
 	t.Helper()
-	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	check.Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
-	must(t, err)
+	check.Must(t, err)
 	_, err = f.WriteString(text)
-	must(t, errors.Join(err, f.Close()))
+	check.Must(t, errors.Join(err, f.Close()))
 }
 
 func stamped(second int, texts ...string) (lines string) {
@@ -50,7 +44,7 @@ func archive(dir string, n int) string {
 
 func read(t *testing.T, q Query) (texts []string) {
 	t.Helper()
-	must(t, Read(t.Context(), q, func(lines []Line) error {
+	check.Must(t, Read(t.Context(), q, func(lines []Line) error {
 		for _, line := range lines {
 			texts = append(texts, line.Text)
 		}
@@ -164,7 +158,7 @@ func TestTheLastLinesDoNotCostTheArchives(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	add(t, archive(dir, 0), "")
-	must(t, os.Truncate(archive(dir, 0), 1<<40)) // Reading this hole would take hours.
+	check.Must(t, os.Truncate(archive(dir, 0), 1<<40)) // Reading this hole would take hours.
 	add(t, dir+"/current", stamped(0, sequence(0, 1000)...)+stamped(5, "new"))
 	expect(t, read(t, Query{Sources: one(dir), Last: 1}), "new")
 	expect(t, read(t, Query{Sources: one(dir), Last: All, Filter: Filter{Since: noon.Add(time.Second)}}), "new")
@@ -221,15 +215,15 @@ func TestFollowsTheRealWriterThroughRotationWithNoGapOrRepeat(t *testing.T) {
 	dir := t.TempDir() + "/not/there/yet"
 	f := follow(t, Query{Sources: one(dir), Last: All})
 	hub, err := logs.NewHub(os.Stdout, func(message string) { t.Error(message) })
-	must(t, err)
+	check.Must(t, err)
 	defer hub.Close()
 	w, err := hub.Stream("a", logs.Options{Dir: dir, Keep: 100}).Pipe()
-	must(t, err)
+	check.Must(t, err)
 	defer w.Close()
 	want := sequence(0, 60_000)
 	for lines := range slices.Chunk(want, 100) {
 		_, err = w.WriteString(strings.Join(lines, "\n") + "\n")
-		must(t, err)
+		check.Must(t, err)
 	}
 	f.expect(want...)
 	if warnings := f.warned(); len(warnings) > 0 {
@@ -251,16 +245,16 @@ func TestFollowing(t *testing.T) {
 	add(t, current, half[len(half)-7:])
 	f.expect("in two halves")
 
-	must(t, os.Truncate(current, 0))
+	check.Must(t, os.Truncate(current, 0))
 	add(t, current, stamped(2, "emptied"))
 	f.expect("emptied")
 
-	must(t, os.Rename(dir, dir+".away"))
-	must(t, os.Rename(dir+".away", dir))
+	check.Must(t, os.Rename(dir, dir+".away"))
+	check.Must(t, os.Rename(dir+".away", dir))
 	add(t, current, stamped(3, "moved back"))
 	f.expect("moved back")
 
-	must(t, os.RemoveAll(dir))
+	check.Must(t, os.RemoveAll(dir))
 	add(t, current, stamped(4, "made again"))
 	f.expect("made again")
 	if warnings := f.warned(); len(warnings) > 0 {
@@ -278,10 +272,10 @@ func TestAFollowerThatFallsBehindThePruningIsTold(t *testing.T) {
 	f.expect("first")
 	for n, text := range []string{"open, so still read", "pruned", "kept"} {
 		add(t, current, stamped(1, text))
-		must(t, os.Rename(current, archive(dir, n)))
+		check.Must(t, os.Rename(current, archive(dir, n)))
 	}
 	add(t, current, stamped(2, "live"))
-	must(t, errors.Join(os.Remove(archive(dir, 0)), os.Remove(archive(dir, 1))))
+	check.Must(t, errors.Join(os.Remove(archive(dir, 0)), os.Remove(archive(dir, 1))))
 	f.hold.Unlock()
 	f.expect("open, so still read", "kept", "live")
 	if gap := (*GapError)(nil); len(f.warned()) != 1 || !errors.As(f.warned()[0], &gap) {
@@ -296,7 +290,7 @@ func TestFollowsAnAgentsNumberedArchives(t *testing.T) {
 		for n := 11; n > 0; n-- {
 			_ = os.Rename(fmt.Sprint(path, ".", n), fmt.Sprint(path, ".", n+1))
 		}
-		must(t, os.Rename(path, path+".1"))
+		check.Must(t, os.Rename(path, path+".1"))
 	}
 	for _, text := range sequence(0, 10) {
 		add(t, path, text+"\n")
@@ -316,7 +310,7 @@ func TestFollowsAnAgentsNumberedArchives(t *testing.T) {
 	add(t, path, "two\n")
 	f.hold.Unlock()
 	f.expect("no newline", "one", "two")
-	must(t, os.Remove(path))
+	check.Must(t, os.Remove(path))
 	add(t, path, "made again\n")
 	f.expect("made again")
 }
@@ -337,7 +331,7 @@ func TestReadingEndsThoughTheLogKeepsGrowing(t *testing.T) {
 	dir := t.TempDir()
 	add(t, dir+"/current", stamped(0, sequence(0, 3000)...))
 	batches := 0
-	must(t, Read(t.Context(), Query{Sources: one(dir), Last: All}, func([]Line) error {
+	check.Must(t, Read(t.Context(), Query{Sources: one(dir), Last: All}, func([]Line) error {
 		if batches++; batches > 10 {
 			return errors.New("it does not end")
 		}
@@ -349,7 +343,7 @@ func TestReadingEndsThoughTheLogKeepsGrowing(t *testing.T) {
 func TestAPipeInPlaceOfALogIsAnErrorAndHidesNoOther(t *testing.T) {
 	t.Parallel()
 	bad, good := t.TempDir(), t.TempDir()
-	must(t, syscall.Mkfifo(bad+"/current", 0o644))
+	check.Must(t, syscall.Mkfifo(bad+"/current", 0o644))
 	add(t, good+"/current", stamped(0, "fine"))
 	if err := Read(t.Context(), Query{Sources: one(bad), Last: 1}, nil); err == nil || !strings.Contains(err.Error(), "not a regular file") {
 		t.Errorf("got %v", err)

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"hermes-supervisor/internal/check"
 )
 
 var levelExamples = map[string]Level{
@@ -102,9 +104,9 @@ func FuzzLines(f *testing.F) {
 		if content += "\n"; len(content) >= longestLine {
 			t.Skip()
 		}
-		must(t, os.WriteFile(path, []byte(content), 0o644))
+		check.Must(t, os.WriteFile(path, []byte(content), 0o644))
 		var got strings.Builder
-		must(t, Read(t.Context(), Query{Sources: []Source{{Path: path, stamped: isStamped}}, Last: All}, func(lines []Line) error {
+		check.Must(t, Read(t.Context(), Query{Sources: []Source{{Path: path, stamped: isStamped}}, Last: All}, func(lines []Line) error {
 			for _, line := range lines {
 				got.WriteString(line.Raw + "\n")
 				if _, err := json.Marshal(line); err != nil || !strings.HasSuffix(line.Raw, line.Text) {

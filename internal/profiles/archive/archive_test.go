@@ -13,14 +13,9 @@ import (
 	"syscall"
 	"testing"
 	"time"
-)
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"hermes-supervisor/internal/check"
+)
 
 func file(name string) tar.Header { return tar.Header{Name: name, Typeflag: tar.TypeReg, Mode: 0o644} }
 
@@ -36,7 +31,7 @@ func tarOf(t *testing.T, headers ...tar.Header) []byte {
 	var data bytes.Buffer
 	w := tar.NewWriter(&data)
 	for _, h := range headers {
-		must(t, w.WriteHeader(&h))
+		check.Must(t, w.WriteHeader(&h))
 	}
 	_ = w.Close() // An entry may claim more than it holds.
 	return data.Bytes()
@@ -60,7 +55,7 @@ func TestAFolderComesBackAsItWas(t *testing.T) {
 	const workspace = "/sandboxes/docker/default/workspace/"
 	script := workspace + "odd \n\xff" + strings.Repeat("n", 200)
 	then := time.Date(2020, 1, 2, 3, 4, 5, 0, time.UTC)
-	must(t, errors.Join(
+	check.Must(t, errors.Join(
 		os.MkdirAll(home+workspace+"empty", 0o755),
 		os.WriteFile(home+script, []byte("work"), 0o750),
 		os.Chtimes(home+script, then, then),
@@ -74,12 +69,12 @@ func TestAFolderComesBackAsItWas(t *testing.T) {
 		Name: "coder", Home: home, Sandboxes: "sandboxes", Follow: []string{"config.yaml"},
 		Exclude: func(string, fs.FileInfo) string { return "" },
 	})
-	must(t, err)
+	check.Must(t, err)
 	if report.Files != 2 || !slices.Equal(leftOut(report), []string{workspace[1:] + "pipe"}) {
 		t.Errorf("got %+v", report)
 	}
 	_, err = unpack(t, copied, data.Bytes())
-	must(t, err)
+	check.Must(t, err)
 	for name, want := range map[string]string{script: "work", "/config.yaml": "from outside"} {
 		if got, err := os.ReadFile(copied + name); err != nil || string(got) != want {
 			t.Errorf("%q holds %q: %v", name, got, err)
@@ -92,16 +87,16 @@ func TestAFolderComesBackAsItWas(t *testing.T) {
 		t.Errorf("the link leads to %q", target)
 	}
 	_, err = os.Stat(copied + workspace + "empty")
-	must(t, err)
+	check.Must(t, err)
 }
 
 func TestAnEntrySwappedForALinkNeverLeadsToTheSecrets(t *testing.T) {
 	home := t.TempDir()
-	must(t, errors.Join(os.Mkdir(home+"/work", 0o755), os.WriteFile(home+"/work/f", nil, 0o644), os.WriteFile(home+"/.env", []byte("hunter2"), 0o600)))
+	check.Must(t, errors.Join(os.Mkdir(home+"/work", 0o755), os.WriteFile(home+"/work/f", nil, 0o644), os.WriteFile(home+"/.env", []byte("hunter2"), 0o600)))
 	var data bytes.Buffer
 	_, err := Pack(t.Context(), &data, Source{Name: "coder", Home: home, Exclude: func(path string, _ fs.FileInfo) string {
 		if path == "work/f" { // It has been looked at, and is about to be opened.
-			must(t, errors.Join(os.Remove(home+"/work/f"), os.Symlink("../.env", home+"/work/f")))
+			check.Must(t, errors.Join(os.Remove(home+"/work/f"), os.Symlink("../.env", home+"/work/f")))
 		}
 		return map[string]string{".env": "secrets"}[path]
 	}})
@@ -125,11 +120,11 @@ func TestAnArchiveCannotWriteOutsideItsProfile(t *testing.T) {
 		"larger than the disk": {{Name: "p/huge", Typeflag: tar.TypeReg, Size: 1 << 60}},
 	} {
 		dir, err := os.MkdirTemp(parent, "profile")
-		must(t, err)
+		check.Must(t, err)
 		if _, err := unpack(t, dir, tarOf(t, headers...)); err == nil {
 			t.Errorf("%s: accepted", name)
 		}
-		must(t, os.RemoveAll(dir))
+		check.Must(t, os.RemoveAll(dir))
 		if entries, _ := os.ReadDir(parent); len(entries) > 0 {
 			t.Fatalf("%s: wrote %v", name, entries)
 		}
@@ -145,7 +140,7 @@ func TestDevicesSetuidBitsAndHarmfulLinksAreDropped(t *testing.T) {
 		hardLink("p/twin", "p/su"), link("p/alias", "su"),
 		link("p/a/up", "../.."), link("p/.env", "a/up"), link("p/sandboxes/docker/default/workspace", "../../.."),
 	))
-	must(t, err)
+	check.Must(t, err)
 	if got := leftOut(report); !slices.Equal(got, []string{"null", ".env", "sandboxes/docker/default/workspace"}) {
 		t.Errorf("left out %q", got)
 	}
@@ -165,7 +160,7 @@ func TestADamagedArchiveIsRefusedWhereverItIsCut(t *testing.T) {
 	var whole bytes.Buffer
 	w := gzip.NewWriter(&whole)
 	_, err := w.Write(tarOf(t, link("p/a/x", "x"), link("p/a/y", "y")))
-	must(t, errors.Join(err, w.Close()))
+	check.Must(t, errors.Join(err, w.Close()))
 	for size := range whole.Len() + 1 {
 		if _, err := unpack(t, t.TempDir(), whole.Bytes()[:size]); (err == nil) != (size == whole.Len()) {
 			t.Errorf("%d of %d bytes: %v", size, whole.Len(), err)

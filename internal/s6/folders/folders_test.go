@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/identity"
 	"hermes-supervisor/internal/services"
 )
@@ -24,13 +25,6 @@ const (
 
 // tree maps paths beneath /etc to their text. A text with #! in it is made executable.
 type tree map[string]string
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func same[T any](t *testing.T, got, want T) {
 	t.Helper()
@@ -49,8 +43,8 @@ func newReader(t *testing.T, trees ...tree) *Reader {
 			if strings.Contains(text, "#!") {
 				mode = 0o755
 			}
-			must(t, os.MkdirAll(filepath.Dir(path), 0o755))
-			must(t, os.WriteFile(path, []byte(text), mode))
+			check.Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+			check.Must(t, os.WriteFile(path, []byte(text), mode))
 		}
 	}
 	self := identity.Identity{Name: "self", UID: os.Geteuid(), GID: os.Getegid()}
@@ -116,7 +110,7 @@ func TestBundlesDependenciesAndPipelines(t *testing.T) {
 	same(t, []bool{got["web"].Piped, got["filter"].Piped, got["log"].Piped}, []bool{false, true, true})
 
 	user, err := graph.Select(UserBundle)
-	must(t, err)
+	check.Must(t, err)
 	same(t, graph.Needed(user), []string{"db", "log", "filter", "migrate", "web"})
 	same(t, graph.Needing([]string{"db"}), []string{"web", "migrate", "db"})
 }
@@ -200,11 +194,11 @@ func TestWhatTheServiceUserCanWriteNeverRunsAsRoot(t *testing.T) {
 	user := serviceUser(t)
 	for _, open := range []string{"", "services.d", "services.d/a", "services.d/a/run", "services.d/a/env/PATH", "elsewhere/finish", "elsewhere/log/run"} {
 		r := newReader(t, tree{"services.d/a/run": script, "services.d/a/env/PATH": "/bin", "elsewhere/finish": script, "elsewhere/log/run": script})
-		must(t, os.Symlink("../../elsewhere/finish", r.Etc+"/services.d/a/finish"))
-		must(t, os.Symlink("../../elsewhere/log", r.Etc+"/services.d/a/log"))
+		check.Must(t, os.Symlink("../../elsewhere/finish", r.Etc+"/services.d/a/finish"))
+		check.Must(t, os.Symlink("../../elsewhere/log", r.Etc+"/services.d/a/log"))
 		want := 0
 		if open != "" {
-			must(t, os.Chown(filepath.Join(r.Etc, open), user.UID, 0))
+			check.Must(t, os.Chown(filepath.Join(r.Etc, open), user.UID, 0))
 			want = user.UID
 		}
 		// With no service user, a scanned folder falls to whoever else can write it.
@@ -217,8 +211,8 @@ func TestWhatTheServiceUserCanWriteNeverRunsAsRoot(t *testing.T) {
 	}
 
 	r := newReader(t, tree{rc + "a/type": "oneshot", "job": script})
-	must(t, os.WriteFile(r.Etc+"/"+rc+"a/up", []byte("with-contenv sh -e "+r.Etc+"/job"), 0o644))
-	must(t, os.Chown(r.Etc+"/job", user.UID, 0))
+	check.Must(t, os.WriteFile(r.Etc+"/"+rc+"a/up", []byte("with-contenv sh -e "+r.Etc+"/job"), 0o644))
+	check.Must(t, os.Chown(r.Etc+"/job", user.UID, 0))
 	r.User = user
 	set, _ := r.RC()
 	same(t, set.Services[0].Process.User, user)
@@ -229,7 +223,7 @@ func TestAScriptThatIsGivenAwayLaterIsNotStartedAsRoot(t *testing.T) {
 		"cont-init.d/a": script, "cont-finish.d/a": script, "services.d/a/run": script, "services.d/a/finish": script,
 		"services.d/a/state": "", "scanned/run": script, "scanned/log/run": script, rc + "once/type": "oneshot", rc + "once/up": "true", "job": script,
 	})
-	must(t, os.WriteFile(r.Etc+"/"+rc+"once/down", []byte(r.Etc+"/job"), 0o644))
+	check.Must(t, os.WriteFile(r.Etc+"/"+rc+"once/down", []byte(r.Etc+"/job"), 0o644))
 	r.User, r.InPlace = serviceUser(t), true
 	set, _ := r.RC()
 	defined, scanned := clean(t, set), r.Scanned(r.Etc+"/scanned").Services
@@ -237,9 +231,9 @@ func TestAScriptThatIsGivenAwayLaterIsNotStartedAsRoot(t *testing.T) {
 		"cont-init.d/a": r.InitScripts().Services[0], "cont-finish.d/a": r.FinishScripts().Services[0], "services.d/a/finish": r.Legacy().Services[0],
 		"scanned/run": scanned[0], "scanned/log/run": scanned[1], rc + "long/run": defined["long"], "job": defined["once"],
 	} {
-		must(t, os.Chown(r.Etc+"/services.d/a/state", r.User.UID, 0))
-		must(t, s.Process.Guard.Check())
-		must(t, os.Chown(r.Etc+"/"+path, r.User.UID, 0))
+		check.Must(t, os.Chown(r.Etc+"/services.d/a/state", r.User.UID, 0))
+		check.Must(t, s.Process.Guard.Check())
+		check.Must(t, os.Chown(r.Etc+"/"+path, r.User.UID, 0))
 		if err := s.Process.Guard.Check(); err == nil || !strings.Contains(err.Error(), "uid 10000 can now write "+r.Etc+"/"+path) {
 			t.Errorf("%s: got %v", path, err)
 		}
@@ -249,7 +243,7 @@ func TestAScriptThatIsGivenAwayLaterIsNotStartedAsRoot(t *testing.T) {
 func TestAFolderOnPathThatTheServiceUserCanWriteIsNamed(t *testing.T) {
 	r := newReader(t, tree{"open/x": "", "closed/x": ""})
 	r.User, r.Path = serviceUser(t), r.Etc+"/closed:"+r.Etc+"/open/bin"
-	must(t, os.Chown(r.Etc+"/open", r.User.UID, 0))
+	check.Must(t, os.Chown(r.Etc+"/open", r.User.UID, 0))
 	if got := r.CheckPath(); len(got) != 1 || !strings.Contains(got[0].Text, r.Etc+"/open/bin") {
 		t.Errorf("got %v", got)
 	}

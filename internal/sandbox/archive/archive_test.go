@@ -8,24 +8,19 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
-)
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"hermes-supervisor/internal/check"
+)
 
 func tarOf(t *testing.T, headers ...tar.Header) *bytes.Buffer {
 	var data bytes.Buffer
 	w := tar.NewWriter(&data)
 	for _, header := range headers {
-		must(t, w.WriteHeader(&header))
+		check.Must(t, w.WriteHeader(&header))
 		_, err := w.Write(make([]byte, header.Size))
-		must(t, err)
+		check.Must(t, err)
 	}
-	must(t, w.Close())
+	check.Must(t, w.Close())
 	return &data
 }
 
@@ -71,7 +66,7 @@ func TestAnArchiveWritesNothingBesideItsDestination(t *testing.T) {
 			func(r *bytes.Buffer, to string) error { return Unpack(r, to) },
 		} {
 			dir := t.TempDir()
-			must(t, os.WriteFile(dir+"/victim", []byte("mine"), 0o600))
+			check.Must(t, os.WriteFile(dir+"/victim", []byte("mine"), 0o600))
 			_ = unpack(tarOf(t, headers(dir)...), dir+"/copy") // Refusing it is as good as containing it.
 			text, _ := os.ReadFile(dir + "/victim")
 			entries, _ := os.ReadDir(dir)
@@ -79,7 +74,7 @@ func TestAnArchiveWritesNothingBesideItsDestination(t *testing.T) {
 			if info, err := os.Stat(dir + "/victim"); err != nil || info.Mode() != 0o600 || string(text) != "mine" || len(entries) != 1 {
 				t.Errorf("%s: the victim holds %q, among %v", name, text, entries)
 			}
-			must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+			check.Must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
 				if err == nil && info.Mode()&(fs.ModeSetuid|fs.ModeDevice) != 0 {
 					t.Errorf("%s: made %s with mode %v", name, path, info.Mode())
 				}
@@ -91,12 +86,12 @@ func TestAnArchiveWritesNothingBesideItsDestination(t *testing.T) {
 
 func TestALinkLeftByAnEarlierCopyIsNotFollowed(t *testing.T) {
 	dir, elsewhere := t.TempDir(), t.TempDir()
-	must(t, os.Symlink(elsewhere, dir+"/folder"))
-	must(t, os.Symlink(elsewhere+"/new", dir+"/file"))
+	check.Must(t, os.Symlink(elsewhere, dir+"/folder"))
+	check.Must(t, os.Symlink(elsewhere+"/new", dir+"/file"))
 	if UnpackAs(tarOf(t, folder("top"), file("top/new")), dir+"/folder") == nil {
 		t.Error("a folder was unpacked through a link")
 	}
-	must(t, UnpackAs(tarOf(t, file("top")), dir+"/file"))
+	check.Must(t, UnpackAs(tarOf(t, file("top")), dir+"/file"))
 	if entries, _ := os.ReadDir(elsewhere); len(entries) > 0 {
 		t.Errorf("wrote %v", entries)
 	}
@@ -104,7 +99,7 @@ func TestALinkLeftByAnEarlierCopyIsNotFollowed(t *testing.T) {
 
 func TestAnArchiveCutShortLeavesTheOldFileWhole(t *testing.T) {
 	dir := t.TempDir()
-	must(t, os.WriteFile(dir+"/file", []byte("old"), 0o600))
+	check.Must(t, os.WriteFile(dir+"/file", []byte("old"), 0o600))
 	cut := tarOf(t, file("file"))
 	cut.Truncate(515)
 	err := Unpack(cut, dir)

@@ -23,17 +23,11 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/moby/sys/mountinfo"
 
+	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sandbox/spec"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func backendIn(volume string) *Backend {
 	return New(Options{Volume: volume, Profile: "default", Home: volume})
@@ -95,12 +89,12 @@ func TestAProcessIsAliveUntilItLetsGo(t *testing.T) {
 		t.Error("with no file to ask, a process counted as dead")
 	}
 	_, err := installID(volume)
-	must(t, err)
+	check.Must(t, err)
 	owner.stayAlive()
 	if reaper.isDead(owner.process) {
 		t.Error("a living process counted as dead")
 	}
-	must(t, owner.alive.Close())
+	check.Must(t, owner.alive.Close())
 	if !reaper.isDead(owner.process) {
 		t.Error("a dead process counted as alive")
 	}
@@ -108,13 +102,13 @@ func TestAProcessIsAliveUntilItLetsGo(t *testing.T) {
 
 func TestLinksAreFollowedExceptUnderSandboxes(t *testing.T) {
 	volume, err := filepath.EvalSymlinks(t.TempDir())
-	must(t, err)
+	check.Must(t, err)
 	for link, target := range map[string]string{
 		"notes": "real/notes", "loop": "loop", "indirect": "sandboxes/docker/a/workspace/out",
 		"sandboxes/docker/a/workspace/out": "/etc", "profiles/x/sandboxes/docker": "/etc",
 	} {
-		must(t, os.MkdirAll(filepath.Dir(filepath.Join(volume, link)), 0o755))
-		must(t, os.Symlink(target, filepath.Join(volume, link)))
+		check.Must(t, os.MkdirAll(filepath.Dir(filepath.Join(volume, link)), 0o755))
+		check.Must(t, os.Symlink(target, filepath.Join(volume, link)))
 	}
 	site := (&place{volume: volume, home: volume}).site(settings.Defaults(volume))
 	if got, exists, err := site.Resolve(volume + "/notes/a"); got != volume+"/real/notes/a" || exists || err != nil {
@@ -166,7 +160,7 @@ func TestAStreamGivesStdoutAndQuotesStderr(t *testing.T) {
 		text string
 	}{{stdcopy.Stdout, "one "}, {stdcopy.Stderr, "broken" + strings.Repeat("!", 1<<20)}, {stdcopy.Stdout, "two"}, {stdcopy.Stderr, "more"}} {
 		_, err := stdcopy.NewStdWriter(&frames, frame.to).Write([]byte(frame.text))
-		must(t, err)
+		check.Must(t, err)
 	}
 	got, err := io.ReadAll(&stream{frames: iotest.HalfReader(&frames)})
 	if string(got) != "one two" || !errors.Is(err, io.EOF) || !strings.Contains(err.Error(), "broken") || len(err.Error()) > 2*maxQuoted {
@@ -177,21 +171,21 @@ func TestAStreamGivesStdoutAndQuotesStderr(t *testing.T) {
 func TestTheArchiveHoldsSandboxdWhole(t *testing.T) {
 	for _, size := range []int{1, 512, 1000} {
 		program, content := filepath.Join(t.TempDir(), "program"), bytes.Repeat([]byte("x"), size)
-		must(t, os.WriteFile(program, content, 0o600))
+		check.Must(t, os.WriteFile(program, content, 0o600))
 		archive, err := New(Options{Sandboxd: program}).sandboxdArchive(".hermes")
-		must(t, err)
+		check.Must(t, err)
 		got := map[string]int{}
 		for r := tar.NewReader(archive); ; {
 			header, err := r.Next()
 			if errors.Is(err, io.EOF) {
 				break
 			}
-			must(t, err)
+			check.Must(t, err)
 			data, err := io.ReadAll(r)
-			must(t, err)
+			check.Must(t, err)
 			got[header.Name] = bytes.Count(data, []byte("x"))
 		}
-		must(t, archive.Close())
+		check.Must(t, archive.Close())
 		if diff := cmp.Diff(map[string]int{".hermes/": 0, ".hermes/state/": 0, ".hermes/sandboxd": size}, got); diff != "" {
 			t.Error(diff)
 		}
@@ -201,11 +195,11 @@ func TestTheArchiveHoldsSandboxdWhole(t *testing.T) {
 func TestAnUnusableEngineIsExplained(t *testing.T) {
 	dir := t.TempDir()
 	dead, err := net.ListenUnix("unix", &net.UnixAddr{Name: dir + "/dead"})
-	must(t, err)
+	check.Must(t, err)
 	dead.SetUnlinkOnClose(false)
-	must(t, dead.Close())
+	check.Must(t, dead.Close())
 	hung, err := net.Listen("unix", dir+"/hung")
-	must(t, err)
+	check.Must(t, err)
 	defer hung.Close()
 	old := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Api-Version", "1.40") }))
 	defer old.Close()
@@ -238,7 +232,7 @@ func TestAPullThatFailsHalfWayIsAnError(t *testing.T) {
 func TestABrokenLoginFileIsNotQuoted(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("DOCKER_CONFIG", dir)
-	must(t, os.WriteFile(dir+"/config.json", []byte(`{"auths": {"registry.invalid": {"auth": hunter2}}}`), 0o600))
+	check.Must(t, os.WriteFile(dir+"/config.json", []byte(`{"auths": {"registry.invalid": {"auth": hunter2}}}`), 0o600))
 	if _, err := backendIn(dir).credentials("registry.invalid"); err == nil || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("got %v", err)
 	}

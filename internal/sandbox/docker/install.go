@@ -59,7 +59,7 @@ func (b *Backend) openLocks(flag int) (*os.File, error) {
 func (b *Backend) lockTask(ctx context.Context, task string) (unlock func(), err error) {
 	f, err := b.openLocks(os.O_RDWR)
 	if err != nil {
-		return func() {}, nil //nolint:nilerr // the lock is optional
+		return func() {}, nil // The lock is optional.
 	}
 	unlock = func() { _ = f.Close() }
 	held := func() bool {

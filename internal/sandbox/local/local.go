@@ -74,7 +74,7 @@ func (b *Backend) Connect(_ context.Context, s settings.Settings, req sandbox.Co
 	b.mu.Lock()
 	b.fleeting[req.Task] = !s.PersistAcrossProcesses
 	b.mu.Unlock()
-	cmd := exec.Command(b.options.Sandboxd, "attach", run+"/state") //nolint:noctx // The stream outlives the call.
+	cmd := exec.Command(b.options.Sandboxd, "attach", run+"/state") // The stream outlives the call.
 	// The gateway's own variables hold secrets, so a command gets only these.
 	cmd.Env = []string{"HOME=" + files + "/home"}
 	for _, name := range []string{"PATH", "LANG", "TZ"} {

@@ -140,7 +140,7 @@ func startServer(at place) error {
 func stop(at place) error {
 	server, pid, err := dial(at)
 	if err != nil {
-		return nil //nolint:nilerr // Nothing listens, so there is nothing to stop.
+		return nil // Nothing listens, so there is nothing to stop.
 	}
 	defer server.Close()
 	if awaitGreeting(server) != nil {

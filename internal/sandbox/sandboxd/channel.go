@@ -19,7 +19,7 @@ type channel struct {
 	request wire.Request
 	out     *wire.Writer
 	// left ends when the client closes the channel or goes away.
-	left    context.Context //nolint:containedctx // It is the channel's own lifetime.
+	left    context.Context // It is the channel's own lifetime.
 	goAhead chan struct{}
 	// input is closed by InputEnd, never by the client's leaving.
 	input   chan []byte

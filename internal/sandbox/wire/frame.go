@@ -125,7 +125,7 @@ func NewWriter(sink io.Writer) *Writer { return &Writer{sink: sink} }
 // write sends a frame whose payload follows room for the header.
 func (w *Writer) write(kind Kind, frame []byte) error {
 	frame[0] = byte(kind)
-	binary.BigEndian.PutUint32(frame[1:], uint32(len(frame)-headerSize)) //nolint:gosec // No frame is near 4 GB.
+	binary.BigEndian.PutUint32(frame[1:], uint32(len(frame)-headerSize)) // No frame is near 4 GB.
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	_, err := w.sink.Write(frame)
