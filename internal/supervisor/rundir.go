@@ -74,6 +74,7 @@ func lockRunDir(dir string) (*runDir, error) {
 		_ = lock.Close()
 		return nil, fmt.Errorf("%w in %s; use `hermes` to talk to it, or give this one another SUPERVISOR_RUN_DIR", errRunning, dir)
 	}
+	holdLeftovers(dir)
 	r := &runDir{RunDir: layout.RunDir(dir), lock: lock}
 	return r, errors.Join(remove(r.Identity()), remove(r.Site()))
 }
