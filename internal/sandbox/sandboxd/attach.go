@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"hermes-supervisor/internal/sandbox/wire"
 )
 
@@ -109,6 +111,8 @@ func startServer(at place) error {
 	argv := []string{self, "serve"}
 	if !at.contained {
 		argv = append(argv, at.dir)
+	} else {
+		takeContainersFileLimit()
 	}
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
@@ -134,6 +138,19 @@ func startServer(at place) error {
 	}
 	_, _ = syscall.Wait4(pid, nil, syscall.WNOHANG, nil) // Collects one that gave way.
 	return nil
+}
+
+// takeContainersFileLimit gives this process, and so the server's commands, the soft limit on open
+// files that the container's init has. Now and then runc 1.1 gives an exec the hard limit in its place.
+func takeContainersFileLimit() {
+	var inits, ours unix.Rlimit
+	if unix.Prlimit(1, unix.RLIMIT_NOFILE, nil, &inits) != nil || unix.Getrlimit(unix.RLIMIT_NOFILE, &ours) != nil {
+		return
+	}
+	// An init written in Go has raised its own to one below the hard limit.
+	if inits.Max == ours.Max && inits.Cur < inits.Max-1 {
+		_ = unix.Setrlimit(unix.RLIMIT_NOFILE, &inits) // Commands work with the higher one too.
+	}
 }
 
 // stop ends the server, if there is one, and waits until it has ended its commands.
