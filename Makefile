@@ -8,12 +8,15 @@ PKG     ?= ./e2e/...
 RUN     ?= .
 ARGS    ?=
 
+# With the same flags, building, linting and the end-to-end tests share their compiled packages.
+STATIC  := CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
+
 export IMAGE VERSION
 
 .PHONY: build install image overlay dist up down tools test test-full unit e2e bench soak lint clean help
 
 build: ## Build the programs into bin/
-	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X hermes-supervisor/internal/version.Version=$(VERSION)' -o '$(BIN)/' ./cmd/...
+	$(STATIC) go build -ldflags '-s -w -X hermes-supervisor/internal/version.Version=$(VERSION)' -o '$(BIN)/' ./cmd/...
 
 install: build ## Install them on this machine; PREFIX=~/.local needs no root
 	@scripts/install-tree '$(BIN)' '$(PREFIX)' '$(DESTDIR)'
@@ -43,24 +46,25 @@ test-full: test ## The same, with the slow tests too
 
 unit: tools ## Run the unit tests, which need no Docker
 	go test -race ./...
-	go test -C deploy/manifest -count=1 ./...
+	$(STATIC) go test -C deploy/manifest -count=1 ./...
 
 e2e: tools ## Rebuild the image, pulling nothing, and run the end-to-end tests
 	OFFLINE=1 scripts/build-image $(IMAGE) -q
-	E2E_IMAGE=$(IMAGE) go test -tags e2e -count=1 -p 2 -parallel 4 -timeout 60m -run '$(value RUN)' $(ARGS) $(PKG)
+	$(STATIC) E2E_IMAGE=$(IMAGE) go test -tags e2e -count=1 -p 2 -parallel 4 -timeout 60m -run '$(value RUN)' $(ARGS) $(PKG)
 
 soak: export SOAK_TIME ?= 10m
 soak: export SOAK_SEED ?= $(shell date +%s)
 soak: ## Run 50 profiles under random faults for SOAK_TIME (10m); SOAK_SEED repeats a run
 	$(MAKE) e2e PKG=./e2e/soak ARGS='-v -timeout 0'
+
 bench: build ## Measure this product and its peers, as root: make bench ROWS=boot-100,drop ARGS=-quick
-	go build -o bin/bench/ ./bench
+	$(STATIC) go build -o bin/bench/ ./bench
 	peers=$$(bench/install-peers) && PATH="$$peers:$$PATH:/usr/sbin" bin/bench/bench -rows '$(ROWS)' -json bin/bench/results.json $(ARGS)
 
 lint: ## Run go vet and golangci-lint
-	go vet -tags e2e ./...
-	scripts/golangci-lint run
-	cd deploy/manifest && ../../scripts/golangci-lint run
+	$(STATIC) go vet -tags e2e ./...
+	$(STATIC) scripts/golangci-lint run
+	cd deploy/manifest && $(STATIC) ../../scripts/golangci-lint run
 
 clean: ## Remove bin/ and dist/
 	rm -rf bin dist

@@ -42,6 +42,8 @@ type Options struct {
 	Network bool
 	// Healthcheck keeps the image's HEALTHCHECK.
 	Healthcheck bool
+	// ViaCLI makes every exec and every look at a service with the docker CLI, as a user does.
+	ViaCLI bool
 }
 
 // Container is a container that is removed, with its sandboxes, when the test that made it ends.
@@ -52,6 +54,8 @@ type Container struct {
 	ConfigDir string
 	// SandboxImage is a tag of DebianImage that only this container uses. It is set with Options.Docker.
 	SandboxImage string
+
+	viaCLI bool
 }
 
 // Start runs a container in the background, and waits until its supervisor answers.
@@ -74,7 +78,7 @@ func Create(t testing.TB, o Options) *Container {
 	if os.Geteuid() != 0 {
 		t.Fatal("the end-to-end tests read and set the owners of files, so they must run as root")
 	}
-	c := &Container{Name: Name(), Data: o.Data, ConfigDir: t.TempDir()}
+	c := &Container{Name: Name(), Data: o.Data, ConfigDir: t.TempDir(), viaCLI: o.ViaCLI}
 	if c.Data == nil && !o.NoData {
 		c.Data = BindData(t)
 	}
@@ -137,7 +141,14 @@ func (c *Container) remove(t testing.TB) {
 func (c *Container) Start(t testing.TB) {
 	t.Helper()
 	Docker(t, "start", c.Name).OK()
+	tries := 0
 	Eventually(t, "the supervisor answers", func() bool {
+		if _, ok := c.statusFromHost(); ok {
+			return true
+		}
+		if tries++; tries < 5 && !c.viaCLI {
+			return false
+		}
 		if c.Hermes(t, "service", "list").Code == 0 {
 			return true
 		}
@@ -213,7 +224,10 @@ func (c *Container) WriteConfig(t testing.TB, text string) {
 // Exec is docker exec, as the container's user: root, unless it was given another.
 func (c *Container) Exec(t testing.TB, argv ...string) Result {
 	t.Helper()
-	return c.ExecWith(t, nil, argv...)
+	if c.viaCLI {
+		return c.ExecWith(t, nil, argv...)
+	}
+	return c.execOverAPI(t, argv)
 }
 
 // ExecWith is Exec with flags for docker exec, such as -u, -e or -w.
@@ -265,8 +279,12 @@ func (c *Container) Status(t testing.TB) control.Status {
 // Service is one service's status; the zero value when there is no such service.
 func (c *Container) Service(t testing.TB, name string) control.Service {
 	t.Helper()
-	// Unlike `hermes status`, this reaches the supervisor when there is an app too.
-	for _, service := range JSON[control.Status](c.Hermes(t, "service", "list", "--json").Exits(0)).Services {
+	status, ok := c.statusFromHost()
+	if !ok {
+		// Unlike `hermes status`, this reaches the supervisor when there is an app too.
+		status = JSON[control.Status](c.Hermes(t, "service", "list", "--json").Exits(0))
+	}
+	for _, service := range status.Services {
 		if service.Name == name {
 			return service
 		}

@@ -1,5 +1,5 @@
-// Package harness drives the built image on a real Docker engine, through the docker CLI, as
-// a user would. It labels all that it makes, removes only that, and never pulls.
+// Package harness drives the built image on a real Docker engine, as a user would.
+// It labels all that it makes, removes only that, and never pulls.
 //
 // The tests that use it have the build tag e2e, run as root, and are started by `make e2e`.
 package harness
@@ -9,7 +9,6 @@ import (
 	"crypto/rand"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -30,8 +29,8 @@ func Image() string { return cmp.Or(os.Getenv("E2E_IMAGE"), "hermes-supervisor:d
 
 // Root is the top folder of the repository.
 func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..")
+	root, _ := filepath.Abs("../..") // A test runs in its package's folder, e2e/NAME.
+	return root
 }
 
 // Slow leaves a test to `make test-full`.

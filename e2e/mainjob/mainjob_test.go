@@ -17,7 +17,7 @@ func TestMainJob(t *testing.T) {
 	for name, data := range map[string]func(testing.TB) *harness.Data{"bind mount": harness.BindData, "named volume": harness.VolumeData} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c := harness.Start(t, harness.Options{Docker: true, Healthcheck: true, Data: data(t), Flags: []string{"--health-interval", "2s"}})
+			c := harness.Start(t, harness.Options{Docker: true, Healthcheck: true, ViaCLI: true, Data: data(t), Flags: []string{"--health-interval", "2s"}})
 			harness.Eventually(t, "the container is healthy", func() bool { return c.Inspect(t, "{{.State.Health.Status}}") == "healthy" })
 			o := operator{t: t, c: c}
 			o.createAndStart()

@@ -1,0 +1,91 @@
+package harness
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/client"
+	"github.com/docker/docker/pkg/stdcopy"
+
+	"hermes-supervisor/internal/control"
+	"hermes-supervisor/internal/layout"
+)
+
+// Starting the docker CLI and runc is most of what the suite would cost, so the two things that
+// tests do most go a shorter way: a plain exec, and a look at the services.
+
+var engine = sync.OnceValues(func() (*client.Client, error) {
+	return client.NewClientWithOpts(client.FromEnv, client.WithAPIVersionNegotiation())
+})
+
+// execOverAPI makes the calls that `docker exec` makes. A refusal is exit code 1, as it is there.
+func (c *Container) execOverAPI(t testing.TB, argv []string) Result {
+	t.Helper()
+	api, err := engine()
+	Must(t, err)
+	// Not the test's context, which has ended by the time of its clean-up.
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	defer cancel()
+	var stdout, stderr strings.Builder
+	code, err := runExec(ctx, api, c.Name, argv, &stdout, &stderr)
+	if err != nil {
+		code = 1
+		fmt.Fprintln(&stderr, err)
+	}
+	r := Result{Code: code, Stdout: stdout.String(), Stderr: stderr.String(), t: t, command: "docker " + strings.Join(c.execArgs(nil, argv), " ")}
+	if ctx.Err() != nil {
+		t.Fatalf("still running after %v: %v", Patience, r)
+	}
+	return r
+}
+
+func runExec(ctx context.Context, api *client.Client, name string, argv []string, stdout, stderr *strings.Builder) (int, error) {
+	made, err := api.ContainerExecCreate(ctx, name, container.ExecOptions{Cmd: argv, AttachStdout: true, AttachStderr: true})
+	if err != nil {
+		return 0, err
+	}
+	streams, err := api.ContainerExecAttach(ctx, made.ID, container.ExecAttachOptions{})
+	if err != nil {
+		return 0, err
+	}
+	defer streams.Close()
+	defer context.AfterFunc(ctx, streams.Close)()
+	if _, err := stdcopy.StdCopy(stdout, stderr, streams.Reader); err != nil {
+		return 0, err
+	}
+	for { // The output can end before the process does.
+		state, err := api.ContainerExecInspect(ctx, made.ID)
+		if err != nil || !state.Running {
+			return state.ExitCode, err
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+// statusFromHost asks the control socket through /proc. It fails while nothing answers at its usual places.
+func (c *Container) statusFromHost() (status control.Status, ok bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	defer cancel()
+	api, err := engine()
+	if err != nil || c.viaCLI {
+		return status, false
+	}
+	found, err := api.ContainerInspect(ctx, c.Name)
+	if err != nil || !found.State.Running {
+		return status, false
+	}
+	for _, dir := range []string{layout.UsualRunDir, layout.FallbackRunDir} {
+		socket := layout.RunDir(fmt.Sprintf("/proc/%d/root%s", found.State.Pid, dir)).ControlSocket()
+		if _, err := os.Lstat(socket); err == nil {
+			status, err = control.NewClient(socket).Status(ctx)
+			return status, err == nil
+		}
+	}
+	return status, false
+}
