@@ -4,6 +4,11 @@
 // As `shim --user USER[:GROUP] COMMAND…` it runs any command as any user.
 //
 // It exits 126 when it cannot change user or run the program, and 127 when there is no such program.
+//
+// It lives for a moment, so the runtime need not read the container's CPU limit.
+//
+//go:debug containermaxprocs=0
+//go:debug updatemaxprocs=0
 package main
 
 import (
