@@ -39,14 +39,17 @@ func Main(args []string) int {
 	return 0
 }
 
-// keep does nothing until it is told to stop, so that no fault of the server ends the container.
-func keep(place) error {
+// keep only waits until it is told to stop, so that no fault of the server ends the container.
+func keep(at place) error {
 	stopped := make(chan os.Signal, 1)
 	signal.Notify(stopped, syscall.SIGTERM, syscall.SIGINT)
-	if os.Getpid() == 1 {
-		proc.NewReaper()
-	}
+	proc.NewReaper()
 	proc.ReserveThreads(1)
+	// The server starts while the engine is still preparing the first attach. Under an image's own
+	// init it is left to that attach, since this process may have another user or environment.
+	if init, _ := os.ReadFile("/proc/1/comm"); at.contained && string(init) == "docker-init\n" {
+		_ = startServer(at) // The attach tries again, and says what is wrong.
+	}
 	<-stopped
 	return nil
 }
