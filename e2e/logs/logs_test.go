@@ -35,8 +35,17 @@ func say(t *testing.T, c *harness.Container, text string) {
 	harness.Must(t, err)
 	defer in.Close()
 	harness.Must(t, in.SetWriteDeadline(time.Now().Add(harness.Patience)))
-	_, err = in.WriteString(text)
-	harness.Must(t, err)
+	// Writes that end with a line and are atomic: were this test held up mid-line, the supervisor
+	// would rightly end that line.
+	for text != "" {
+		piece := text[:min(len(text), 4096)]
+		if end := strings.LastIndexByte(piece, '\n'); end >= 0 {
+			piece = piece[:end+1]
+		}
+		_, err = in.WriteString(piece)
+		harness.Must(t, err)
+		text = text[len(piece):]
+	}
 }
 
 // numbered returns count lines of 100 bytes.

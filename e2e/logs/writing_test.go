@@ -108,9 +108,14 @@ func TestAFullLogDiskIsSurvivedWithFlatMemoryAndCounted(t *testing.T) {
 	// The end of the file's last page still had room, and the line that crosses it is finished later.
 	const fitted = (4096-len("2026-12-25T07:38:57.123456Z before\n"))/128 + 1
 	const lost = rounds*lines - fitted
+	var told int
 	harness.Eventually(t, "notices that count the loss", func() bool {
-		return sum(`lost (\d+) log lines? for /opt/data/`+parrotLog+`: no space left`, c.Logs(t).Stderr) == lost
+		told = sum(`lost (\d+) log lines? for /opt/data/`+parrotLog+`: no space left`, c.Logs(t).Stderr)
+		return told >= lost
 	})
+	if told != lost {
+		t.Errorf("the notices count %d lost lines, not %d", told, lost)
+	}
 	c.Sh(t, "rm /opt/data/logs/ballast").OK()
 	say(t, c, "after\n")
 	harness.Eventually(t, "writing to resume", func() bool { return strings.HasSuffix(log(), "after\n") })

@@ -16,6 +16,8 @@ type pipe struct {
 	// partial is the line that has no newline yet; it is ended at due.
 	partial []byte
 	due     time.Time
+	// looked is when partial was begun, or last held against due.
+	looked time.Time
 
 	started, widened, closed bool
 }
@@ -28,6 +30,12 @@ func (p *pump) sweep() {
 	}
 	p.nextSweep = now.Add(tick)
 	for r := range p.unfinished {
+		// Coming this late, the pump was stopped, and so most likely was the writer: a paused
+		// container, or a stalled machine. That time is not the service's delay.
+		if stopped := now.Sub(r.looked); stopped > unfinishedAfter/2 {
+			r.due = r.due.Add(stopped - tick)
+		}
+		r.looked = now
 		if now.Before(r.due) || r.stream.mustWait(1) {
 			continue
 		}
@@ -84,7 +92,8 @@ func (p *pump) read(r *pipe) int {
 		return n
 	}
 	if len(rest) <= n {
-		r.due = time.Now().Add(unfinishedAfter)
+		r.looked = time.Now()
+		r.due = r.looked.Add(unfinishedAfter)
 	}
 	r.partial = append(r.partial[:0], rest...)
 	p.unfinished[r] = struct{}{}

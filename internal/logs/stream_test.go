@@ -112,6 +112,21 @@ func TestAnUnfinishedLineIsEndedAfterASecond(t *testing.T) {
 	}
 }
 
+func TestAPauseOfTheSupervisorEndsNoLine(t *testing.T) {
+	t.Parallel()
+	g := newRig(t)
+	s, w := g.service("a")
+	say(t, w, "one ")
+	s.Tail(1) // Now it has been read.
+	g.pump.call(func() { time.Sleep(unfinishedAfter + 2*tick) })
+	for range 3 { // The pump sweeps between calls.
+		s.Tail(1)
+		time.Sleep(time.Millisecond)
+	}
+	say(t, w, "line\n")
+	g.expectBoth("a", "one line\n")
+}
+
 func TestALineThatKeepsGrowingIsEndedToo(t *testing.T) {
 	t.Parallel()
 	g := newRig(t)
