@@ -4,7 +4,7 @@ ARG BASE_IMAGE=debian:bookworm-slim
 
 FROM --platform=${BUILDPLATFORM:-linux} ${GO_IMAGE} AS dependencies
 ARG TARGETARCH
-ENV CGO_ENABLED=0 GOARCH=${TARGETARCH} GOFLAGS="-trimpath -buildvcs=false"
+ENV CGO_ENABLED=0 GOARCH=${TARGETARCH} GOFLAGS="-trimpath -gcflags=all=-dwarf=false -buildvcs=false"
 WORKDIR /src
 COPY go.mod go.sum ./
 # Compiling the large libraries here makes a change to the source rebuild in seconds.

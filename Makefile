@@ -8,10 +8,12 @@ PKG     ?= ./e2e/...
 RUN     ?= .
 ARGS    ?=
 
-# With the same flags, building, linting and the end-to-end tests share their compiled packages.
-STATIC  := CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
+# With the Dockerfile's flags everywhere, building, linting, the end-to-end tests and the stand-in
+# for the Go image share their compiled packages. Nothing here keeps debug information.
+GOFLAGS := $(shell go env GOFLAGS 2>/dev/null) -trimpath -gcflags=all=-dwarf=false
+STATIC  := CGO_ENABLED=0
 
-export IMAGE VERSION
+export IMAGE VERSION GOFLAGS
 
 .PHONY: build install image overlay dist up down tools test test-full unit e2e bench soak lint clean help
 
@@ -45,12 +47,12 @@ test-full: export E2E_FULL = 1
 test-full: test ## The same, with the slow tests too
 
 unit: tools ## Run the unit tests, which need no Docker
-	go test -race ./...
-	$(STATIC) go test -C deploy/manifest -count=1 ./...
+	go test -vet=off -race ./...
+	$(STATIC) go test -C deploy/manifest -vet=off -count=1 ./...
 
 e2e: tools ## Rebuild the image, pulling nothing, and run the end-to-end tests
 	OFFLINE=1 scripts/build-image $(IMAGE) -q
-	$(STATIC) E2E_IMAGE=$(IMAGE) go test -tags e2e -count=1 -p 2 -parallel 4 -timeout 60m -run '$(value RUN)' $(ARGS) $(PKG)
+	$(STATIC) E2E_IMAGE=$(IMAGE) go test -vet=off -tags e2e -count=1 -p 2 -parallel 4 -timeout 60m -run '$(value RUN)' $(ARGS) $(PKG)
 
 soak: export SOAK_TIME ?= 10m
 soak: export SOAK_SEED ?= $(shell date +%s)

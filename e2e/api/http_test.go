@@ -112,7 +112,7 @@ func TestLoadAndBadClientsLeaveNothingBehind(t *testing.T) {
 	}
 
 	t.Run("a gigabyte in and out", func(t *testing.T) { gigabyte(t, g) })
-	t.Run("64 clients and 10,000 commands", func(t *testing.T) { manyCommands(t, g) })
+	t.Run("64 clients and thousands of commands", func(t *testing.T) { manyCommands(t, g) })
 	t.Run("more commands than the limit", func(t *testing.T) { overTheLimit(t, g) })
 	grewAtMost(40)
 	t.Run("slow, broken and leaving clients", func(t *testing.T) { badClients(t, g) })
@@ -142,7 +142,10 @@ func gigabyte(t *testing.T, g gateway) {
 }
 
 func manyCommands(t *testing.T, g gateway) {
-	const commands = 10_000
+	commands := int64(2_000)
+	if harness.Full() {
+		commands = 10_000
+	}
 	answers := make([]apitest.Answer, commands)
 	var next atomic.Int64
 	var clients sync.WaitGroup

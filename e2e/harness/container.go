@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/docker/docker/api/types/container"
+
 	"hermes-supervisor/internal/control"
 )
 
@@ -87,7 +89,7 @@ func Create(t testing.TB, o Options) *Container {
 	}
 	if o.Docker {
 		c.SandboxImage = newTag(t)
-		Docker(t, "tag", DebianImage(t), c.SandboxImage).OK()
+		Must(t, engine(t).ImageTag(t.Context(), DebianImage(t), c.SandboxImage))
 	}
 	args := slices.Concat([]string{"create"}, c.flags(t, o), o.Flags, []string{cmp.Or(o.Image, Image())}, o.Command)
 	t.Cleanup(func() { c.remove(t) })
@@ -131,7 +133,7 @@ func (c *Container) remove(t testing.TB) {
 		logs := Docker(t, "logs", "--tail", "60", c.Name)
 		t.Logf("%s, stdout:\n%s\n%[1]s, stderr:\n%[3]s", c.Name, clip(logs.Stdout), clip(logs.Stderr))
 	}
-	Docker(t, "rm", "--force", "--volumes", c.Name)
+	removeContainer(t, c.Name)
 	if c.SandboxImage != "" {
 		c.removeSandboxes(t)
 	}
@@ -140,10 +142,10 @@ func (c *Container) remove(t testing.TB) {
 // Start starts the container, and waits until its supervisor answers.
 func (c *Container) Start(t testing.TB) {
 	t.Helper()
-	Docker(t, "start", c.Name).OK()
+	c.start(t)
 	tries := 0
 	Eventually(t, "the supervisor answers", func() bool {
-		if _, ok := c.statusFromHost(); ok {
+		if _, ok := c.statusFromHost(t); ok {
 			return true
 		}
 		if tries++; tries < 5 && !c.viaCLI {
@@ -183,7 +185,14 @@ func (c *Container) Restart(t testing.TB) {
 // Wait waits for the container to end, and returns its exit code.
 func (c *Container) Wait(t testing.TB) int {
 	t.Helper()
-	return JSON[int](Docker(t, "wait", c.Name).Exits(0))
+	ended, failed := engine(t).ContainerWait(patiently(t), c.Name, container.WaitConditionNotRunning)
+	select {
+	case end := <-ended:
+		return int(end.StatusCode)
+	case err := <-failed:
+		t.Fatalf("waiting for %s to end: %v", c.Name, err)
+		return 0
+	}
 }
 
 // Inspect is docker inspect --format.
@@ -279,7 +288,7 @@ func (c *Container) Status(t testing.TB) control.Status {
 // Service is one service's status; the zero value when there is no such service.
 func (c *Container) Service(t testing.TB, name string) control.Service {
 	t.Helper()
-	status, ok := c.statusFromHost()
+	status, ok := c.statusFromHost(t)
 	if !ok {
 		// Unlike `hermes status`, this reaches the supervisor when there is an app too.
 		status = JSON[control.Status](c.Hermes(t, "service", "list", "--json").Exits(0))

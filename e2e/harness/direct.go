@@ -17,23 +17,42 @@ import (
 	"hermes-supervisor/internal/layout"
 )
 
-// Starting the docker CLI and runc is most of what the suite would cost, so the two things that
-// tests do most go a shorter way: a plain exec, and a look at the services.
+// Starting the docker CLI and runc is most of what the suite would cost, so what tests do most
+// goes a shorter way: over the engine's API, or straight to the control socket.
 
-var engine = sync.OnceValues(func() (*client.Client, error) {
+var connect = sync.OnceValues(func() (*client.Client, error) {
 	return client.NewClientWithOpts(client.FromEnv, client.WithAPIVersionNegotiation())
 })
+
+func engine(t testing.TB) *client.Client {
+	t.Helper()
+	api, err := connect()
+	Must(t, err)
+	return api
+}
+
+// patiently ends after Patience. Unlike the test's own context, it also serves a clean-up.
+func patiently(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func (c *Container) start(t testing.TB) {
+	t.Helper()
+	Must(t, engine(t).ContainerStart(patiently(t), c.Name, container.StartOptions{}))
+}
+
+func removeContainer(t testing.TB, name string) {
+	_ = engine(t).ContainerRemove(patiently(t), name, container.RemoveOptions{Force: true, RemoveVolumes: true}) // The test may have removed it.
+}
 
 // execOverAPI makes the calls that `docker exec` makes. A refusal is exit code 1, as it is there.
 func (c *Container) execOverAPI(t testing.TB, argv []string) Result {
 	t.Helper()
-	api, err := engine()
-	Must(t, err)
-	// Not the test's context, which has ended by the time of its clean-up.
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
-	defer cancel()
+	ctx := patiently(t)
 	var stdout, stderr strings.Builder
-	code, err := runExec(ctx, api, c.Name, argv, &stdout, &stderr)
+	code, err := runExec(ctx, engine(t), c.Name, argv, &stdout, &stderr)
 	if err != nil {
 		code = 1
 		fmt.Fprintln(&stderr, err)
@@ -69,14 +88,12 @@ func runExec(ctx context.Context, api *client.Client, name string, argv []string
 }
 
 // statusFromHost asks the control socket through /proc. It fails while nothing answers at its usual places.
-func (c *Container) statusFromHost() (status control.Status, ok bool) {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
-	defer cancel()
-	api, err := engine()
-	if err != nil || c.viaCLI {
+func (c *Container) statusFromHost(t testing.TB) (status control.Status, ok bool) {
+	if c.viaCLI {
 		return status, false
 	}
-	found, err := api.ContainerInspect(ctx, c.Name)
+	ctx := patiently(t)
+	found, err := engine(t).ContainerInspect(ctx, c.Name)
 	if err != nil || !found.State.Running {
 		return status, false
 	}

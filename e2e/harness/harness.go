@@ -33,10 +33,13 @@ func Root() string {
 	return root
 }
 
+// Full reports whether this is `make test-full`.
+func Full() bool { return os.Getenv("E2E_FULL") != "" }
+
 // Slow leaves a test to `make test-full`.
 func Slow(t testing.TB) {
 	t.Helper()
-	if os.Getenv("E2E_FULL") == "" {
+	if !Full() {
 		t.Skip("slow; make test-full runs it")
 	}
 }

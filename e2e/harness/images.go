@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/docker/docker/api/types/image"
 )
 
 // DebianImage is a local stand-in for Debian slim: bash and coreutils, but no ps, curl or python.
@@ -69,6 +71,6 @@ func BuildFolder(t testing.TB, dir string, buildArgs ...string) string {
 // because another test's build may be using them.
 func newTag(t testing.TB) string {
 	tag := "hermes-e2e:" + Name()
-	t.Cleanup(func() { Docker(t, "rmi", "--no-prune", tag) })
+	t.Cleanup(func() { _, _ = engine(t).ImageRemove(patiently(t), tag, image.RemoveOptions{}) }) // It may never have been made.
 	return tag
 }

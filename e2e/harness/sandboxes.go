@@ -39,11 +39,7 @@ func allSandboxes(t testing.TB) []Sandbox {
 }
 
 func (c *Container) removeSandboxes(t testing.TB) {
-	var ids []string
 	for _, s := range c.Sandboxes(t) {
-		ids = append(ids, s.ID)
-	}
-	if len(ids) > 0 {
-		Docker(t, append([]string{"rm", "--force", "--volumes"}, ids...)...)
+		removeContainer(t, s.ID)
 	}
 }

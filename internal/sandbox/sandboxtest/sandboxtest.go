@@ -23,7 +23,7 @@ func Main(m *testing.M) int {
 	if err == nil {
 		defer os.RemoveAll(dir)
 		sandboxd = filepath.Join(dir, "sandboxd")
-		build := exec.CommandContext(context.Background(), "go", "build", "-trimpath", "-o", sandboxd, "hermes-supervisor/cmd/sandboxd")
+		build := exec.CommandContext(context.Background(), "go", "build", "-o", sandboxd, "hermes-supervisor/cmd/sandboxd")
 		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr // As it is shipped.
 		err = build.Run()
 	}
