@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"net"
 	"net/http"
 	"time"
 
@@ -16,6 +17,8 @@ const (
 	callPatience = 30 * time.Second
 	// lastWords is how long a call that was ended may still wait for its client to read.
 	lastWords = 5 * time.Second
+	// sendBuffer holds several frames, so that bulk output does not wait for the client after each.
+	sendBuffer = 4 * chunkSize
 )
 
 // Serve upgrades the connection and serves one call. The error says that it could not upgrade.
@@ -25,6 +28,9 @@ func Serve(w http.ResponseWriter, r *http.Request, service sandbox.Service) erro
 		return err
 	}
 	defer conn.Close()
+	if socket, ok := conn.(*net.UnixConn); ok {
+		_ = socket.SetWriteBuffer(sendBuffer) // It is only for speed.
+	}
 	l := &link{conn: conn, in: buffered.Reader}
 	if c, ok := accept(l); ok {
 		serveCall(r.Context(), l, c, service)

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -24,6 +25,9 @@ import (
 
 // maxQuoted bounds how much of a container's own words goes into an error.
 const maxQuoted = 2048
+
+// readAhead takes several of the engine's 32 kB frames in one system call, where each would need two.
+const readAhead = 256 << 10
 
 // stream is the stdin and stdout of a process in a container.
 type stream struct {
@@ -64,7 +68,7 @@ func (b *Backend) exec(ctx context.Context, id string, options container.ExecOpt
 	if err != nil {
 		return nil, failed("enter the sandbox", err)
 	}
-	return &stream{backend: b, id: id, conn: hijacked.Conn, frames: hijacked.Reader}, nil
+	return &stream{backend: b, id: id, conn: hijacked.Conn, frames: bufio.NewReaderSize(hijacked.Reader, readAhead)}, nil
 }
 
 // hijack is ContainerExecAttach, but for ending with ctx, which that does not.

@@ -9,8 +9,9 @@ import (
 	"github.com/hashicorp/yamux"
 )
 
-// window is how much of one channel may be on its way or unread.
-const window = 1 << 20
+// window is how much of one channel may be on its way or unread, and so what a stalled caller costs
+// in memory. With less, bulk output waits for the grant's trip through the engine.
+const window = 2 << 20
 
 // The parts of a yamux header that this file looks at.
 const (
