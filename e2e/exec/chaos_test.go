@@ -5,6 +5,7 @@ package exec_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -43,7 +44,12 @@ func chaos(b box, random *rand.Rand) {
 		return func(id string) { harness.Docker(b.t, append(verb, id)...) }
 	}
 	faults := []func(id string){
-		onSandbox("rm", "-f"), onSandbox("stop"), onSandbox("kill"), onSandbox("pause"),
+		onSandbox("rm", "-f"), onSandbox("stop"), onSandbox("kill"),
+		func(string) {
+			harness.Eventually(b.t, "a sandbox to pause", func() bool {
+				return slices.ContainsFunc(b.Sandboxes(b.t), func(s harness.Sandbox) bool { return harness.PauseAttached(b.t, s.ID) })
+			})
+		},
 		func(id string) {
 			harness.Docker(b.t, "exec", id, "sh", "-c", "kill -9 "+pidsOf("/.hermes/sandboxd serve"))
 		},

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 // Sandbox is a sandbox container on the engine.
@@ -25,6 +26,21 @@ func (c *Container) Sandboxes(t testing.TB) []Sandbox {
 		}
 	}
 	return slices.DeleteFunc(all, func(s Sandbox) bool { return !ours[s.Install] })
+}
+
+// PauseAttached pauses a sandbox if a client has been attached to it for a while, and so none is
+// just entering. A pause that catches an exec as it starts deadlocks Docker 20.10, which then
+// cannot resume, kill or remove the container.
+func PauseAttached(t testing.TB, id string) (paused bool) {
+	t.Helper()
+	execs := func() []string {
+		ids := strings.Fields(Docker(t, "container", "inspect", "--format", "{{range .ExecIDs}}{{.}} {{end}}", id).Stdout)
+		slices.Sort(ids)
+		return ids
+	}
+	before := execs()
+	time.Sleep(500 * time.Millisecond)
+	return len(before) > 0 && slices.Equal(before, execs()) && Docker(t, "pause", id).Code == 0
 }
 
 func allSandboxes(t testing.TB) []Sandbox {

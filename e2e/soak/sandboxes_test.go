@@ -133,7 +133,11 @@ func (s *soak) hitSandbox() {
 	b, verb := pick(s.random, s.boxes), pick(s.random, []string{"rm --force", "kill", "stop", "pause"})
 	s.note("docker %s the sandbox of %s", verb, b.profile)
 	for _, container := range s.Sandboxes(s.t) {
-		if container.Profile == b.profile {
+		switch {
+		case container.Profile != b.profile:
+		case verb == "pause":
+			s.note("the pause hit: %t", harness.PauseAttached(s.t, container.ID))
+		default:
 			harness.Docker(s.t, append(strings.Fields(verb), container.ID)...)
 		}
 	}
