@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 // gatewayConfig is the image's, with the program's path in place of `hermes`.
@@ -63,7 +63,7 @@ func (b *bench) install(ctx context.Context, count int) (in *install, err error)
 		return nil, err
 	}
 	for _, name := range names {
-		g, err := awaitGateway(ctx, layout.RunDir(at.runDir()), name)
+		g, err := awaitGateway(ctx, paths.RunDir(at.runDir()), name)
 		if err != nil {
 			return nil, errors.Join(in.blame(err), in.close())
 		}
@@ -80,7 +80,7 @@ func (in *install) close() error {
 	return err
 }
 
-func awaitGateway(ctx context.Context, run layout.RunDir, profile string) (gateway, error) {
+func awaitGateway(ctx context.Context, run paths.RunDir, profile string) (gateway, error) {
 	g := gateway{profile: profile, client: &http.Client{Timeout: patience, Transport: &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", run.GatewaySocket(profile))
@@ -89,7 +89,7 @@ func awaitGateway(ctx context.Context, run layout.RunDir, profile string) (gatew
 	supervisor := control.NewClient(run.ControlSocket())
 	var service control.Service
 	err := eventually(ctx, func() (err error) {
-		service, err = supervisor.Service(ctx, layout.GatewayService(profile))
+		service, err = supervisor.Service(ctx, paths.GatewayService(profile))
 		if err == nil && !service.Up() && service.LastExit == nil {
 			err = fmt.Errorf("the gateway of %s is still %s: %s", profile, service.State, service.Reason)
 		}

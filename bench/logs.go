@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 const (
@@ -72,7 +72,7 @@ func (b *bench) logs(ctx context.Context) error {
 // ourLogJob has `true` as the container's command, which starts once the oneshot is done.
 func (b *bench) ourLogJob(at site, source string, archives int) (logJob, error) {
 	up, err := b.ourSetUp(at, fmt.Sprintf("logs: {max_size: 1MB, keep: %d}\nservices:\n  cat: {type: oneshot, command: [cat, %s]}\n", archives, source))
-	return logJob{append(up.argv, "true"), up.env, layout.ServiceLogs(at.disk, "cat")}, err
+	return logJob{append(up.argv, "true"), up.env, paths.ServiceLogs(at.disk, "cat")}, err
 }
 
 func s6LogJob(at site, source string, archives int) (logJob, error) {

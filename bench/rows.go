@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"hermes-supervisor/internal/suggest"
+	"hermes-supervisor/internal/text/suggest"
 )
 
 // The names of the series that targets refer to.

@@ -5,7 +5,7 @@ package main
 import (
 	"os"
 
-	"hermes-supervisor/internal/sandbox/sandboxd"
+	"hermes-supervisor/internal/sandboxd"
 )
 
 func main() { os.Exit(sandboxd.Main(os.Args[1:])) }

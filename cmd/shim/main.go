@@ -25,9 +25,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"hermes-supervisor/internal/exit"
-	"hermes-supervisor/internal/identity"
-	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/sys/identity"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 const bootWait = 5 * time.Second
@@ -61,7 +61,7 @@ func main() {
 func runAs(args []string) {
 	if len(args) < 2 {
 		fmt.Fprintln(os.Stderr, "usage: shim --user USER[:GROUP] COMMAND [ARGUMENT…]")
-		os.Exit(exit.Usage)
+		os.Exit(exitcode.Usage)
 	}
 	user, err := identity.Lookup(args[0])
 	check(err, "cannot change user")
@@ -72,7 +72,7 @@ func runAs(args []string) {
 		err = unix.Exec(program, args[1:], os.Environ())
 	}
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		fail(exit.NotFound, args[1]+": not found")
+		fail(exitcode.NotFound, args[1]+": not found")
 	}
 	check(err, "cannot run "+args[1])
 }
@@ -80,7 +80,7 @@ func runAs(args []string) {
 // serviceUser asks the supervisor's identity file, or /etc/passwd when there is no supervisor.
 func serviceUser() (identity.Identity, error) {
 	for deadline := time.Now().Add(bootWait); ; time.Sleep(10 * time.Millisecond) {
-		user, err := identity.Read(layout.FindRunDir().Identity())
+		user, err := identity.Read(paths.FindRunDir().Identity())
 		if !errors.Is(err, fs.ErrNotExist) {
 			return user, err
 		}
@@ -117,7 +117,7 @@ func setAll(call uintptr, id int, get func() int) error {
 
 func check(err error, what string) {
 	if err != nil {
-		fail(exit.NotExecutable, what+": "+err.Error())
+		fail(exitcode.NotExecutable, what+": "+err.Error())
 	}
 }
 

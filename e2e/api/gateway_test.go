@@ -11,13 +11,13 @@ import (
 	"testing"
 
 	"hermes-supervisor/e2e/harness"
-	"hermes-supervisor/internal/api"
-	"hermes-supervisor/internal/api/apitest"
-	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/gateway/httpapi"
+	"hermes-supervisor/internal/gateway/httpapi/apitest"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 const key = "a-key-for-the-tests"
@@ -35,17 +35,17 @@ func start(t *testing.T, o harness.Options) gateway {
 	check.Must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(runDir) })
 	check.Must(t, os.Chmod(runDir, 0o755))
-	o.Flags, o.Network = append(o.Flags, "-v", runDir+":"+layout.UsualRunDir), true
+	o.Flags, o.Network = append(o.Flags, "-v", runDir+":"+paths.UsualRunDir), true
 	o.Env = append(o.Env, "API_SERVER_ENABLED=true", "API_SERVER_HOST=0.0.0.0", "API_SERVER_KEY="+key)
-	g := gateway{Container: harness.Start(t, o), socket: apitest.New(t, "unix", layout.RunDir(runDir).GatewaySocket("default"))}
+	g := gateway{Container: harness.Start(t, o), socket: apitest.New(t, "unix", paths.RunDir(runDir).GatewaySocket("default"))}
 	g.WaitState(t, "gateway-default", "running")
 	g.keyless = apitest.New(t, "tcp", g.IP(t)+":8642")
 	g.api = g.keyless.With("Authorization", "Bearer "+key)
 	return g
 }
 
-func (g gateway) stats(t *testing.T) api.Stats {
-	return apitest.Get[api.Stats](t, g.socket, "/v1/stats")
+func (g gateway) stats(t *testing.T) httpapi.Stats {
+	return apitest.Get[httpapi.Stats](t, g.socket, "/v1/stats")
 }
 
 func (g gateway) signal(t *testing.T, signal string) {
@@ -74,7 +74,7 @@ func stateOf(t *testing.T, c *harness.Container, folder string) (state profiles.
 func TestWithoutDockerTheGatewayIsDegradedAndHealthy(t *testing.T) {
 	g := start(t, harness.Options{})
 	check.Eventually(t, "degraded", func() bool { return stateOf(t, g.Container, "").Gateway == "degraded" })
-	health := apitest.Get[api.Health](t, g.keyless, "/health")
+	health := apitest.Get[httpapi.Health](t, g.keyless, "/health")
 	check.Equal(t, health.Status, "degraded")
 	check.Contains(t, health.Reason, "-v /var/run/docker.sock")
 	(<-g.api.Start(t.Context(), "touch /opt/data/ran")).Refuses(t, 503, sandbox.CodeNoEngine, "docker.sock")
@@ -111,7 +111,7 @@ func TestAnUnusableConfigurationFailsTheStartWithItsReason(t *testing.T) {
 	g.Data.Write(t, "profiles/coder/.env", "API_SERVER_ENABLED=true\nAPI_SERVER_KEY=coders-own\nAPI_SERVER_HOST=0.0.0.0\nAPI_SERVER_PORT=8643")
 	coder := apitest.New(t, "tcp", g.IP(t)+":8643").With("Authorization", "Bearer "+key)
 	check.Eventually(t, "the edit to apply", func() bool { return coder.Do(t.Context(), "GET /v1/stats", "").Status == 401 })
-	check.Equal(t, apitest.Get[api.Stats](t, coder.With("Authorization", "Bearer coders-own"), "/v1/stats").Profile, "coder")
+	check.Equal(t, apitest.Get[httpapi.Stats](t, coder.With("Authorization", "Bearer coders-own"), "/v1/stats").Profile, "coder")
 	if logs := g.Logs(t); strings.Contains(logs.Stdout+logs.Stderr, key) || strings.Contains(logs.Stdout+logs.Stderr, "coders-own") {
 		t.Errorf("a key is in the log:\n%s", logs)
 	}
@@ -149,12 +149,12 @@ func TestWithNoSupervisorItRunsInTheForeground(t *testing.T) {
 		wait $first; echo "first: $?"
 		until grep -qs serving /tmp/second; do sleep 0.05; done; cat /tmp/second`
 	harness.Run(t, harness.Options{NoData: true, Flags: []string{"--entrypoint", "sh", "--user", "10000"}, Command: []string{"-c", script}}).
-		Exits(0).Says("first: 0", layout.FallbackRunDir)
+		Exits(0).Says("first: 0", paths.FallbackRunDir)
 }
 
 func TestCommandsAcrossAStopAndACrash(t *testing.T) {
 	g := start(t, harness.Options{Docker: true})
-	job := g.api.Exec(t, api.ExecRequest{Command: "sleep 1001", Background: true}).Job.ID
+	job := g.api.Exec(t, httpapi.ExecRequest{Command: "sleep 1001", Background: true}).Job.ID
 	g.api.Sh(t, "mkdir app; cd app; export A=kept")
 	container := apitest.Get[sandbox.Status](t, g.api, "/v1/sandbox").ContainerID
 

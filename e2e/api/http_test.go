@@ -16,10 +16,10 @@ import (
 	"testing"
 
 	"hermes-supervisor/e2e/harness"
-	"hermes-supervisor/internal/api"
-	"hermes-supervisor/internal/api/apitest"
-	"hermes-supervisor/internal/check"
+	"hermes-supervisor/internal/gateway/httpapi"
+	"hermes-supervisor/internal/gateway/httpapi/apitest"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 func TestTheAPIOnARealSandbox(t *testing.T) {
@@ -27,10 +27,10 @@ func TestTheAPIOnARealSandbox(t *testing.T) {
 	ctx := t.Context()
 
 	t.Run("TCP needs the key and the socket does not", func(t *testing.T) {
-		check.Equal(t, apitest.Get[api.Health](t, g.keyless, "/health").Status, "ok")
+		check.Equal(t, apitest.Get[httpapi.Health](t, g.keyless, "/health").Status, "ok")
 		for _, request := range []string{"POST /v1/exec", "GET /openapi.json", "POST /mcp"} {
-			g.keyless.Do(ctx, request, "{}").Refuses(t, 401, api.CodeUnauthorized)
-			g.keyless.With("Authorization", "Bearer wrong-key").Do(ctx, request, "{}").Refuses(t, 401, api.CodeUnauthorized)
+			g.keyless.Do(ctx, request, "{}").Refuses(t, 401, httpapi.CodeUnauthorized)
+			g.keyless.With("Authorization", "Bearer wrong-key").Do(ctx, request, "{}").Refuses(t, 401, httpapi.CodeUnauthorized)
 		}
 		check.Contains(t, g.socket.Do(ctx, "GET /openapi.json", "").Is(t, 200), "/v1/exec")
 		check.Equal(t, g.Sh(t, "stat -c '%U %a' /run/hermes/gateways/default.sock").OK(), "hermes 600")
@@ -44,15 +44,15 @@ func TestTheAPIOnARealSandbox(t *testing.T) {
 
 	t.Run("streams, keys and jobs", func(t *testing.T) {
 		var seen []string
-		for event := range g.api.Stream(t, api.ExecRequest{Command: "echo out; false"}) {
+		for event := range g.api.Stream(t, httpapi.ExecRequest{Command: "echo out; false"}) {
 			seen = append(seen, fmt.Sprint(event.Name, " ", event.Text, event.ExitCode))
 		}
 		check.Equal(t, strings.Join(seen, "|"), "stdout out\n0|exit 1")
 		const line = "cat /proc/sys/kernel/random/uuid"
 		check.Equal(t, g.api.With("Idempotency-Key", "k").Sh(t, line), g.socket.With("Idempotency-Key", "k").Sh(t, line))
 
-		job := "/v1/jobs/" + g.api.Exec(t, api.ExecRequest{Command: "echo up; sleep 1001", Background: true}).Job.ID
-		check.Eventually(t, "its output", func() bool { return apitest.Get[api.JobOutput](t, g.api, job+"/output?offset=1").Output == "p\n" })
+		job := "/v1/jobs/" + g.api.Exec(t, httpapi.ExecRequest{Command: "echo up; sleep 1001", Background: true}).Job.ID
+		check.Eventually(t, "its output", func() bool { return apitest.Get[httpapi.JobOutput](t, g.api, job+"/output?offset=1").Output == "p\n" })
 		g.api.Do(ctx, "DELETE "+job, "").Is(t, 200)
 		g.awaitSleepers(t, 1001, "0")
 	})
@@ -81,10 +81,10 @@ func TestTheAPIOnARealSandbox(t *testing.T) {
 		g.api.Do(ctx, "PUT /v1/files?path=kept", "\x00\xff").Is(t, 200)
 		check.Equal(t, g.Data.Read(t, "sandboxes/docker/default/workspace/kept"), "\x00\xff")
 		harness.Docker(t, "rm", "-f", apitest.Get[sandbox.Status](t, g.api, "/v1/sandbox").ContainerID).OK()
-		if result := g.api.Exec(t, api.ExecRequest{Command: "test -e /workspace/kept"}); result.ExitCode != 0 || result.Notice == "" {
+		if result := g.api.Exec(t, httpapi.ExecRequest{Command: "test -e /workspace/kept"}); result.ExitCode != 0 || result.Notice == "" {
 			t.Errorf("want the workspace and a notice, got %+v", result)
 		}
-		check.Equal(t, g.stats(t).Sandboxes, api.SandboxCounts{Created: 2, Recovered: 1})
+		check.Equal(t, g.stats(t).Sandboxes, httpapi.SandboxCounts{Created: 2, Recovered: 1})
 		g.api.Do(ctx, "DELETE /v1/sandbox", "").Is(t, 204)
 		check.Equal(t, len(g.Sandboxes(t)), 0)
 	})
@@ -138,7 +138,7 @@ func gigabyte(t *testing.T, g gateway) {
 	check.Must(t, err)
 	check.Equal(t, fmt.Sprint(n, received.Sum32()), fmt.Sprint(size, sent.Sum32()))
 	g.api.Do(t.Context(), "DELETE /v1/files?path=big", "").Is(t, 204)
-	check.Equal(t, g.api.Exec(t, api.ExecRequest{Command: "head -c 256M /dev/zero", Timeout: new(0.0)}).StdoutCut, size/4-api.MaxOutput)
+	check.Equal(t, g.api.Exec(t, httpapi.ExecRequest{Command: "head -c 256M /dev/zero", Timeout: new(0.0)}).StdoutCut, size/4-httpapi.MaxOutput)
 }
 
 func manyCommands(t *testing.T, g gateway) {
@@ -152,13 +152,13 @@ func manyCommands(t *testing.T, g gateway) {
 	for range 64 {
 		clients.Go(func() {
 			for i := next.Add(1) - 1; i < commands; i = next.Add(1) - 1 {
-				answers[i] = g.api.Post(t.Context(), api.ExecRequest{Command: fmt.Sprintf("echo out %d; echo err %[1]d >&2; exit %d", i, i%100)})
+				answers[i] = g.api.Post(t.Context(), httpapi.ExecRequest{Command: fmt.Sprintf("echo out %d; echo err %[1]d >&2; exit %d", i, i%100)})
 			}
 		})
 	}
 	clients.Wait()
 	for i, answer := range answers {
-		got := apitest.JSON[api.ExecResult](t, answer)
+		got := apitest.JSON[httpapi.ExecResult](t, answer)
 		check.Equal(t, fmt.Sprint(got.Stdout, got.Stderr, got.ExitCode), fmt.Sprintf("out %d\nerr %[1]d\n%d", i, i%100))
 	}
 }
@@ -170,7 +170,7 @@ func overTheLimit(t *testing.T, g gateway) {
 		g.api.Start(ctx, "sleep 1001")
 	}
 	check.Eventually(t, "64 commands", func() bool { return g.stats(t).Running == 64 })
-	(<-g.api.Start(ctx, "true")).Refuses(t, 429, api.CodeBusy, "64")
+	(<-g.api.Start(ctx, "true")).Refuses(t, 429, httpapi.CodeBusy, "64")
 	g.Hermes(t, "sandbox", "exec", "--", "true").Exits(125).Says("64 commands")
 	g.keyless.Do(ctx, "GET /health", "").Is(t, 200)
 	leave()
@@ -202,7 +202,7 @@ func badClients(t *testing.T, g gateway) {
 	}
 	senders.Wait()
 	for range 10 {
-		for range g.api.Stream(t, api.ExecRequest{Command: "sleep 1002 & yes"}) {
+		for range g.api.Stream(t, httpapi.ExecRequest{Command: "sleep 1002 & yes"}) {
 			break
 		}
 	}

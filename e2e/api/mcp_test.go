@@ -11,8 +11,8 @@ import (
 	"github.com/mark3labs/mcp-go/client/transport"
 
 	"hermes-supervisor/e2e/harness"
-	"hermes-supervisor/internal/check"
-	"hermes-supervisor/internal/mcpserver/mcptest"
+	"hermes-supervisor/internal/gateway/mcp/mcptest"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 // connectAsPrinted starts the command that --print-config gives.

@@ -13,9 +13,9 @@ import (
 
 	"hermes-supervisor/e2e/harness"
 	"hermes-supervisor/e2e/secondengine"
-	"hermes-supervisor/internal/check"
-	"hermes-supervisor/internal/doctor"
+	"hermes-supervisor/internal/admin/doctor"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 // relay returns a socket of the test's own that leads to the engine, so that its mode can be changed.

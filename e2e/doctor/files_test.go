@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"hermes-supervisor/e2e/harness"
-	"hermes-supervisor/internal/check"
-	"hermes-supervisor/internal/doctor"
+	"hermes-supervisor/internal/admin/doctor"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 func TestFaultsInTheProfilesFiles(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"hermes-supervisor/e2e/harness"
-	"hermes-supervisor/internal/doctor"
+	"hermes-supervisor/internal/admin/doctor"
 )
 
 // clinic is a container in which faults are caused and mended.

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"hermes-supervisor/e2e/harness"
-	"hermes-supervisor/internal/metrics/metricstest"
+	"hermes-supervisor/internal/admin/metrics/metricstest"
 )
 
 func get(t *testing.T, url, password string) (status int, body string) {

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"hermes-supervisor/e2e/harness"
-	"hermes-supervisor/internal/check"
-	"hermes-supervisor/internal/doctor"
+	"hermes-supervisor/internal/admin/doctor"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 const ailing = `services:

@@ -14,7 +14,7 @@ import (
 	"github.com/docker/docker/pkg/stdcopy"
 
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 // Starting the docker CLI and runc is most of what the suite would cost, so what tests do most
@@ -97,8 +97,8 @@ func (c *Container) statusFromHost(t testing.TB) (status control.Status, ok bool
 	if err != nil || !found.State.Running {
 		return status, false
 	}
-	for _, dir := range []string{layout.UsualRunDir, layout.FallbackRunDir} {
-		socket := layout.RunDir(fmt.Sprintf("/proc/%d/root%s", found.State.Pid, dir)).ControlSocket()
+	for _, dir := range []string{paths.UsualRunDir, paths.FallbackRunDir} {
+		socket := paths.RunDir(fmt.Sprintf("/proc/%d/root%s", found.State.Pid, dir)).ControlSocket()
 		if _, err := os.Lstat(socket); err == nil {
 			status, err = control.NewClient(socket).Status(ctx)
 			return status, err == nil

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"hermes-supervisor/e2e/harness"
-	"hermes-supervisor/internal/profileops"
+	"hermes-supervisor/internal/admin/profileops"
 )
 
 func TestAProfilesLifeWithoutDocker(t *testing.T) {

@@ -15,8 +15,8 @@ import (
 
 	"hermes-supervisor/e2e/harness"
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 // bare is the image's /init outside a container, where it boots in milliseconds. It is PID 1 of
@@ -33,7 +33,7 @@ func newBare(t *testing.T, config string) *bare {
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	harness.Docker(t, "cp", "-L", harness.Create(t, harness.Options{NoData: true}).Name+":/init", dir+"/init").OK()
 	harness.WriteFile(t, dir+"/supervisor.yaml", config)
-	return &bare{dir: dir, volume: profiles.Volume(dir + "/data"), client: control.NewClient(layout.RunDir(dir + "/run").ControlSocket())}
+	return &bare{dir: dir, volume: profiles.Volume(dir + "/data"), client: control.NewClient(paths.RunDir(dir + "/run").ControlSocket())}
 }
 
 // boot returns once count gateways are registered. Its kill returns once the volume is free.
@@ -92,7 +92,7 @@ func (o *operator) work(ctx context.Context, client *control.Client) {
 		if action == control.Stop {
 			o.asked = "down"
 		}
-		if _, err := client.Do(ctx, layout.GatewayService(o.profile), action, action == control.Stop && o.random.IntN(2) == 0); err != nil {
+		if _, err := client.Do(ctx, paths.GatewayService(o.profile), action, action == control.Stop && o.random.IntN(2) == 0); err != nil {
 			return
 		}
 		o.answered = o.asked

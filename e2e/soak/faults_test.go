@@ -12,8 +12,8 @@ import (
 
 	"hermes-supervisor/e2e/harness"
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 // faults is one round, less the faults that end PID 1. A toggle is there twice, to begin and to end.
@@ -36,7 +36,7 @@ func (s *soak) quietProfile() string {
 
 func (s *soak) kill(profile string) {
 	s.note("kill -9 the gateway of %s", profile)
-	if _, err := s.life.control.Signal(s.patience(), layout.GatewayService(profile), "KILL"); !refused(err, control.CodeNotRunning) {
+	if _, err := s.life.control.Signal(s.patience(), paths.GatewayService(profile), "KILL"); !refused(err, control.CodeNotRunning) {
 		harness.Must(s.t, err)
 	}
 }

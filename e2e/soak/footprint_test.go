@@ -10,7 +10,7 @@ import (
 
 	"hermes-supervisor/e2e/harness"
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 // Go keeps the threads that it has started, and returns memory in its own time.
@@ -83,9 +83,9 @@ func (s *soak) measure() footprint {
 
 // descriptors leaves out one open log file for each service, because a log is opened only by its first line.
 func (s *soak) descriptors() (count int) {
-	logs := map[string]bool{layout.SupervisorLogs("/opt/data"): true, layout.ServiceLogs("/opt/data", counter): true}
+	logs := map[string]bool{paths.SupervisorLogs("/opt/data"): true, paths.ServiceLogs("/opt/data", counter): true}
 	for profile := range s.wanted {
-		logs[layout.GatewayLogs("/opt/data", profile)] = true
+		logs[paths.GatewayLogs("/opt/data", profile)] = true
 	}
 	open, err := os.ReadDir(s.life.proc + "/fd")
 	harness.Must(s.t, err)

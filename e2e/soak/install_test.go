@@ -16,8 +16,8 @@ import (
 
 	"hermes-supervisor/e2e/harness"
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 const (
@@ -88,7 +88,7 @@ type life struct {
 	// proc is PID 1's folder in the host's /proc.
 	proc    string
 	since   string
-	runDir  layout.RunDir
+	runDir  paths.RunDir
 	control *control.Client
 
 	feed   *feed
@@ -114,7 +114,7 @@ func (s *soak) boot() {
 	_, err := fmt.Sscan(inspected, &l.proc, &l.since)
 	harness.Must(s.t, err)
 	l.proc = "/proc/" + l.proc
-	l.runDir = layout.RunDir(l.proc + "/root" + layout.UsualRunDir)
+	l.runDir = paths.RunDir(l.proc + "/root" + paths.UsualRunDir)
 	l.control = control.NewClient(l.runDir.ControlSocket())
 	harness.Eventually(s.t, "the supervisor answers", func() bool {
 		if _, err := os.Stat(l.proc); err != nil {

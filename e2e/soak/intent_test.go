@@ -10,8 +10,8 @@ import (
 
 	"hermes-supervisor/e2e/harness"
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 func (s *soak) commandGateway() {
@@ -25,7 +25,7 @@ func (s *soak) anyAction() control.Action {
 // command does not wait for the outcome, so that the next fault finds the gateway on its way.
 func (s *soak) command(profile string, action control.Action) {
 	s.note("%s the gateway of %s", action, profile)
-	_, err := s.life.control.Do(s.patience(), layout.GatewayService(profile), action, false)
+	_, err := s.life.control.Do(s.patience(), paths.GatewayService(profile), action, false)
 	s.wanted[profile] = action != control.Stop
 	if s.disk.full && refused(err, control.CodeIntentNotSaved) {
 		s.unsaved[profile] = true
@@ -76,7 +76,7 @@ func (s *soak) checkServices() {
 		want[name] = "running"
 	}
 	for profile, up := range s.wanted {
-		want[layout.GatewayService(profile)] = either(up, "running", "stopped")
+		want[paths.GatewayService(profile)] = either(up, "running", "stopped")
 	}
 	s.await(func() error {
 		var names []string

@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"hermes-supervisor/e2e/harness"
-	"hermes-supervisor/internal/attach"
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/remote"
 )
 
 const (
@@ -56,8 +56,8 @@ func (noGateway) Reap(context.Context, sandbox.ReapOptions) ([]sandbox.Sandbox, 
 	return nil, errNoGateway
 }
 
-func (b *box) gateway(l *life) *attach.Client {
-	return attach.NewClient(l.runDir.GatewaySocket(b.profile), func() sandbox.Service { return noGateway{} })
+func (b *box) gateway(l *life) *remote.Client {
+	return remote.NewClient(l.runDir.GatewaySocket(b.profile), func() sandbox.Service { return noGateway{} })
 }
 
 // run runs the next command. The end of a life does not cancel it: the kill is to catch it running.

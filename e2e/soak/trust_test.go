@@ -15,7 +15,7 @@ import (
 
 	"hermes-supervisor/e2e/harness"
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 const (
@@ -64,7 +64,7 @@ func (s *soak) plantLink() {
 	profile := s.quietProfile()
 	place := pick(s.random, []string{
 		inProfile(profile, "gateway_state.json"), inProfile(profile, ".gateway-intent"), inProfile(profile, ".gateway-planned-stop.json"),
-		inProfile(profile, "gateway.pid"), layout.GatewayLogs(".", profile) + "/current", "logs/supervisor/current", "logs/container-boot.log",
+		inProfile(profile, "gateway.pid"), paths.GatewayLogs(".", profile) + "/current", "logs/supervisor/current", "logs/container-boot.log",
 	})
 	target := victimDir + pick(s.random, []string{"", "/file", "/new"})
 	if s.disk.full || !s.Data.Exists(filepath.Dir(place)) {

@@ -8,15 +8,15 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"hermes-supervisor/internal/exit"
-	"hermes-supervisor/internal/scalar"
-	"hermes-supervisor/internal/verbs"
+	"hermes-supervisor/internal/config/verbs"
+	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/text/parse"
 )
 
 // passToApp becomes the agent's own program when the configuration names one and the command is
 // its to run. Only `hermes` does so: `hermesctl` is always ours. It returns nil when the command stays here.
 func (s *session) passToApp(name string, args []string) error {
-	if filepath.Base(name) != "hermes" || !verbs.ForApp(args, scalar.EnvOn("HERMES_SUPERVISED_CHILD")) {
+	if filepath.Base(name) != "hermes" || !verbs.ForApp(args, parse.EnvOn("HERMES_SUPERVISED_CHILD")) {
 		return nil
 	}
 	site, _ := s.site() // A broken configuration is reported by the command that needs it.
@@ -25,10 +25,10 @@ func (s *session) passToApp(name string, args []string) error {
 	}
 	program, err := exec.LookPath(site.App)
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		return exit.Errorf(exit.NotFound, "the program %s does not exist; correct `app` in supervisor.yaml, or use hermesctl", site.App)
+		return exitcode.Errorf(exitcode.NotFound, "the program %s does not exist; correct `app` in supervisor.yaml, or use hermesctl", site.App)
 	}
 	if err == nil && isOurs(program) {
-		return exit.Errorf(exit.BadConfig, "`app` in supervisor.yaml names %s, which is this command itself; give the path of the agent's own program", site.App)
+		return exitcode.Errorf(exitcode.BadConfig, "`app` in supervisor.yaml names %s, which is this command itself; give the path of the agent's own program", site.App)
 	}
 	if err == nil && os.Getenv("HERMES_HOME") == "" && site.DataDir != "" {
 		err = os.Setenv("HERMES_HOME", site.DataDir)
@@ -36,7 +36,7 @@ func (s *session) passToApp(name string, args []string) error {
 	if err == nil {
 		err = syscall.Exec(program, append([]string{program}, args...), os.Environ())
 	}
-	return exit.Errorf(exit.NotExecutable, "cannot run the app %s: %w", site.App, err)
+	return exitcode.Errorf(exitcode.NotExecutable, "cannot run the app %s: %w", site.App, err)
 }
 
 // isOurs reports whether running program would only lead back here.

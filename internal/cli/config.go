@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hermes-supervisor/internal/profileops"
+	"hermes-supervisor/internal/admin/profileops"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox/settings"
 )

@@ -5,15 +5,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hermes-supervisor/internal/admin/metrics"
 	"hermes-supervisor/internal/dashboard"
-	"hermes-supervisor/internal/dashboard/gate"
-	"hermes-supervisor/internal/exit"
-	"hermes-supervisor/internal/gatewayd"
-	"hermes-supervisor/internal/layout"
-	"hermes-supervisor/internal/metrics"
+	"hermes-supervisor/internal/dashboard/auth"
+	"hermes-supervisor/internal/gateway"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
-	"hermes-supervisor/internal/scalar"
+	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/text/parse"
 )
 
 func newDashboard(s *session) *cobra.Command {
@@ -32,19 +32,19 @@ HERMES_DASHBOARD_TUI adds a terminal into each profile's sandbox.`,
 	}
 	ready := notifyFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		settings, err := gate.Load(os.Getenv)
+		settings, err := auth.Load(os.Getenv)
 		if err != nil {
-			return exit.With(exit.BadConfig, err)
+			return exitcode.With(exitcode.BadConfig, err)
 		}
 		volume, err := s.volume()
 		if err != nil {
-			return exit.With(exit.BadConfig, err)
+			return exitcode.With(exitcode.BadConfig, err)
 		}
 		return dashboard.Run(cmd.Context(), dashboard.Options{
-			Settings: settings, Volume: volume, Supervisor: s.supervisor(), Log: gatewayd.NewLogger(s.errOut),
+			Settings: settings, Volume: volume, Supervisor: s.supervisor(), Log: gateway.NewLogger(s.errOut),
 			Sandboxes: func(p profiles.Profile) sandbox.Service { return sandboxesOf(volume, p) },
-			Terminal:  scalar.EnvOn("HERMES_DASHBOARD_TUI"),
-			Metrics:   metrics.New(layout.FindRunDir()),
+			Terminal:  parse.EnvOn("HERMES_DASHBOARD_TUI"),
+			Metrics:   metrics.New(paths.FindRunDir()),
 			Ready:     ready,
 		})
 	}

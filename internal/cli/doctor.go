@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hermes-supervisor/internal/clip"
-	"hermes-supervisor/internal/doctor"
-	"hermes-supervisor/internal/exit"
-	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/admin/doctor"
 	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/text/truncate"
 )
 
 func newDoctor(s *session) *cobra.Command {
@@ -41,7 +41,7 @@ fix for each thing that is wrong. It exits 1 when something is broken, and needs
 			s.printReport(report)
 		}
 		if err == nil && !report.Healthy {
-			return exit.Silently(exit.Failed)
+			return exitcode.Silently(exitcode.Failed)
 		}
 		return err
 	}
@@ -50,7 +50,7 @@ fix for each thing that is wrong. It exits 1 when something is broken, and needs
 
 func (s *session) examine(ctx context.Context, fix, trial bool) (doctor.Report, error) {
 	site, _ := s.site() // A broken configuration is one of the findings.
-	options := doctor.Options{Volume: profiles.Volume(site.DataDir), RunDir: layout.FindRunDir(), App: site.App != "", Fix: fix}
+	options := doctor.Options{Volume: profiles.Volume(site.DataDir), RunDir: paths.FindRunDir(), App: site.App != "", Fix: fix}
 	if trial || s.profileFlag != "" {
 		profile, err := s.profile()
 		if err != nil {
@@ -70,7 +70,7 @@ func (s *session) printReport(report doctor.Report) {
 	indent := fmt.Sprintf("\n"+lead, "", "")
 	line := func(level string, c colour, check string, texts ...string) {
 		start := strings.Replace(fmt.Sprintf(lead, level, check), level, s.paint(c, level), 1)
-		fmt.Fprintln(s.out, start+strings.Join(mapped(texts, clip.OneLine), indent))
+		fmt.Fprintln(s.out, start+strings.Join(mapped(texts, truncate.OneLine), indent))
 	}
 	for _, did := range report.Repaired {
 		line("fixed", green, "", did)

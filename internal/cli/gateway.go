@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hermes-supervisor/internal/clip"
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/exit"
-	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/text/truncate"
 )
 
 func newGateway(s *session) *cobra.Command {
@@ -41,10 +41,10 @@ func newGatewayAction(s *session, action control.Action, short string) *cobra.Co
 			if err != nil {
 				return err
 			}
-			return s.act(cmd.Context(), action, []string{layout.GatewayService(profile.Name)}, !*noWait)
+			return s.act(cmd.Context(), action, []string{paths.GatewayService(profile.Name)}, !*noWait)
 		}
 		if s.profileFlag != "" {
-			return exit.Errorf(exit.Usage, "use either -p or --all")
+			return exitcode.Errorf(exitcode.Usage, "use either -p or --all")
 		}
 		if err := s.supervisor().ScanProfiles(cmd.Context()); err != nil {
 			return err
@@ -86,9 +86,9 @@ func newGatewayStatus(s *session) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		service, err := s.supervisor().Service(cmd.Context(), layout.GatewayService(profile.Name))
+		service, err := s.supervisor().Service(cmd.Context(), paths.GatewayService(profile.Name))
 		if refusal, ok := errors.AsType[*control.Error](err); errors.Is(err, control.ErrDown) || (ok && refusal.Code == control.CodeStandby) {
-			return exit.With(exit.NotRunning, err)
+			return exitcode.With(exitcode.NotRunning, err)
 		} else if err != nil {
 			return err
 		}
@@ -101,9 +101,9 @@ func newGatewayStatus(s *session) *cobra.Command {
 		}
 		details := append([]detail{{"Manager", status.Manager}, {"Profile", profile.Name}}, s.serviceDetails(service)...)
 		if said := status.GatewayState; status.GatewayReason != "" {
-			details = append(details, detail{"It says", s.paint(stateColour(said), clip.OneLine(said)) + ": " + clip.OneLine(status.GatewayReason)})
+			details = append(details, detail{"It says", s.paint(stateColour(said), truncate.OneLine(said)) + ": " + truncate.OneLine(status.GatewayReason)})
 		} else if said != "" && said != service.State {
-			details = append(details, detail{"It says", clip.OneLine(said)})
+			details = append(details, detail{"It says", truncate.OneLine(said)})
 		}
 		s.printDetails(details)
 		return requireRunning(service)

@@ -10,18 +10,18 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hermes-supervisor/internal/api"
+	"hermes-supervisor/internal/admin/profileops"
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/exit"
-	"hermes-supervisor/internal/gatewayd"
-	"hermes-supervisor/internal/layout"
-	"hermes-supervisor/internal/profileops"
+	"hermes-supervisor/internal/gateway"
+	"hermes-supervisor/internal/gateway/httpapi"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/backend"
+	"hermes-supervisor/internal/sandbox/backend/docker/spec"
 	"hermes-supervisor/internal/sandbox/settings"
-	"hermes-supervisor/internal/sandbox/spec"
-	"hermes-supervisor/internal/sandboxes"
-	"hermes-supervisor/internal/scalar"
+	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/text/parse"
 )
 
 func newGatewayRun(s *session) *cobra.Command {
@@ -39,14 +39,14 @@ gateway instead of a second one. With no supervisor, it runs in the foreground.`
 	replace := cmd.Flags().Bool("replace", false, "end the gateway that the profile already has, and take its place")
 	cmd.Flags().Bool("no-supervise", false, "as the container's command: do not restart the gateway, and exit when it does")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if os.Geteuid() == 0 && !scalar.EnvOn("HERMES_ALLOW_ROOT_GATEWAY") {
-			return exit.Errorf(exit.BadConfig, "refusing to run the gateway as root, whose files the service user could not use; run it as the service user (without HERMES_DOCKER_EXEC_AS_ROOT or `user: root`), or set HERMES_ALLOW_ROOT_GATEWAY=1")
+		if os.Geteuid() == 0 && !parse.EnvOn("HERMES_ALLOW_ROOT_GATEWAY") {
+			return exitcode.Errorf(exitcode.BadConfig, "refusing to run the gateway as root, whose files the service user could not use; run it as the service user (without HERMES_DOCKER_EXEC_AS_ROOT or `user: root`), or set HERMES_ALLOW_ROOT_GATEWAY=1")
 		}
 		p, err := s.profile()
 		if err != nil {
 			return err
 		}
-		if !scalar.EnvOn("HERMES_SUPERVISED_CHILD") {
+		if !parse.EnvOn("HERMES_SUPERVISED_CHILD") {
 			if err := s.startSupervised(cmd.Context(), p); !errors.Is(err, control.ErrDown) {
 				return err
 			}
@@ -58,7 +58,7 @@ gateway instead of a second one. With no supervisor, it runs in the foreground.`
 
 // startSupervised leaves the gateway to the supervisor, if there is one.
 func (s *session) startSupervised(ctx context.Context, p profiles.Profile) error {
-	supervisor, name := s.supervisor(), layout.GatewayService(p.Name)
+	supervisor, name := s.supervisor(), paths.GatewayService(p.Name)
 	// A profile that was made a moment ago may not have its service yet.
 	if err := supervisor.ScanProfiles(ctx); errors.Is(err, control.ErrDown) {
 		return err
@@ -84,7 +84,7 @@ func (s *session) startSupervised(ctx context.Context, p profiles.Profile) error
 func servingPID(ctx context.Context, p profiles.Profile) int {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	stats, _ := api.FetchStats(ctx, layout.FindRunDir().GatewaySocket(p.Name))
+	stats, _ := httpapi.FetchStats(ctx, paths.FindRunDir().GatewaySocket(p.Name))
 	return stats.PID
 }
 
@@ -100,7 +100,7 @@ func (s *session) serveGateway(ctx context.Context, p profiles.Profile, replace 
 	useOneProcessor()
 	// PID 1 cannot do this: what a sandbox made as root takes the engine to erase.
 	go profileops.New(volume, s.supervisor(), func(message string) { fmt.Fprintln(s.errOut, "WARNING", message) }).KeepSwept(ctx)
-	return gatewayd.Run(ctx, gatewayd.Options{
+	return gateway.Run(ctx, gateway.Options{
 		Profile: p, RunDir: usableRunDir(), Replace: replace, Log: s.errOut,
 		CheckSettings: func() error {
 			terminal, err := settings.Load(p.Home)
@@ -110,16 +110,16 @@ func (s *session) serveGateway(ctx context.Context, p profiles.Profile, replace 
 			return spec.Check(terminal)
 		},
 		Open: func(hooks sandbox.Hooks) sandbox.Service {
-			return sandboxes.Open(volume, p, sandboxes.Options{Hooks: hooks, Resident: true})
+			return backend.Open(volume, p, backend.Options{Hooks: hooks, Resident: true})
 		},
 	})
 }
 
 // usableRunDir falls back as the supervisor does, for a gateway that runs without one.
-func usableRunDir() layout.RunDir {
-	dir := layout.FindRunDir()
+func usableRunDir() paths.RunDir {
+	dir := paths.FindRunDir()
 	if _, err := os.Stat(string(dir)); err != nil && os.Getenv("SUPERVISOR_RUN_DIR") == "" && os.Mkdir(string(dir), 0o755) != nil {
-		return layout.FallbackRunDir
+		return paths.FallbackRunDir
 	}
 	return dir
 }

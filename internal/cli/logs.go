@@ -16,13 +16,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hermes-supervisor/internal/clip"
-	"hermes-supervisor/internal/exit"
-	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/logs/history"
 	"hermes-supervisor/internal/profiles"
-	"hermes-supervisor/internal/scalar"
-	"hermes-supervisor/internal/suggest"
+	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/text/parse"
+	"hermes-supervisor/internal/text/suggest"
+	"hermes-supervisor/internal/text/truncate"
 )
 
 const defaultLogLines = 50
@@ -80,7 +80,7 @@ func (s *session) showLogs(ctx context.Context, f logFlags, asJSON bool) error {
 		err = f.checkChoice(s.profileFlag)
 	}
 	if err != nil {
-		return exit.With(exit.Usage, err)
+		return exitcode.With(exitcode.Usage, err)
 	}
 	volume, profiled, err := s.logRoot()
 	if err != nil {
@@ -99,7 +99,7 @@ func (s *session) showLogs(ctx context.Context, f logFlags, asJSON bool) error {
 	query.Warn = func(err error) {
 		fmt.Fprintln(s.errOut, "hermes:", err)
 		if gap := (*history.GapError)(nil); !errors.As(err, &gap) {
-			unreadable = exit.Silently(exit.Failed)
+			unreadable = exitcode.Silently(exitcode.Failed)
 		}
 	}
 	printer := logPrinter{out: bufio.NewWriterSize(s.out, 64<<10), json: asJSON, named: f.all, terminal: isTerminal(s.out)}
@@ -119,7 +119,7 @@ func (f *logFlags) query(now time.Time) (q history.Query, err error) {
 		q.Last = history.All
 		if at, ok := history.ParseTime(since); ok {
 			q.Since = at
-		} else if ago, err := scalar.Duration(since); err == nil {
+		} else if ago, err := parse.Duration(since); err == nil {
 			q.Since = now.Add(-ago)
 		} else {
 			return q, fmt.Errorf("--since %q is neither a duration such as 10m or 2d nor a time such as 2026-12-25T07:30:00Z", f.since)
@@ -185,8 +185,8 @@ func (s *session) logRoot() (root profiles.Volume, isVolume bool, err error) {
 	if root, err = s.volume(); err == nil {
 		return root, true, nil
 	}
-	runDir := string(layout.FindRunDir())
-	if _, missing := os.Stat(layout.Logs(runDir)); missing != nil {
+	runDir := string(paths.FindRunDir())
+	if _, missing := os.Stat(paths.Logs(runDir)); missing != nil {
 		return "", false, err
 	}
 	return profiles.Volume(runDir), false, nil
@@ -264,7 +264,7 @@ func (p *logPrinter) print(lines []history.Line) error {
 		}
 		if p.named {
 			p.width = max(p.width, len(line.Source))
-			fmt.Fprintf(p.out, "%-*s | ", p.width, clip.OneLine(line.Source))
+			fmt.Fprintf(p.out, "%-*s | ", p.width, truncate.OneLine(line.Source))
 		}
 		if p.terminal {
 			line.Raw = forTerminal(line.Raw)
@@ -292,7 +292,7 @@ func forTerminal(text string) string {
 			if n = strings.IndexAny(text[1:], "\x1b\t") + 1; n == 0 {
 				n = len(text)
 			}
-			safe.WriteString(clip.OneLine(text[:n]))
+			safe.WriteString(truncate.OneLine(text[:n]))
 		}
 		text = text[n:]
 	}

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"hermes-supervisor/internal/exit"
+	"hermes-supervisor/internal/sys/exitcode"
 )
 
 // logVolume makes a volume with logs and no supervisor.
@@ -95,19 +95,19 @@ func TestLogsExplainsBadInput(t *testing.T) {
 		code int
 		says string
 	}{
-		"-n -3":               {exit.Usage, "0 or more"},
-		"--since soon":        {exit.Usage, "10m"},
-		"--level warnig":      {exit.Usage, `did you mean "warning"`},
-		"--grep (":            {exit.Usage, "backslash"},
-		"--file error":        {exit.Usage, `did you mean "errors"`},
-		"--service web --all": {exit.Usage, "cannot go with"},
-		"-p coder --all":      {exit.Usage, "cannot go with"},
-		"--service ../../etc": {exit.Usage, "not the name of a service"},
-		"--service wbe":       {exit.Failed, `did you mean "web"`},
-		"-p codr":             {exit.Failed, "coder"},
+		"-n -3":               {exitcode.Usage, "0 or more"},
+		"--since soon":        {exitcode.Usage, "10m"},
+		"--level warnig":      {exitcode.Usage, `did you mean "warning"`},
+		"--grep (":            {exitcode.Usage, "backslash"},
+		"--file error":        {exitcode.Usage, `did you mean "errors"`},
+		"--service web --all": {exitcode.Usage, "cannot go with"},
+		"-p coder --all":      {exitcode.Usage, "cannot go with"},
+		"--service ../../etc": {exitcode.Usage, "not the name of a service"},
+		"--service wbe":       {exitcode.Failed, `did you mean "web"`},
+		"-p codr":             {exitcode.Failed, "coder"},
 	} {
-		if _, err := runLogs(t, args); exit.Code(err) != want.code || !strings.Contains(fmt.Sprint(err), want.says) {
-			t.Errorf("%s: exit %d, %v; want %+v", args, exit.Code(err), err, want)
+		if _, err := runLogs(t, args); exitcode.Code(err) != want.code || !strings.Contains(fmt.Sprint(err), want.says) {
+			t.Errorf("%s: exit %d, %v; want %+v", args, exitcode.Code(err), err, want)
 		}
 	}
 }

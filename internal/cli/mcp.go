@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hermes-supervisor/internal/mcpserver"
+	"hermes-supervisor/internal/gateway/mcp"
 )
 
 // mcpConfig is the block that most MCP clients take.
@@ -46,7 +46,7 @@ profile's gateway while it is up, and work without it while it is not.`,
 		if isTerminal(s.in) {
 			fmt.Fprintln(s.errOut, "Waiting for an MCP client on standard input. To set one up, run this with --print-config.")
 		}
-		return mcpserver.ServeStdio(cmd.Context(), service, *task, s.in, s.out)
+		return mcp.ServeStdio(cmd.Context(), service, *task, s.in, s.out)
 	}
 	return cmd
 }

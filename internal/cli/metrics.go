@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hermes-supervisor/internal/exit"
-	"hermes-supervisor/internal/gatewayd"
-	"hermes-supervisor/internal/layout"
-	"hermes-supervisor/internal/metrics"
+	"hermes-supervisor/internal/admin/metrics"
+	"hermes-supervisor/internal/gateway"
+	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 func newMetrics(s *session) *cobra.Command {
@@ -29,7 +29,7 @@ service "metrics" when HERMES_METRICS_ADDR is set. The dashboard has them at /me
 	listen := cmd.Flags().String("listen", "", "serve them on this `address`, such as :9120")
 	ready := notifyFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		collector := metrics.New(layout.FindRunDir())
+		collector := metrics.New(paths.FindRunDir())
 		if cmd.Flags().Changed("listen") {
 			return s.serveMetrics(cmd.Context(), collector, *listen, ready)
 		}
@@ -45,13 +45,13 @@ service "metrics" when HERMES_METRICS_ADDR is set. The dashboard has them at /me
 func (s *session) serveMetrics(ctx context.Context, collector *metrics.Collector, typed string, ready func()) error {
 	address, err := metrics.ParseAddress(typed)
 	if err != nil {
-		return exit.With(exit.BadConfig, err)
+		return exitcode.With(exitcode.BadConfig, err)
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
 		return fmt.Errorf("cannot serve the metrics: %w; check %s", err, metrics.AddressVariable)
 	}
-	log := gatewayd.NewLogger(s.errOut)
+	log := gateway.NewLogger(s.errOut)
 	log.Info().Str("address", address).Msg("serving the metrics")
 	ready()
 	return collector.Serve(ctx, listener)

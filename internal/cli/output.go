@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"hermes-supervisor/internal/clip"
+	"hermes-supervisor/internal/text/truncate"
 )
 
 // jsonFlag adds --json to a command.
@@ -57,7 +57,7 @@ func (s *session) tableLines(header []string, rows [][]string) []string {
 	widths := make([]int, len(header))
 	for _, row := range rows {
 		for i := range row {
-			row[i] = clip.OneLine(row[i])
+			row[i] = truncate.OneLine(row[i])
 			widths[i] = max(widths[i], ansi.StringWidth(row[i]))
 		}
 	}

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"hermes-supervisor/internal/check"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 func TestATableIsAlignedByWhatATerminalShows(t *testing.T) {

@@ -9,10 +9,10 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"hermes-supervisor/internal/clip"
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/profiles"
-	"hermes-supervisor/internal/usage"
+	"hermes-supervisor/internal/sys/procstat/usage"
+	"hermes-supervisor/internal/text/truncate"
 )
 
 // cpuWindow is how long a table watches the services to tell how busy they are. JSON does not wait.
@@ -91,7 +91,7 @@ func (s *session) printServices(ctx context.Context, services []control.Service)
 	room := columns(s.out) - (len(lines[0]) - len("REASON"))
 	for i, service := range all {
 		_, reason := service.condition()
-		lines[i+1] += placeReason(clip.OneLine(reason), service.unwell(), columns(s.out) > 0, room)
+		lines[i+1] += placeReason(truncate.OneLine(reason), service.unwell(), columns(s.out) > 0, room)
 	}
 	s.printLines(lines)
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hermes-supervisor/internal/profileops"
+	"hermes-supervisor/internal/admin/profileops"
 	"hermes-supervisor/internal/profiles"
 )
 

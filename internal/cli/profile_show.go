@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hermes-supervisor/internal/clip"
-	"hermes-supervisor/internal/profileops"
+	"hermes-supervisor/internal/admin/profileops"
+	"hermes-supervisor/internal/text/truncate"
 )
 
 func newProfileList(s *session) *cobra.Command {
@@ -88,7 +88,7 @@ func newProfileShow(s *session) *cobra.Command {
 }
 
 func (s *session) printProfile(d profileops.Details) {
-	line := func(label, text string) { fmt.Fprintf(s.out, "%-11s%s\n", label+":", clip.OneLine(text)) }
+	line := func(label, text string) { fmt.Fprintf(s.out, "%-11s%s\n", label+":", truncate.OneLine(text)) }
 	gateway := d.State + ", wanted " + d.Wanted
 	if d.Reason != "" {
 		gateway += " (" + d.Reason + ")"

@@ -10,11 +10,11 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
-	"hermes-supervisor/internal/clip"
-	"hermes-supervisor/internal/exit"
-	"hermes-supervisor/internal/profileops"
+	"hermes-supervisor/internal/admin/profileops"
 	"hermes-supervisor/internal/profiles"
-	"hermes-supervisor/internal/profiles/archive"
+	"hermes-supervisor/internal/profiles/export"
+	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/text/truncate"
 )
 
 func newProfileExport(s *session) *cobra.Command {
@@ -37,7 +37,7 @@ func newProfileExport(s *session) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		var report archive.Report
+		var report export.Report
 		messages, where := s.out, *output
 		done := s.progress("Exporting " + p.Name)
 		defer done()
@@ -45,7 +45,7 @@ func newProfileExport(s *session) *cobra.Command {
 		case *output != "-" && *output != "/dev/stdout":
 			report, err = ops.ExportFile(ctx, p, *output, *withSecrets)
 		case isTerminal(s.out):
-			return exit.Errorf(exit.Usage, "a terminal would garble the archive; redirect the output, and run docker exec without -t")
+			return exitcode.Errorf(exitcode.Usage, "a terminal would garble the archive; redirect the output, and run docker exec without -t")
 		default:
 			messages, where = s.errOut, "standard output"
 			report, err = ops.Export(ctx, p, s.out, *withSecrets)
@@ -96,7 +96,7 @@ func newProfileImport(s *session) *cobra.Command {
 func (s *session) openArchive(path string) (io.ReadCloser, error) {
 	if path == "-" {
 		if isTerminal(s.in) {
-			return nil, exit.Errorf(exit.Usage, "standard input is a terminal; redirect the archive into it, and run docker exec with -i but without -t")
+			return nil, exitcode.Errorf(exitcode.Usage, "standard input is a terminal; redirect the archive into it, and run docker exec with -i but without -t")
 		}
 		return io.NopCloser(s.in), nil
 	}
@@ -107,13 +107,13 @@ func (s *session) openArchive(path string) (io.ReadCloser, error) {
 	return f, nil
 }
 
-func (s *session) printArrival(verb string, p profiles.Profile, report archive.Report) {
+func (s *session) printArrival(verb string, p profiles.Profile, report export.Report) {
 	fmt.Fprintf(s.out, "%s profile %s in %s (%s)\n", verb, p.Name, p.Home, contents(report))
 	printLeftOut(s.out, report)
 	s.printStartHint(p)
 }
 
-func contents(report archive.Report) string {
+func contents(report export.Report) string {
 	noun := "files"
 	if report.Files == 1 {
 		noun = "file"
@@ -122,7 +122,7 @@ func contents(report archive.Report) string {
 }
 
 // printLeftOut prints one line for each reason.
-func printLeftOut(w io.Writer, report archive.Report) {
+func printLeftOut(w io.Writer, report export.Report) {
 	const most = 12
 	var reasons []string
 	paths := map[string][]string{}
@@ -137,6 +137,6 @@ func printLeftOut(w io.Writer, report archive.Report) {
 		if len(listed) > most {
 			listed = append(listed[:most], fmt.Sprintf("and %d more", len(listed)-most))
 		}
-		fmt.Fprintf(w, "Left out (%s): %s\n", reason, clip.OneLine(strings.Join(listed, ", ")))
+		fmt.Fprintf(w, "Left out (%s): %s\n", reason, truncate.OneLine(strings.Join(listed, ", ")))
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"hermes-supervisor/internal/clip"
+	"hermes-supervisor/internal/text/truncate"
 )
 
 const (
@@ -42,7 +42,7 @@ func (s *session) changingProgress(doing func() string) (done func()) {
 				return
 			case <-time.After(wait):
 			}
-			line := fmt.Sprintf("%c %s (%s)", `|/-\`[frame%4], clip.OneLine(doing()), age(started))
+			line := fmt.Sprintf("%c %s (%s)", `|/-\`[frame%4], truncate.OneLine(doing()), age(started))
 			// A line that wrapped could not be erased.
 			s.printOverProgress(ansi.Truncate(line, max(columns(s.errOut), 40)-1, "…"), true)
 		}

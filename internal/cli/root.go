@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hermes-supervisor/internal/exit"
-	"hermes-supervisor/internal/suggest"
+	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/text/suggest"
 	"hermes-supervisor/internal/version"
 )
 
@@ -22,7 +22,7 @@ func Main(name string, args []string) int {
 	s := &session{in: os.Stdin, out: os.Stdout, errOut: os.Stderr}
 	if err := s.passToApp(name, args); err != nil {
 		fmt.Fprintln(s.errOut, "hermes:", err)
-		return exit.Code(err)
+		return exitcode.Code(err)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
@@ -34,17 +34,17 @@ func Main(name string, args []string) int {
 	case err == nil:
 		return 0
 	case !s.parsed:
-		err = exit.With(exit.Usage, err)
+		err = exitcode.With(exitcode.Usage, err)
 	case errors.Is(err, context.Canceled) && ctx.Err() != nil:
 		return 128 + int(syscall.SIGINT)
 	}
 	if message := err.Error(); message != "" {
 		fmt.Fprintln(s.errOut, "hermes:", message)
-		if exit.Code(err) == exit.Usage {
+		if exitcode.Code(err) == exitcode.Usage {
 			fmt.Fprintf(s.errOut, "See '%s --help'.\n", cmd.CommandPath())
 		}
 	}
-	return exit.Code(err)
+	return exitcode.Code(err)
 }
 
 func newRoot(s *session) *cobra.Command {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hermes-supervisor/internal/verbs"
+	"hermes-supervisor/internal/config/verbs"
 )
 
 func TestTheSupervisorKnowsEveryVerb(t *testing.T) {

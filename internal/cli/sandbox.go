@@ -10,13 +10,13 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
-	"hermes-supervisor/internal/attach"
-	"hermes-supervisor/internal/clip"
-	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
-	"hermes-supervisor/internal/sandboxes"
-	"hermes-supervisor/internal/scalar"
+	"hermes-supervisor/internal/sandbox/backend"
+	"hermes-supervisor/internal/sandbox/remote"
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/text/parse"
+	"hermes-supervisor/internal/text/truncate"
 )
 
 func newSandbox(s *session) *cobra.Command {
@@ -45,8 +45,8 @@ func (s *session) sandbox(_ context.Context) (sandbox.Service, error) {
 }
 
 func sandboxesOf(volume profiles.Volume, profile profiles.Profile) sandbox.Service {
-	return attach.NewClient(layout.FindRunDir().GatewaySocket(profile.Name), func() sandbox.Service {
-		return sandboxes.Open(volume, profile, sandboxes.Options{})
+	return remote.NewClient(paths.FindRunDir().GatewaySocket(profile.Name), func() sandbox.Service {
+		return backend.Open(volume, profile, backend.Options{})
 	})
 }
 
@@ -88,7 +88,7 @@ func (s *session) notice(line string) {
 	if isTerminal(s.errOut) {
 		end = "\r\n" // It may be in raw mode.
 	}
-	s.printOverProgress("hermes: "+clip.OneLine(line)+end, false)
+	s.printOverProgress("hermes: "+truncate.OneLine(line)+end, false)
 }
 
 func taskFlag(cmd *cobra.Command, task *string) {
@@ -108,7 +108,7 @@ func (d optionalDuration) String() string {
 }
 
 func (d optionalDuration) Set(text string) error {
-	parsed, err := scalar.Duration(text)
+	parsed, err := parse.Duration(text)
 	if err == nil && parsed < 0 {
 		err = errors.New("it is negative")
 	}
@@ -157,7 +157,7 @@ func (s *session) printSandboxStatus(status sandbox.Status) {
 	}
 	for _, line := range lines {
 		if line[1] != "" {
-			fmt.Fprintf(s.out, "%-11s%s\n", line[0]+":", clip.OneLine(line[1]))
+			fmt.Fprintf(s.out, "%-11s%s\n", line[0]+":", truncate.OneLine(line[1]))
 		}
 	}
 }

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hermes-supervisor/internal/exit"
 	"hermes-supervisor/internal/sandbox"
-	"hermes-supervisor/internal/sandboxes"
+	"hermes-supervisor/internal/sandbox/backend"
+	"hermes-supervisor/internal/sys/exitcode"
 )
 
 func newSandboxCopy(s *session) *cobra.Command {
@@ -46,7 +46,7 @@ If DST is a folder, SRC goes into it; otherwise the copy is named DST. "SRC/." c
 		}
 		switch {
 		case out && args[1] == "-" && isTerminal(s.out):
-			return exit.Errorf(exit.Usage, "not writing a tar stream to a terminal; redirect it, and use `docker exec` without -t")
+			return exitcode.Errorf(exitcode.Usage, "not writing a tar stream to a terminal; redirect it, and use `docker exec` without -t")
 		case out && args[1] == "-":
 			return service.ReadTar(ctx, sandbox.Path{Task: task, Path: source}, s.out)
 		case out:
@@ -74,5 +74,5 @@ func (s *session) checkCopyPath(path string) error {
 	if err != nil {
 		return err
 	}
-	return sandboxes.CheckPath(volume, profile, path)
+	return backend.CheckPath(volume, profile, path)
 }

@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"hermes-supervisor/internal/exit"
 	"hermes-supervisor/internal/sandbox"
-	"hermes-supervisor/internal/widepipe"
+	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/sys/pipesize"
 )
 
 // commandFlags adds the flags that exec and shell share.
@@ -72,7 +72,7 @@ The exit code is the command's own, or 124 (timed out), 125 (the sandbox failed)
 	withStdin := cmd.Flags().BoolP("interactive", "i", false, "pass standard input on to it")
 	cmd.RunE = s.withSandbox(func(ctx context.Context, service sandbox.Service, args []string) error {
 		if *withStdin && command.Background {
-			return exit.Errorf(exit.Usage, "a background job has no standard input; copy the data in with `hermes sandbox cp`")
+			return exitcode.Errorf(exitcode.Usage, "a background job has no standard input; copy the data in with `hermes sandbox cp`")
 		}
 		if command.Argv = args; len(args) == 1 {
 			command.Line, command.Argv = args[0], nil
@@ -90,7 +90,7 @@ func (s *session) commandStreams() sandbox.Streams {
 	// A closed pipe must come back as an error, so that the command is ended and the sandbox closed.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	useOneProcessor()
-	return sandbox.Streams{Stdout: widepipe.Of(s.out), Stderr: s.errOut, Notice: s.notice, Progress: s.pullProgress()}
+	return sandbox.Streams{Stdout: pipesize.Of(s.out), Stderr: s.errOut, Notice: s.notice, Progress: s.pullProgress()}
 }
 
 // useOneProcessor is for a process that only passes bytes on. With a second processor, the
@@ -105,15 +105,15 @@ func useOneProcessor() {
 func (s *session) commandEnded(result sandbox.Result, err error) error {
 	switch {
 	case errors.Is(err, syscall.EPIPE) && sandbox.CodeOf(err) != sandbox.CodeLost:
-		return exit.Silently(128 + int(syscall.SIGPIPE))
+		return exitcode.Silently(128 + int(syscall.SIGPIPE))
 	case err != nil:
-		return exit.With(sandbox.ExitCode(err), err)
+		return exitcode.With(sandbox.ExitCode(err), err)
 	case result.TimedOut:
-		return exit.Errorf(sandbox.ExitTimeout, "the command timed out and was ended; give it longer with --timeout, or use --background")
+		return exitcode.Errorf(sandbox.ExitTimeout, "the command timed out and was ended; give it longer with --timeout, or use --background")
 	case result.Job != nil:
 		fmt.Fprintln(s.out, result.Job.ID)
 	}
-	return exit.Silently(result.ExitCode)
+	return exitcode.Silently(result.ExitCode)
 }
 
 func newSandboxShell(s *session) *cobra.Command {
@@ -127,7 +127,7 @@ func newSandboxShell(s *session) *cobra.Command {
 	commandFlags(cmd, &command)
 	cmd.RunE = s.withSandbox(func(ctx context.Context, service sandbox.Service, _ []string) error {
 		if !isTerminal(s.in) {
-			return exit.Errorf(exit.Usage, "the shell needs a terminal: use `docker exec -it`, or run a script with `hermes sandbox exec -i -- sh`")
+			return exitcode.Errorf(exitcode.Usage, "the shell needs a terminal: use `docker exec -it`, or run a script with `hermes sandbox exec -i -- sh`")
 		}
 		return s.commandEnded(s.runOnTerminal(ctx, service, command))
 	})

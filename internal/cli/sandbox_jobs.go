@@ -8,8 +8,8 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
-	"hermes-supervisor/internal/exit"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sys/exitcode"
 )
 
 func newSandboxJobs(s *session) *cobra.Command {
@@ -81,15 +81,15 @@ func newJobWait(s *session) *cobra.Command {
 			job, err := service.WaitJob(ctx, args[0])
 			switch {
 			case err != nil:
-				return exit.With(sandbox.ExitCode(err), err)
+				return exitcode.With(sandbox.ExitCode(err), err)
 			case job.State == sandbox.JobLost || job.ExitCode == nil:
-				return exit.Errorf(sandbox.ExitSandbox, "job %s was lost: its sandbox, or sandboxd in it, stopped while it ran", job.ID)
+				return exitcode.Errorf(sandbox.ExitSandbox, "job %s was lost: its sandbox, or sandboxd in it, stopped while it ran", job.ID)
 			case job.State == sandbox.JobTimedOut:
-				return exit.Errorf(*job.ExitCode, "job %s timed out and was ended", job.ID)
+				return exitcode.Errorf(*job.ExitCode, "job %s timed out and was ended", job.ID)
 			case job.State == sandbox.JobKilled:
-				return exit.Errorf(*job.ExitCode, "job %s was killed", job.ID)
+				return exitcode.Errorf(*job.ExitCode, "job %s was killed", job.ID)
 			}
-			return exit.Silently(*job.ExitCode)
+			return exitcode.Silently(*job.ExitCode)
 		}),
 	}
 }

@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"hermes-supervisor/internal/dotenv"
-	"hermes-supervisor/internal/profileops"
+	"hermes-supervisor/internal/admin/profileops"
 	"hermes-supervisor/internal/profiles"
-	"hermes-supervisor/internal/safefile"
+	"hermes-supervisor/internal/sys/safefile"
+	"hermes-supervisor/internal/text/dotenv"
 )
 
 func newSecret(s *session) *cobra.Command {

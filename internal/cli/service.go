@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hermes-supervisor/internal/clip"
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/exit"
-	"hermes-supervisor/internal/scalar"
+	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/text/parse"
+	"hermes-supervisor/internal/text/truncate"
 )
 
 // actionsAtOnce bounds the requests of one command, well below what the supervisor accepts.
@@ -92,7 +92,7 @@ func newServiceStatus(s *session) *cobra.Command {
 func requireRunning(services ...control.Service) error {
 	for _, service := range services {
 		if service.State != "running" {
-			return exit.Silently(exit.NotRunning)
+			return exitcode.Silently(exitcode.NotRunning)
 		}
 	}
 	return nil
@@ -152,7 +152,7 @@ func (s *session) act(ctx context.Context, action control.Action, names []string
 	done()
 	for i, service := range results {
 		if refusal, ok := errors.AsType[*control.Error](failures[i]); ok && len(refusal.Log) > 0 {
-			failures[i] = fmt.Errorf("%w\nIts last lines:\n  %s", refusal, strings.Join(mapped(refusal.Log, clip.OneLine), "\n  "))
+			failures[i] = fmt.Errorf("%w\nIts last lines:\n  %s", refusal, strings.Join(mapped(refusal.Log, truncate.OneLine), "\n  "))
 		} else if failures[i] == nil {
 			fmt.Fprintf(s.out, "%s is %s\n", service.Name, s.stateAndPID(service))
 		}
@@ -179,13 +179,13 @@ func newServiceSignal(s *session) *cobra.Command {
 			return []string{"HUP", "INT", "QUIT", "KILL", "USR1", "USR2", "TERM", "STOP", "CONT"}, cobra.ShellCompDirectiveNoFileComp
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			signal, err := scalar.Signal(args[1])
+			signal, err := parse.Signal(args[1])
 			if err != nil {
-				return exit.With(exit.Usage, err)
+				return exitcode.With(exitcode.Usage, err)
 			}
 			service, err := s.supervisor().Signal(cmd.Context(), args[0], args[1])
 			if err == nil {
-				fmt.Fprintf(s.out, "Sent %s to %s (pid %d)\n", scalar.SignalName(signal), service.Name, service.PID)
+				fmt.Fprintf(s.out, "Sent %s to %s (pid %d)\n", parse.SignalName(signal), service.Name, service.PID)
 			}
 			return err
 		},

@@ -11,8 +11,8 @@ import (
 
 	"hermes-supervisor/internal/config"
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 // session is what all commands share: the streams, the global flags and the way to the
@@ -58,7 +58,7 @@ func (s *session) profile() (profiles.Profile, error) {
 }
 
 func (s *session) supervisor() *control.Client {
-	return control.NewClient(layout.FindRunDir().ControlSocket())
+	return control.NewClient(paths.FindRunDir().ControlSocket())
 }
 
 func (s *session) completeProfiles(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hermes-supervisor/internal/clip"
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/exit"
+	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/text/truncate"
 )
 
 // healthPatience is shorter than the image's HEALTHCHECK timeout, so that the reason gets recorded.
@@ -35,11 +35,11 @@ func (s *session) showStatus(ctx context.Context, asJSON bool) error {
 	}
 	fmt.Fprintln(s.out, "Manager:", status.Manager)
 	if status.Standby != "" {
-		fmt.Fprintln(s.out, s.paint(yellow, "Standby:"), clip.OneLine(status.Standby))
+		fmt.Fprintln(s.out, s.paint(yellow, "Standby:"), truncate.OneLine(status.Standby))
 	}
 	if status.ConfigError != "" {
 		fmt.Fprintln(s.out, s.paint(red, "The edited configuration is not applied:"))
-		fmt.Fprintln(s.out, " ", strings.Join(mapped(strings.Split(status.ConfigError, "\n"), clip.OneLine), "\n  "))
+		fmt.Fprintln(s.out, " ", strings.Join(mapped(strings.Split(status.ConfigError, "\n"), truncate.OneLine), "\n  "))
 	}
 	fmt.Fprintln(s.out)
 	s.printServices(ctx, status.Services)
@@ -53,7 +53,7 @@ func (s *session) serviceDetails(service control.Service) []detail {
 	details := []detail{
 		{"Service", service.Name},
 		{"State", s.stateAndPID(service) + " for " + age(service.Since)},
-		{"Reason", clip.OneLine(service.Reason)},
+		{"Reason", truncate.OneLine(service.Reason)},
 		{"Wanted", service.Wanted},
 		{"Restarts", strconv.Itoa(service.Restarts)},
 	}
@@ -116,10 +116,10 @@ func newHealth(s *session) *cobra.Command {
 		case health.Healthy:
 			fmt.Fprintln(s.out, s.paint(green, "healthy"))
 		default:
-			fmt.Fprintf(s.out, "%s\n  %s\n", s.paint(red, "unhealthy"), strings.Join(mapped(health.Problems, clip.OneLine), "\n  "))
+			fmt.Fprintf(s.out, "%s\n  %s\n", s.paint(red, "unhealthy"), strings.Join(mapped(health.Problems, truncate.OneLine), "\n  "))
 		}
 		if err == nil && !health.Healthy {
-			return exit.Silently(exit.Failed)
+			return exitcode.Silently(exitcode.Failed)
 		}
 		return err
 	}
@@ -146,7 +146,7 @@ func newEvents(s *session) *cobra.Command {
 			if event.Service != "" {
 				subject = event.Service + ": "
 			}
-			_, err := fmt.Fprintf(s.out, "%s %-9s %s%s\n", event.Time.Format("2006-01-02T15:04:05.000Z"), event.Kind, subject, clip.OneLine(event.Reason))
+			_, err := fmt.Fprintf(s.out, "%s %-9s %s%s\n", event.Time.Format("2006-01-02T15:04:05.000Z"), event.Kind, subject, truncate.OneLine(event.Reason))
 			return err
 		})
 	}

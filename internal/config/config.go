@@ -14,9 +14,9 @@ import (
 	"syscall"
 	"time"
 
-	"hermes-supervisor/internal/exit"
-	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 // MaxServices is the most services that a configuration may hold.
@@ -138,11 +138,11 @@ func (d *decoder) namedService(e entry, c *Config) *service {
 	if err := CheckName(e.key); err != nil {
 		d.fail(e.at, "%v", err)
 	}
-	if _, taken := layout.GatewayProfile(e.key); taken && c.HasGateway() {
+	if _, taken := paths.GatewayProfile(e.key); taken && c.HasGateway() {
 		d.fail(e.at, "the name %q is kept for a profile's gateway; choose one that does not start with gateway-", e.key)
 	}
 	if c.DataDir != "" {
-		s.Logs.Dir = layout.ServiceLogs(c.DataDir, e.key)
+		s.Logs.Dir = paths.ServiceLogs(c.DataDir, e.key)
 	}
 	d.service(e.value, s)
 	if s.Process.Command == nil && e.value.kind == mapNode && e.value.child("command") == nil && (!s.Oneshot || s.Finish == nil) {
@@ -168,7 +168,7 @@ const (
 func newService(name string, at place, c *Config) *service {
 	return &service{at: at, Spec: services.Spec{
 		Name: name, Enabled: true, Logs: c.Logs,
-		Restart: services.Restart{AgainCode: exit.TryAgain, GiveUpCode: exit.BadConfig},
+		Restart: services.Restart{AgainCode: exitcode.TryAgain, GiveUpCode: exitcode.BadConfig},
 		Stop:    services.Stop{Signal: syscall.SIGTERM, Timeout: defaultStopTimeout},
 	}}
 }

@@ -12,15 +12,15 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"hermes-supervisor/internal/identity"
-	"hermes-supervisor/internal/safefile"
 	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/sys/identity"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 func testEnv(name string) string { return map[string]string{"SET": "value", "OFF": "No"}[name] }
 
-// parse reads texts as /c/0.yaml, /c/1.yaml and so on.
-func parse(texts ...string) (*Config, error) {
+// parseFiles reads texts as /c/0.yaml, /c/1.yaml and so on.
+func parseFiles(texts ...string) (*Config, error) {
 	sources := Sources{Main: "/c/0.yaml"}
 	for i, text := range texts {
 		sources.Files = append(sources.Files, File{Path: fmt.Sprintf("/c/%d.yaml", i), Text: safefile.Text([]byte(text))})
@@ -30,7 +30,7 @@ func parse(texts ...string) (*Config, error) {
 
 func mustParse(t *testing.T, texts ...string) *Config {
 	t.Helper()
-	c, err := parse(texts...)
+	c, err := parseFiles(texts...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -130,7 +130,7 @@ func TestMistakesNameTheirPlaceAndTheFix(t *testing.T) {
 		"services: &a {<<: *a}":                       "too large or too deeply nested",
 		"data_dir: /d\ngateway: {}\nservices: {gateway-x: {command: x}}": "kept for a profile's gateway",
 	} {
-		_, err := parse(text)
+		_, err := parseFiles(text)
 		if _, typed := errors.AsType[*Error](err); !typed || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v\nwant %s", text, err, want)
 		}
@@ -148,7 +148,7 @@ func TestLimitsAreRefused(t *testing.T) {
 		fmt.Fprintf(&bomb, "x-%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 10))
 	}
 	for text, want := range map[string]string{many.String(): "the limit is 10000", bomb.String() + "user: *a9": "too large"} {
-		if _, err := parse(text); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := parseFiles(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -253,7 +253,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(everyKey, "services: {web: {command: [b], needs: null}}")
 	f.Add("data_dir: /d\ngateway: &g {needs: a}\nservices: {a: {<<: [*g], command: '${A:-${B}}'}}", "app: x")
 	f.Fuzz(func(t *testing.T, main, dropIn string) {
-		c, err := parse(main, dropIn)
+		c, err := parseFiles(main, dropIn)
 		if err != nil {
 			if _, typed := errors.AsType[*Error](err); !typed || !strings.HasPrefix(err.Error(), "/c/") {
 				t.Fatalf("an error names no file: %v", err)
@@ -291,7 +291,7 @@ func TestAServiceCanExistOnlyIfAVariableIsSet(t *testing.T) {
 		"services: {a: {command: x, only_if_set: UNSET, restrt: no}}": "unknown key",
 		"{data_dir: /d, gateway: {only_if_set: SET}}":                 "every profile has a gateway",
 	} {
-		if _, err := parse(text); err == nil || !strings.Contains(err.Error(), problem) {
+		if _, err := parseFiles(text); err == nil || !strings.Contains(err.Error(), problem) {
 			t.Errorf("%s: got %v, want %q", text, err, problem)
 		}
 	}

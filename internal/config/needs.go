@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"hermes-supervisor/internal/services"
-	"hermes-supervisor/internal/suggest"
+	"hermes-supervisor/internal/text/suggest"
 )
 
 // checkNeeds reports names of services that do not exist, and a cycle. It joins the two ends of each pipe.

@@ -19,7 +19,7 @@ func TestBadPipesAndOrdersAreNamed(t *testing.T) {
 		"{app: {command: a, pipe_to: log}, log: {command: b, type: oneshot}}": "make that one a longrun",
 		"{app: {command: a, pipe_to: log}, log: {command: b, needs: app}}":    "app -> log -> app",
 	} {
-		if _, err := parse("services: " + text); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := parseFiles("services: " + text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)
 		}
 	}

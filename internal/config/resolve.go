@@ -8,9 +8,9 @@ import (
 	"strings"
 	"syscall"
 
-	"hermes-supervisor/internal/identity"
-	"hermes-supervisor/internal/privilege"
 	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/sys/identity"
+	"hermes-supervisor/internal/sys/privilege"
 )
 
 // The marks that a gateway's template may hold.

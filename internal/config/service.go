@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"hermes-supervisor/internal/scalar"
 	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/text/parse"
 )
 
 // service reads the keys of one service over the defaults in s.
@@ -188,7 +188,7 @@ func httpURL(text string) (string, error) {
 
 func (d *decoder) stop(n *node, s *services.Spec) {
 	d.fields(n, "stop", []field{
-		{"signal", func(n *node) { s.Stop.Signal = parsed(d, n, scalar.Signal) }},
+		{"signal", func(n *node) { s.Stop.Signal = parsed(d, n, parse.Signal) }},
 		{"timeout", func(n *node) { s.Stop.Timeout = d.duration(n) }},
 		{"last", func(n *node) { s.Stop.Last = d.flag(n) }},
 		{"keep_group", func(n *node) { s.Process.KeepGroup = d.flag(n) }},

@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"os"
 
-	"hermes-supervisor/internal/layout"
-	"hermes-supervisor/internal/safefile"
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 // Site is the part of the configuration that `hermes` commands need.
@@ -30,7 +30,7 @@ func FindSite() (Site, error) {
 
 func publishedSite() (Site, error) {
 	var site Site
-	if data, err := safefile.Read(layout.FindRunDir().Site()); err == nil && json.Unmarshal(data, &site) == nil {
+	if data, err := safefile.Read(paths.FindRunDir().Site()); err == nil && json.Unmarshal(data, &site) == nil {
 		return site, nil
 	}
 	path, required := Path()

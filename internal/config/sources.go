@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"hermes-supervisor/internal/layout"
-	"hermes-supervisor/internal/safefile"
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 // DefaultPath is the main file, unless SUPERVISOR_CONFIG names another or an install has its own.
@@ -23,7 +23,7 @@ func Path() (path string, required bool) {
 	if path := os.Getenv("SUPERVISOR_CONFIG"); path != "" {
 		return absolute(path), true
 	}
-	if install, ok := layout.FindInstall(); ok {
+	if install, ok := paths.FindInstall(); ok {
 		return install.Config(), true
 	}
 	return DefaultPath, false

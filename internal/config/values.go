@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"hermes-supervisor/internal/scalar"
-	"hermes-supervisor/internal/suggest"
+	"hermes-supervisor/internal/text/parse"
+	"hermes-supervisor/internal/text/suggest"
 )
 
 // decoder reads typed values from a tree. After a mistake it returns a zero value and goes on.
@@ -105,14 +105,14 @@ func parsed[T any](d *decoder, n *node, parse func(string) (T, error)) T {
 	return value
 }
 
-func (d *decoder) flag(n *node) bool { return parsed(d, n, scalar.Switch) }
+func (d *decoder) flag(n *node) bool { return parsed(d, n, parse.Switch) }
 
-func (d *decoder) duration(n *node) time.Duration { return parsed(d, n, scalar.Duration) }
+func (d *decoder) duration(n *node) time.Duration { return parsed(d, n, parse.Duration) }
 
 // period is a duration that cannot be zero.
 func (d *decoder) period(n *node) time.Duration {
 	return parsed(d, n, func(text string) (time.Duration, error) {
-		period, err := scalar.Duration(text)
+		period, err := parse.Duration(text)
 		if err == nil && period < 10*time.Millisecond {
 			err = fmt.Errorf("%q is too short; use 10ms or more", text)
 		}

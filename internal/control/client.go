@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 // ErrDown means that no supervisor listens on the control socket.
@@ -113,7 +113,7 @@ func (c *Client) HoldProfile(ctx context.Context, profile string) (release func(
 	return func() {
 		_ = body.Close()
 		// This is answered once the supervisor has the profile back, whether or not it exists.
-		_, _ = c.Service(context.WithoutCancel(ctx), layout.GatewayService(profile))
+		_, _ = c.Service(context.WithoutCancel(ctx), paths.GatewayService(profile))
 	}, nil
 }
 
@@ -141,7 +141,7 @@ func (c *Client) open(ctx context.Context, method, path string) (io.ReadCloser, 
 	switch {
 	case errors.Is(err, syscall.ENOENT), errors.Is(err, syscall.ECONNREFUSED):
 		fix := "run this in the running container (docker exec)"
-		if _, onHost := layout.FindInstall(); onHost {
+		if _, onHost := paths.FindInstall(); onHost {
 			fix = "start hermes-supervisor (as a service: systemctl start hermes-supervisor)"
 		}
 		return nil, fmt.Errorf("%w: nothing listens at %s; %s, or set SUPERVISOR_RUN_DIR", ErrDown, c.socket, fix)

@@ -11,11 +11,11 @@ import (
 	"strings"
 	"time"
 
+	"hermes-supervisor/internal/admin/profileops"
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/dashboard/gate"
-	"hermes-supervisor/internal/layout"
-	"hermes-supervisor/internal/profileops"
+	"hermes-supervisor/internal/dashboard/auth"
 	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 const changePatience = 5 * time.Minute
@@ -47,7 +47,7 @@ func (s *server) change(apply changer) http.HandlerFunc {
 		if err != nil {
 			status, o = s.refusal(err, r.PostForm.Get("service"))
 		}
-		s.Log.Info().Str("user", gate.User(ctx)).Str("from", r.RemoteAddr).Str("asked", r.URL.Path[1:]).Str("result", o.Message).Send()
+		s.Log.Info().Str("user", auth.User(ctx)).Str("from", r.RemoteAddr).Str("asked", r.URL.Path[1:]).Str("result", o.Message).Send()
 		s.monitor.Look(ctx)
 		switch {
 		case strings.Contains(r.Header.Get("Accept"), "application/json"):
@@ -86,7 +86,7 @@ func (s *server) do(action control.Action) changer {
 		// We cannot wait for our own end.
 		self := before.PID == os.Getpid() && action != control.Start
 		after, err := s.Supervisor.Do(ctx, before.Name, action, !self)
-		name, _ := layout.GatewayProfile(before.Name)
+		name, _ := paths.GatewayProfile(before.Name)
 		return outcome{Message: fmt.Sprintf("%s is %s.", name, after.State)}, err
 	}
 }
@@ -98,7 +98,7 @@ func (s *server) profileOps(o *outcome) *profileops.Ops {
 func (s *server) createProfile(ctx context.Context, form url.Values) (o outcome, err error) {
 	p, err := s.profileOps(&o).Create(ctx, form.Get("name"))
 	o.Message = fmt.Sprintf("Created %s. It stays down until you start it.", p.Name)
-	o.Next = "./?service=" + layout.GatewayService(p.Name)
+	o.Next = "./?service=" + paths.GatewayService(p.Name)
 	return o, err
 }
 
@@ -114,7 +114,7 @@ func (s *server) deleteProfile(ctx context.Context, form url.Values) (o outcome,
 
 // profile returns the profile whose gateway the field "service" names.
 func (s *server) profile(form url.Values) (profiles.Profile, error) {
-	name, isGateway := layout.GatewayProfile(form.Get("service"))
+	name, isGateway := paths.GatewayProfile(form.Get("service"))
 	// Any other spelling of the name would find the profile, but not the secrets to mask.
 	if clean, _ := profiles.CleanName(name); !isGateway || name != clean {
 		return profiles.Profile{}, fmt.Errorf("%.80q is not a profile's gateway", name)

@@ -15,10 +15,10 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"hermes-supervisor/internal/admin/redact"
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/dashboard/gate"
+	"hermes-supervisor/internal/dashboard/auth"
 	"hermes-supervisor/internal/dashboard/monitor"
-	"hermes-supervisor/internal/dashboard/redact"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
 )
@@ -32,7 +32,7 @@ const (
 
 // Options are what the dashboard is made of.
 type Options struct {
-	Settings   gate.Settings
+	Settings   auth.Settings
 	Volume     profiles.Volume
 	Supervisor *control.Client
 	// Sandboxes returns a profile's sandboxes, which the dashboard closes.
@@ -89,7 +89,7 @@ func (s *server) routes() map[string]http.HandlerFunc {
 		routes["GET /terminal"], routes["GET /terminal-socket"] = s.showTerminal, s.serveTerminal
 	}
 	if s.Metrics != nil {
-		routes["GET "+gate.MetricsPath] = s.Metrics.ServeHTTP
+		routes["GET "+auth.MetricsPath] = s.Metrics.ServeHTTP
 	}
 	return routes
 }
@@ -99,7 +99,7 @@ func (s *server) handler() http.Handler {
 	for pattern, handler := range s.routes() {
 		mux.Handle(pattern, handler)
 	}
-	return gate.New(s.Settings, mux, s.Log)
+	return auth.New(s.Settings, mux, s.Log)
 }
 
 // Run serves the dashboard until ctx ends.

@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"hermes-supervisor/internal/clip"
-	"hermes-supervisor/internal/dashboard/redact"
+	"hermes-supervisor/internal/admin/redact"
 	"hermes-supervisor/internal/logs/history"
+	"hermes-supervisor/internal/text/truncate"
 )
 
 // A log that is written faster than anyone could read is sampled: past this rate the stream
@@ -48,7 +48,7 @@ type logLine struct {
 }
 
 func shorten(text string, width int) string {
-	if short := clip.First(text, width); len(short) < len(text) {
+	if short := truncate.First(text, width); len(short) < len(text) {
 		return short + "…"
 	}
 	return text

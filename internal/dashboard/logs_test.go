@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"hermes-supervisor/internal/check"
-	"hermes-supervisor/internal/dashboard/redact"
+	"hermes-supervisor/internal/admin/redact"
 	"hermes-supervisor/internal/logs/history"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 func TestALogIsFilteredAndFollowed(t *testing.T) {

@@ -17,13 +17,13 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/dashboard/gate"
-	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/dashboard/auth"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/sandboxtest"
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 const patience = 2 * time.Minute
@@ -40,13 +40,13 @@ type site struct {
 	status  atomic.Pointer[control.Status]
 }
 
-func newSite(t *testing.T, settings gate.Settings, services ...control.Service) *site {
+func newSite(t *testing.T, settings auth.Settings, services ...control.Service) *site {
 	t.Helper()
 	s := &site{t: t, profile: sandboxtest.NewProfile(t)}
 	dir, err := os.MkdirTemp("", "run") // A test's own folder is too long for a socket.
 	check.Must(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
-	socket := layout.RunDir(dir).ControlSocket()
+	socket := paths.RunDir(dir).ControlSocket()
 	listener, err := net.Listen("unix", socket)
 	check.Must(t, err)
 	supervisor := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
@@ -75,7 +75,7 @@ func newSite(t *testing.T, settings gate.Settings, services ...control.Service) 
 
 func openSite(t *testing.T, services ...control.Service) *site {
 	t.Helper()
-	return newSite(t, gate.Settings{Host: "127.0.0.1"}, services...)
+	return newSite(t, auth.Settings{Host: "127.0.0.1"}, services...)
 }
 
 func (s *site) report(status *control.Status) {
@@ -84,7 +84,7 @@ func (s *site) report(status *control.Status) {
 }
 
 func running(profile string) control.Service {
-	return control.Service{Name: layout.GatewayService(profile), Profile: profile, State: "running", Wanted: "up", Healthy: true}
+	return control.Service{Name: paths.GatewayService(profile), Profile: profile, State: "running", Wanted: "up", Healthy: true}
 }
 
 func crashing(profile string) control.Service {

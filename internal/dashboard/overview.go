@@ -10,10 +10,10 @@ import (
 	"strings"
 	"time"
 
+	"hermes-supervisor/internal/admin/redact"
 	"hermes-supervisor/internal/dashboard/monitor"
-	"hermes-supervisor/internal/dashboard/redact"
-	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/logs/history"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 // These keep the page the same size with any number of services.
@@ -221,7 +221,7 @@ func (s *server) table(kind string, services []monitor.Service, query url.Values
 func (s *server) events(snapshot *monitor.Snapshot) []event {
 	var events []event
 	for _, e := range slices.Backward(snapshot.Events) {
-		name, _ := layout.GatewayProfile(e.Service)
+		name, _ := paths.GatewayProfile(e.Service)
 		events = append(events, event{
 			Time: e.Time, Service: e.Service, Title: name, Text: s.vault.Secrets(e.Service).Text(e.Reason),
 			Trouble: e.Kind == "failed" || e.Kind == "unhealthy" || e.Exit != nil && e.Exit.Code != 0 && e.Exit.Signal != "TERM",

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"hermes-supervisor/internal/dashboard/gate"
+	"hermes-supervisor/internal/dashboard/auth"
 	"hermes-supervisor/internal/dashboard/monitor"
 	"hermes-supervisor/internal/logs/history"
 )
@@ -47,7 +47,7 @@ type message struct {
 }
 
 func (s *server) frame(r *http.Request, snapshot *monitor.Snapshot) frame {
-	f := frame{Host: s.host, User: gate.User(r.Context()), Release: snapshot.Status.Version, Booted: snapshot.Status.Since, Terminal: s.Terminal}
+	f := frame{Host: s.host, User: auth.User(r.Context()), Release: snapshot.Status.Version, Booted: snapshot.Status.Since, Terminal: s.Terminal}
 	add := func(heading, text string) {
 		if text != "" {
 			f.Notices = append(f.Notices, notice{heading, s.vault.Common.Text(text)})

@@ -7,16 +7,16 @@ import (
 	"testing"
 	"time"
 
-	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/dashboard/gate"
+	"hermes-supervisor/internal/dashboard/auth"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 func TestNoRouteAnswersWithoutSigningIn(t *testing.T) {
-	for _, settings := range []gate.Settings{
+	for _, settings := range []auth.Settings{
 		{Host: "127.0.0.1", Password: "sesame"},
-		{Host: "0.0.0.0", OpenID: &gate.OpenID{Issuer: "http://127.0.0.1", ClientID: "id"}, Insecure: true},
+		{Host: "0.0.0.0", OpenID: &auth.OpenID{Issuer: "http://127.0.0.1", ClientID: "id"}, Insecure: true},
 	} {
 		s := newSite(t, settings, running("default"))
 		routes := s.routes()

@@ -10,11 +10,11 @@ import (
 
 	"github.com/coder/websocket"
 
-	"hermes-supervisor/internal/dashboard/gate"
-	"hermes-supervisor/internal/dashboard/redact"
+	"hermes-supervisor/internal/admin/redact"
+	"hermes-supervisor/internal/dashboard/auth"
 	"hermes-supervisor/internal/dashboard/terminal"
-	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 const (
@@ -142,7 +142,7 @@ func (s *server) showTerminal(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	snapshot, _ := s.monitor.Latest()
-	page := terminalPage{frame: s.frame(r, snapshot), Profile: p.Name, Service: layout.GatewayService(p.Name), Task: r.URL.Query().Get("task")}
+	page := terminalPage{frame: s.frame(r, snapshot), Profile: p.Name, Service: paths.GatewayService(p.Name), Task: r.URL.Query().Get("task")}
 	page.Title = "Terminal of " + p.Name
 	render(s, w, r, http.StatusOK, "terminal.html", page)
 }
@@ -163,7 +163,7 @@ func (s *server) serveTerminal(w http.ResponseWriter, r *http.Request) {
 	err := s.withSandboxes(query, func(service sandbox.Service) error {
 		// Accept checks the origin once more, and answers a request that it refuses.
 		if conn, err := websocket.Accept(w, r, &options); err == nil {
-			s.Log.Info().Str("user", gate.User(r.Context())).Str("from", r.RemoteAddr).Str("service", query.Get("service")).Msg("opened a terminal")
+			s.Log.Info().Str("user", auth.User(r.Context())).Str("from", r.RemoteAddr).Str("service", query.Get("service")).Msg("opened a terminal")
 			terminal.Serve(r.Context(), conn, service, query.Get("task"))
 		}
 		return nil

@@ -8,7 +8,7 @@ import (
 
 	"github.com/coder/websocket"
 
-	"hermes-supervisor/internal/check"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 func (s *site) dial(ctx context.Context, origin string) (*websocket.Conn, *http.Response, error) {

@@ -5,7 +5,7 @@ import (
 	"os"
 	"testing"
 
-	"hermes-supervisor/internal/check"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 // BenchmarkThroughput sends 100-byte lines through a pipe to rotated files and the console.

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"hermes-supervisor/internal/check"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 // rig is a hub whose console is a real pipe.

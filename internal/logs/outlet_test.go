@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"hermes-supervisor/internal/check"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 // expectWholeAndInOrder checks that got is want with whole lines left out, and returns how many.

@@ -16,7 +16,7 @@ import (
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
 
-	"hermes-supervisor/internal/check"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 func TestLinesGoRawToTheConsoleAndStampedToTheFile(t *testing.T) {

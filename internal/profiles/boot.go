@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"hermes-supervisor/internal/safefile"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 // The values of Decision.Prior when no file gave one.

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"hermes-supervisor/internal/check"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 func newProfile(t testing.TB) Profile { return Profile{Name: "coder", Home: t.TempDir()} }

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"hermes-supervisor/internal/safefile"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 // The files in a profile's home that describe one run of its gateway.

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"hermes-supervisor/internal/procstat"
-	"hermes-supervisor/internal/safefile"
+	"hermes-supervisor/internal/sys/procstat"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 const supervisorWriter = "supervisor"

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"hermes-supervisor/internal/check"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 func TestIntentOutlivesAGatewayThatRewritesItsFile(t *testing.T) {

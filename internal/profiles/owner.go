@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"hermes-supervisor/internal/safefile"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 // OwnerFile is the entry at the top of the volume that says who owns it.

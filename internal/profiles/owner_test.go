@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"hermes-supervisor/internal/check"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 func TestASecondOwnerIsToldWhoHoldsTheVolume(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"hermes-supervisor/internal/suggest"
+	"hermes-supervisor/internal/text/suggest"
 )
 
 // Default is the profile whose home is the volume itself.

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"hermes-supervisor/internal/safefile"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 // What a gateway may say of itself. Running and Stopped are also the two intents.

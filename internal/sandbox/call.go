@@ -10,9 +10,9 @@ import (
 
 	"github.com/hashicorp/yamux"
 
-	"hermes-supervisor/internal/clip"
 	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sandbox/wire"
+	"hermes-supervisor/internal/text/truncate"
 )
 
 const (
@@ -327,4 +327,4 @@ func decodeFailure(frame wire.Frame) (refusal, err error) {
 }
 
 // oneLine makes a sandbox's text fit for a message or a log.
-func oneLine(text string) string { return clip.OneLine(clip.First(text, 1000)) }
+func oneLine(text string) string { return truncate.OneLine(truncate.First(text, 1000)) }

@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"hermes-supervisor/internal/sandbox/archive"
+	"hermes-supervisor/internal/sandbox/tarstream"
 	"hermes-supervisor/internal/sandbox/wire"
 )
 
@@ -46,7 +46,7 @@ func CopyIn(ctx context.Context, service Service, source string, destination Pat
 		destination.Path, name = path.Split(destination.Path)
 	}
 	return relay(
-		func(w io.Writer) error { return archive.Pack(w, source, name) },
+		func(w io.Writer) error { return tarstream.Pack(w, source, name) },
 		func(r io.Reader) error { return service.WriteTar(ctx, destination, r) })
 }
 
@@ -82,7 +82,7 @@ func CopyOut(ctx context.Context, service Service, source Path, destination stri
 	return relay(
 		func(w io.Writer) error { return service.ReadTar(ctx, source, w) },
 		func(r io.Reader) error {
-			if err := archive.UnpackAs(r, target); err != nil {
+			if err := tarstream.UnpackAs(r, target); err != nil {
 				return err
 			}
 			_, err := io.CopyN(io.Discard, r, 1<<20) // The sender's verdict follows the archive's end.

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"hermes-supervisor/internal/clip"
-	"hermes-supervisor/internal/sandbox/sandboxd/shell"
 	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sandbox/wire"
+	"hermes-supervisor/internal/sandboxd/shell"
+	"hermes-supervisor/internal/text/truncate"
 )
 
 const (
@@ -163,7 +163,7 @@ func (cmd Command) label(secrets map[string]string) string {
 			text = strings.ReplaceAll(text, secret, "***")
 		}
 	}
-	return clip.First(text, labelRunes)
+	return truncate.First(text, labelRunes)
 }
 
 func pairs(env map[string]string) []wire.Exact {

@@ -15,8 +15,8 @@ import (
 	"testing/iotest"
 	"time"
 
-	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 func noise(n int) []byte {

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 func at(path string) sandbox.Path { return sandbox.Path{Path: path} }

@@ -6,8 +6,8 @@ import (
 	"io"
 	"strings"
 
-	"hermes-supervisor/internal/clip"
 	"hermes-supervisor/internal/sandbox/wire"
+	"hermes-supervisor/internal/text/truncate"
 )
 
 // A job's id is sandboxd's, followed by this and the task unless that is the default.
@@ -15,7 +15,7 @@ const taskMark = "@"
 
 func jobFrom(record wire.Job, task string) Job {
 	job := Job{
-		ID: clip.First(oneLine(record.ID), 16), Task: cmp.Or(task, DefaultTask), Command: clip.First(record.Label, labelRunes),
+		ID: truncate.First(oneLine(record.ID), 16), Task: cmp.Or(task, DefaultTask), Command: truncate.First(record.Label, labelRunes),
 		State: JobLost, StartedAt: record.Started, EndedAt: record.Ended, OutputBytes: record.Printed,
 	}
 	if job.Task != DefaultTask {
@@ -72,7 +72,7 @@ func (p *Pool) KillJob(ctx context.Context, id string) (Job, error) {
 
 func (p *Pool) doJob(ctx context.Context, id string, request wire.Request, w io.Writer) (Output, error) {
 	own, task, _ := strings.Cut(id, taskMark)
-	request.Job = clip.First(own, 64)
+	request.Job = truncate.First(own, 64)
 	done, err := p.do(ctx, operation{task: task, existing: true, request: request, stdout: w})
 	if code := CodeOf(err); code == CodeNotFound || code == CodeNoSandbox {
 		return Output{}, Errorf(CodeNotFound, "there is no job %.80q: the id is wrong, or the job was lost when its sandbox was removed", id)

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 func (b *box) output(id string, opts sandbox.OutputOptions) (string, sandbox.Output) {

@@ -12,9 +12,9 @@ import (
 
 	"go.uber.org/goleak"
 
-	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/sandboxtest"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 func TestMain(m *testing.M) {

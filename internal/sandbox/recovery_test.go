@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
-	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sandbox/wire"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 // tampered is a backend that lets a test stand in the way of each stream, counted from 1.

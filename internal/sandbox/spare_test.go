@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 // spare runs a line, and returns the pid of the shell that then waits for the next command.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 func TestTheShellsStateCarriesOverEvenPastSandboxd(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"time"
 
-	"hermes-supervisor/internal/suggest"
+	"hermes-supervisor/internal/text/suggest"
 )
 
 // probation is how long a service with no readiness check must last for its start to count.

@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"time"
 
-	"hermes-supervisor/internal/identity"
+	"hermes-supervisor/internal/sys/identity"
 )
 
 // Spec is all that makes one service differ from another. It is never changed once applied.

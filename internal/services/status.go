@@ -5,7 +5,7 @@ import (
 	"syscall"
 	"time"
 
-	"hermes-supervisor/internal/scalar"
+	"hermes-supervisor/internal/text/parse"
 )
 
 // State is what a service is, as opposed to what is wanted of it.
@@ -38,7 +38,7 @@ func (e Exit) String() string {
 	case e.Problem != "":
 		return "could not start: " + e.Problem
 	case e.Signal != 0:
-		return "was killed by signal " + scalar.SignalName(e.Signal)
+		return "was killed by signal " + parse.SignalName(e.Signal)
 	}
 	return fmt.Sprintf("exited with code %d", e.Code)
 }

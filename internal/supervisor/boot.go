@@ -10,18 +10,18 @@ import (
 	"strings"
 	"time"
 
-	"hermes-supervisor/internal/controlserver"
-	"hermes-supervisor/internal/gateways"
-	"hermes-supervisor/internal/journal"
-	"hermes-supervisor/internal/launch"
-	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/logs"
-	"hermes-supervisor/internal/privilege"
-	"hermes-supervisor/internal/procs"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/supervisor/launch"
+	"hermes-supervisor/internal/supervisor/reaper"
+	"hermes-supervisor/internal/supervisor/reconcile"
+	"hermes-supervisor/internal/supervisor/server"
+	"hermes-supervisor/internal/supervisor/server/journal"
+	"hermes-supervisor/internal/supervisor/watch"
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/sys/privilege"
 	"hermes-supervisor/internal/version"
-	"hermes-supervisor/internal/watch"
 )
 
 // restoreHeadStart is how long the control socket's first answers wait for the gateways to be
@@ -113,7 +113,7 @@ func (s *supervisor) start(ctx context.Context) (err error) {
 
 	// Not for a small init, whose exit would have to wait for it.
 	if s.config.HasGateway() || len(s.config.Specs) > fewServices {
-		go procs.ReserveDescriptors(manyDescriptors)
+		go reaper.ReserveDescriptors(manyDescriptors)
 	}
 
 	watcher := watch.New(ctx)
@@ -160,15 +160,15 @@ func (s *supervisor) startGateways(ctx context.Context, watcher *watch.Watcher, 
 	}
 }
 
-func (s *supervisor) newGateways() *gateways.Gateways {
-	options := gateways.Options{
+func (s *supervisor) newGateways() *reconcile.Gateways {
+	options := reconcile.Options{
 		Volume: profiles.Volume(s.config.DataDir), RunDir: s.runDir.RunDir, Loop: s.loop, Log: s.log,
 		Template: s.config.Gateway, AwaitLogClosed: s.outputs.AwaitClosed, Bootstrap: s.mode.bootstrap,
 	}
 	if s.mode.unsupervised {
 		options.Unsupervised = profiles.Default
 	}
-	return gateways.New(options)
+	return reconcile.New(options)
 }
 
 func (s *supervisor) takeOver(ctx context.Context, watcher *watch.Watcher) {
@@ -188,7 +188,7 @@ func (s *supervisor) allowLogFiles() {
 
 func (s *supervisor) configureOwnLog(limits services.Logs) {
 	if s.logRoot != "" && (s.gateways == nil || s.gateways.Standby() == nil) {
-		s.ownLog.Configure(logs.Options{Dir: layout.SupervisorLogs(s.logRoot), MaxSizeMB: limits.MaxSizeMB, Keep: limits.Keep})
+		s.ownLog.Configure(logs.Options{Dir: paths.SupervisorLogs(s.logRoot), MaxSizeMB: limits.MaxSizeMB, Keep: limits.Keep})
 	}
 }
 
@@ -207,7 +207,7 @@ func (s *supervisor) serve() {
 	if s.listener == nil {
 		return
 	}
-	server := &controlserver.Server{
+	server := &server.Server{
 		Loop: s.loop, Outputs: s.outputs, Journal: s.journal, Gateways: s.gateways, UID: s.user.UID, Since: s.since,
 		Reload: s.reloader.reload, ConfigError: s.reloader.problem, S6: s.s6, Halt: s.halt,
 		Shutdown: func(code int) { s.end(code, "it was asked to through the control socket") },
@@ -223,7 +223,7 @@ func (s *supervisor) environment() []string {
 	if dir := s.config.DataDir; dir != "" {
 		ours = append(ours, "HERMES_HOME="+dir, "SUPERVISOR_DATA_DIR="+dir)
 	}
-	if s.runDir != nil && s.runDir.RunDir != layout.UsualRunDir {
+	if s.runDir != nil && s.runDir.RunDir != paths.UsualRunDir {
 		ours = append(ours, "SUPERVISOR_RUN_DIR="+string(s.runDir.RunDir))
 	}
 	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool {

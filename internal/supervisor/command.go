@@ -10,12 +10,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"hermes-supervisor/internal/gateways"
-	"hermes-supervisor/internal/launch"
-	"hermes-supervisor/internal/layout"
-	"hermes-supervisor/internal/procs"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/supervisor/launch"
+	"hermes-supervisor/internal/supervisor/reaper"
+	"hermes-supervisor/internal/supervisor/reconcile"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 const (
@@ -42,8 +42,8 @@ func (s *supervisor) runCommand(ctx context.Context) (ending, error) {
 	}
 
 	spec := s.commandSpec()
-	exited := make(chan procs.Exit, 1)
-	pid, err := s.startCommand(spec.Process, func(how procs.Exit) { exited <- how })
+	exited := make(chan reaper.Exit, 1)
+	pid, err := s.startCommand(spec.Process, func(how reaper.Exit) { exited <- how })
 	if err != nil {
 		return ending{reason: "the command could not start"}, err
 	}
@@ -67,7 +67,7 @@ func (s *supervisor) awaitBoot(ctx context.Context) {
 		name, patience := status.Spec.Name, ctx
 		if s.s6.Owns(name) {
 			continue
-		} else if _, gateway := layout.GatewayProfile(name); gateway && s.gateways != nil {
+		} else if _, gateway := paths.GatewayProfile(name); gateway && s.gateways != nil {
 			patience = forGateways
 		}
 		explain := time.AfterFunc(explainAfter, func() { s.log.Info().Msgf("the command waits for %s", name) })
@@ -80,7 +80,7 @@ func (s *supervisor) awaitBoot(ctx context.Context) {
 
 func (s *supervisor) commandSpec() *services.Spec {
 	if s.mode.unsupervised {
-		return gateways.Spec(s.config.Gateway, profiles.Volume(s.config.DataDir), s.runDir.RunDir, profiles.Default)
+		return reconcile.Spec(s.config.Gateway, profiles.Volume(s.config.DataDir), s.runDir.RunDir, profiles.Default)
 	}
 	return &services.Spec{
 		Process: services.Process{Command: s.mode.command, User: s.user},
@@ -88,15 +88,15 @@ func (s *supervisor) commandSpec() *services.Spec {
 	}
 }
 
-func (s *supervisor) startCommand(process services.Process, exited func(procs.Exit)) (int, error) {
+func (s *supervisor) startCommand(process services.Process, exited func(reaper.Exit)) (int, error) {
 	cmd, err := s.launcher.Command(process, process.Command)
 	if err != nil {
 		return 0, err
 	}
 	cmd.Files = []*os.File{os.Stdin, os.Stdout, os.Stderr}
-	cmd.Placement, cmd.KeepGroup, cmd.Exited = procs.Attached, true, exited
+	cmd.Placement, cmd.KeepGroup, cmd.Exited = reaper.Attached, true, exited
 	if group, err := unix.IoctlGetInt(0, unix.TIOCGPGRP); err == nil && group == unix.Getpgrp() {
-		cmd.Placement = procs.Foreground
+		cmd.Placement = reaper.Foreground
 	}
 	if process.User.UID != os.Geteuid() {
 		shareStreams(cmd.Files, process.User.UID)
@@ -116,7 +116,7 @@ func shareStreams(files []*os.File, uid int) {
 }
 
 // attend passes signals on to the command until it ends.
-func (s *supervisor) attend(pid int, stop services.Stop, exited <-chan procs.Exit) ending {
+func (s *supervisor) attend(pid int, stop services.Stop, exited <-chan reaper.Exit) ending {
 	var overdue <-chan time.Time
 	var asked ending
 	send := func(sig syscall.Signal, group bool) {

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 // holdLeftovers keeps what the last boot left in a run folder on FUSE open for as long as this
@@ -29,7 +29,7 @@ func holdLeftovers(dir string) {
 // finds a socket by its inode, and fuse-overlayfs can take a removed socket's name for the next
 // one that gets its inode number: a command for one profile would reach another's gateway.
 func (r *runDir) linkSocketsToMemory() bool {
-	memory := filepath.Dir(layout.FallbackRunDir)
+	memory := filepath.Dir(paths.FallbackRunDir)
 	if fileSystem(string(r.RunDir)) != unix.FUSE_SUPER_MAGIC || fileSystem(memory) != unix.TMPFS_MAGIC {
 		return false
 	}

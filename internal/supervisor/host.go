@@ -5,13 +5,13 @@ import (
 	"net"
 	"os"
 
-	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 // settleOnHost gives an installed copy's services the PATH that the image gives them: our `hermes`
 // first, whatever else has that name. It returns the socket at which systemd waits for news, if it does.
 func settleOnHost() (readySocket string) {
-	install, ok := layout.FindInstall()
+	install, ok := paths.FindInstall()
 	if !ok {
 		return ""
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"hermes-supervisor/internal/clip"
+	"hermes-supervisor/internal/text/truncate"
 )
 
 // newLogger returns the supervisor's own logger. The text form has no time: the log file and
@@ -40,6 +40,6 @@ func nameTheSubject(fields map[string]any) error {
 	} else if profile, ok := fields["profile"]; ok {
 		subject = fmt.Sprintf("supervisor: profile %s:", profile)
 	}
-	fields[zerolog.MessageFieldName] = clip.OneLine(fmt.Sprintf("%s %s", subject, fields[zerolog.MessageFieldName]))
+	fields[zerolog.MessageFieldName] = truncate.OneLine(fmt.Sprintf("%s %s", subject, fields[zerolog.MessageFieldName]))
 	return nil
 }

@@ -14,13 +14,13 @@ import (
 	"github.com/rs/zerolog"
 
 	"hermes-supervisor/internal/config"
-	"hermes-supervisor/internal/exit"
-	"hermes-supervisor/internal/gateways"
-	"hermes-supervisor/internal/identity"
-	"hermes-supervisor/internal/launch"
 	"hermes-supervisor/internal/logs"
-	"hermes-supervisor/internal/procs"
 	"hermes-supervisor/internal/s6/overlay"
+	"hermes-supervisor/internal/supervisor/launch"
+	"hermes-supervisor/internal/supervisor/reaper"
+	"hermes-supervisor/internal/supervisor/reconcile"
+	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/sys/identity"
 )
 
 // Main runs the supervisor with the container's command, and returns the container's exit code.
@@ -36,14 +36,14 @@ func Main(args []string) int {
 	// A supervisor's work is small; more processors would only mean more threads and memory.
 	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 4))
 	debug.SetGCPercent(50)
-	procs.ReserveThreads(launch.Threads + gateways.Threads + overlay.Threads + logs.MaxBlockingThreads + 3)
+	reaper.ReserveThreads(launch.Threads + reconcile.Threads + overlay.Threads + logs.MaxBlockingThreads + 3)
 
 	s := &supervisor{signals: signals, ending: make(chan ending, 1), quiet: make(chan struct{})}
 	s.readySocket = settleOnHost()
 	hub, err := logs.NewHub(os.Stdout, func(message string) { s.log.Warn().Msg(message) })
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "supervisor: cannot set up the logs:", err)
-		return exit.Failed
+		return exitcode.Failed
 	}
 	defer hub.Close()
 	s.hub, s.ownLog = hub, hub.Own(os.Stderr)
@@ -82,7 +82,7 @@ func load() (*config.Resolved, identity.Identity, error) {
 func check(args []string) int {
 	if len(args) > 0 {
 		fmt.Fprintln(os.Stderr, "--check takes no argument; SUPERVISOR_CONFIG names the file to check")
-		return exit.Usage
+		return exitcode.Usage
 	}
 	c, user, err := load()
 	if err != nil {
@@ -92,7 +92,7 @@ func check(args []string) int {
 	folders, valid := newOverlay(c, user, false, zerolog.Nop()).Check()
 	if !valid {
 		fmt.Fprint(os.Stderr, folders)
-		return exit.BadConfig
+		return exitcode.BadConfig
 	}
 	defer fmt.Print(folders)
 	kind := "a plain init"
@@ -108,7 +108,7 @@ func check(args []string) int {
 
 func exitCode(err error) int {
 	if _, bad := errors.AsType[*config.Error](err); bad {
-		return exit.BadConfig
+		return exitcode.BadConfig
 	}
-	return exit.Code(err)
+	return exitcode.Code(err)
 }

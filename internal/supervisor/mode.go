@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"hermes-supervisor/internal/config"
+	"hermes-supervisor/internal/config/verbs"
 	"hermes-supervisor/internal/profiles"
-	"hermes-supervisor/internal/scalar"
-	"hermes-supervisor/internal/verbs"
+	"hermes-supervisor/internal/text/parse"
 )
 
 // mode is what the container's command asks for.
@@ -44,7 +44,7 @@ func chooseMode(args []string, c *config.Config) mode {
 	}
 	switch {
 	case isGatewayRun(args):
-		unsupervised := slices.Contains(args, "--no-supervise") || scalar.EnvOn("HERMES_GATEWAY_NO_SUPERVISE")
+		unsupervised := slices.Contains(args, "--no-supervise") || parse.EnvOn("HERMES_GATEWAY_NO_SUPERVISE")
 		return mode{bootstrap: true, unsupervised: unsupervised}
 	case len(args) == 0, verbs.Ours(args[0]), strings.HasPrefix(args[0], "-"), (named || c.App != "") && !isProgram(args[0]):
 		return mode{command: append([]string{"hermes"}, args...), alone: true}

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"hermes-supervisor/internal/config"
-	"hermes-supervisor/internal/privilege"
 	"hermes-supervisor/internal/services"
-	"hermes-supervisor/internal/watch"
+	"hermes-supervisor/internal/supervisor/watch"
+	"hermes-supervisor/internal/sys/privilege"
 )
 
 const (

@@ -13,14 +13,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"hermes-supervisor/internal/config"
-	"hermes-supervisor/internal/identity"
-	"hermes-supervisor/internal/layout"
-	"hermes-supervisor/internal/privilege"
+	"hermes-supervisor/internal/sys/identity"
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/sys/privilege"
 )
 
 // runDir is the run folder, once it is this supervisor's.
 type runDir struct {
-	layout.RunDir
+	paths.RunDir
 	// lock is the open folder, whose lock lasts as long as the process.
 	lock *os.File
 	// sockets is the folder that Gateways links to, if it is a link.
@@ -29,7 +29,7 @@ type runDir struct {
 
 // claimRunDir makes and locks the first run folder that can be written.
 func claimRunDir() (*runDir, error) {
-	candidates := []string{layout.UsualRunDir, layout.FallbackRunDir}
+	candidates := []string{paths.UsualRunDir, paths.FallbackRunDir}
 	if dir := os.Getenv("SUPERVISOR_RUN_DIR"); dir != "" {
 		candidates = []string{dir}
 	}
@@ -75,7 +75,7 @@ func lockRunDir(dir string) (*runDir, error) {
 		return nil, fmt.Errorf("%w in %s; use `hermes` to talk to it, or give this one another SUPERVISOR_RUN_DIR", errRunning, dir)
 	}
 	holdLeftovers(dir)
-	r := &runDir{RunDir: layout.RunDir(dir), lock: lock}
+	r := &runDir{RunDir: paths.RunDir(dir), lock: lock}
 	return r, errors.Join(remove(r.Identity()), remove(r.Site()))
 }
 

@@ -6,10 +6,10 @@ import (
 	"github.com/rs/zerolog"
 
 	"hermes-supervisor/internal/config"
-	"hermes-supervisor/internal/identity"
-	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/s6/overlay"
 	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/sys/identity"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 const haltReason = "a script called halt"
@@ -24,8 +24,8 @@ func (s *supervisor) prepareOverlay() error {
 	if s.logRoot = s.config.DataDir; s.logRoot == "" && s.s6.Active() && s.runDir != nil {
 		s.logRoot = string(s.runDir.RunDir)
 		// The log writer reports a folder that it cannot use.
-		_ = os.Mkdir(layout.Logs(s.logRoot), 0o755)
-		_ = os.Lchown(layout.Logs(s.logRoot), s.user.UID, s.user.GID)
+		_ = os.Mkdir(paths.Logs(s.logRoot), 0o755)
+		_ = os.Lchown(paths.Logs(s.logRoot), s.user.UID, s.user.GID)
 	}
 	logs := s.config.Logs
 	logs.Dir = s.logRoot

@@ -10,15 +10,15 @@ import (
 	"github.com/rs/zerolog"
 
 	"hermes-supervisor/internal/config"
-	"hermes-supervisor/internal/gateways"
-	"hermes-supervisor/internal/identity"
-	"hermes-supervisor/internal/journal"
-	"hermes-supervisor/internal/launch"
 	"hermes-supervisor/internal/logs"
-	"hermes-supervisor/internal/procs"
 	"hermes-supervisor/internal/s6/overlay"
-	"hermes-supervisor/internal/scalar"
 	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/supervisor/launch"
+	"hermes-supervisor/internal/supervisor/reaper"
+	"hermes-supervisor/internal/supervisor/reconcile"
+	"hermes-supervisor/internal/supervisor/server/journal"
+	"hermes-supervisor/internal/sys/identity"
+	"hermes-supervisor/internal/text/parse"
 )
 
 const (
@@ -53,12 +53,12 @@ type supervisor struct {
 	logRoot string
 	s6      *overlay.Overlay
 
-	reaper   *procs.Reaper
+	reaper   *reaper.Reaper
 	loop     *services.Loop
 	outputs  *launch.Outputs
 	launcher *launch.Launcher
 	journal  *journal.Journal
-	gateways *gateways.Gateways
+	gateways *reconcile.Gateways
 	reloader *reloader
 }
 
@@ -78,7 +78,7 @@ func (s *supervisor) end(code int, reason string) {
 
 func (s *supervisor) run(args []string) (code int, err error) {
 	s.since = time.Now()
-	if s.reaper, err = procs.NewReaper(); err != nil {
+	if s.reaper, err = reaper.NewReaper(); err != nil {
 		return 0, err
 	}
 	// A first boot may have a large volume to repair. A stop does not wait for that.
@@ -140,12 +140,12 @@ func (s *supervisor) awaitEnd(instead <-chan struct{}) ending {
 		case received := <-s.signals:
 			switch sig := signalOf(received); {
 			case asksToStop(sig):
-				return ending{codeBeforeCommand(sig, s.mode.hasCommand()), "it got signal " + scalar.SignalName(sig)}
+				return ending{codeBeforeCommand(sig, s.mode.hasCommand()), "it got signal " + parse.SignalName(sig)}
 			case sig == syscall.SIGHUP && s.reloader != nil:
 				go s.reloader.reload() //nolint:errcheck // It logs its outcome.
 			case sig != syscall.SIGWINCH && s.mode.hasCommand():
 				// Kept for later, it would end the command before that could set a handler.
-				s.log.Warn().Msgf("signal %s is dropped: the command has not started yet", scalar.SignalName(sig))
+				s.log.Warn().Msgf("signal %s is dropped: the command has not started yet", parse.SignalName(sig))
 			}
 		}
 	}

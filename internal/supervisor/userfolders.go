@@ -5,8 +5,8 @@ import (
 	"io/fs"
 	"os"
 
-	"hermes-supervisor/internal/identity"
-	"hermes-supervisor/internal/privilege"
+	"hermes-supervisor/internal/sys/identity"
+	"hermes-supervisor/internal/sys/privilege"
 )
 
 // makeUserFolders makes the parts of the run folder that belong to the service user.

@@ -9,7 +9,7 @@ import (
 
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/profiles"
-	"hermes-supervisor/internal/usage"
+	"hermes-supervisor/internal/sys/procstat/usage"
 )
 
 // A sparkline has Points samples, Interval apart.

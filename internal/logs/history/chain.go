@@ -11,7 +11,7 @@ import (
 	"syscall"
 
 	"hermes-supervisor/internal/logs"
-	"hermes-supervisor/internal/safefile"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 // segment is one open file of a log. It stays the same file however it is renamed.

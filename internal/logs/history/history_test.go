@@ -16,8 +16,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"hermes-supervisor/internal/check"
 	"hermes-supervisor/internal/logs"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 var noon = time.Date(2026, 12, 25, 12, 0, 0, 0, time.UTC)

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"hermes-supervisor/internal/suggest"
+	"hermes-supervisor/internal/text/suggest"
 )
 
 // Level is how serious a line says it is.

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"hermes-supervisor/internal/check"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 var levelExamples = map[string]Level{

@@ -4,8 +4,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/logs"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 // Supervisor is the name of the supervisor's own log.
@@ -29,17 +29,17 @@ func File(name, path string) Source { return Source{Name: name, Path: path} }
 
 // Gateway is the log of a profile's gateway.
 func Gateway(dataDir, profile string) Source {
-	return Folder(layout.GatewayService(profile), layout.GatewayLogs(dataDir, profile))
+	return Folder(paths.GatewayService(profile), paths.GatewayLogs(dataDir, profile))
 }
 
 // Service is the log of any service, a gateway included, or the Supervisor's.
 // The caller makes sure that name is one path element.
 func Service(dataDir, name string) Source {
 	if name == Supervisor {
-		return Folder(name, layout.SupervisorLogs(dataDir))
+		return Folder(name, paths.SupervisorLogs(dataDir))
 	}
-	plain := Folder(name, layout.ServiceLogs(dataDir, name))
-	if profile, ok := layout.GatewayProfile(name); ok && filepath.IsLocal(profile) && !plain.Exists() {
+	plain := Folder(name, paths.ServiceLogs(dataDir, name))
+	if profile, ok := paths.GatewayProfile(name); ok && filepath.IsLocal(profile) && !plain.Exists() {
 		return Gateway(dataDir, profile)
 	}
 	return plain
@@ -48,11 +48,11 @@ func Service(dataDir, name string) Source {
 // Everything returns the supervisor's log and that of each gateway and service that has one.
 func Everything(dataDir string) []Source {
 	sources := []Source{Service(dataDir, Supervisor)}
-	for _, profile := range folders(layout.GatewayLogs(dataDir, "")) {
+	for _, profile := range folders(paths.GatewayLogs(dataDir, "")) {
 		sources = append(sources, Gateway(dataDir, profile))
 	}
-	for _, name := range folders(layout.ServiceLogs(dataDir, "")) {
-		sources = append(sources, Folder(name, layout.ServiceLogs(dataDir, name)))
+	for _, name := range folders(paths.ServiceLogs(dataDir, "")) {
+		sources = append(sources, Folder(name, paths.ServiceLogs(dataDir, name)))
 	}
 	return sources
 }

@@ -13,9 +13,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"hermes-supervisor/internal/check"
-	"hermes-supervisor/internal/identity"
 	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/sys/identity"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 const (

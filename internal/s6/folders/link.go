@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"hermes-supervisor/internal/services"
-	"hermes-supervisor/internal/suggest"
+	"hermes-supervisor/internal/text/suggest"
 )
 
 // legacyServices is the name by which a definition asks to come after services.d.

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"hermes-supervisor/internal/execline"
-	"hermes-supervisor/internal/identity"
-	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/s6/execline"
 	"hermes-supervisor/internal/services"
-	"hermes-supervisor/internal/suggest"
+	"hermes-supervisor/internal/sys/identity"
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/text/suggest"
 )
 
 // The bundles that a boot starts, before and after services.d.
@@ -83,7 +83,7 @@ func (r *reading) define(dir string, as identity.Identity) *definition {
 }
 
 func (r *reading) rcLongrun(dir string, as identity.Identity) Service {
-	s, grace := r.place(dir, layout.S6RCCopies, as), forever
+	s, grace := r.place(dir, paths.S6RCCopies, as), forever
 	if limit := r.millis(filepath.Join(dir, "timeout-down"), 0); limit != 0 {
 		grace = limit + r.KillGrace
 	}

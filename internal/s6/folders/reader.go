@@ -14,11 +14,11 @@ import (
 	"time"
 	"unicode"
 
-	"hermes-supervisor/internal/identity"
-	"hermes-supervisor/internal/layout"
-	"hermes-supervisor/internal/privilege"
-	"hermes-supervisor/internal/safefile"
 	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/sys/identity"
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/sys/privilege"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 // forever stands for the stop timeout of a service that s6 would never kill.
@@ -141,7 +141,7 @@ func (r *reading) spec(name string, as identity.Identity) *services.Spec {
 		spec.Process.Env = slices.Concat(r.Env, as.Env())
 	}
 	if r.Logs.Dir != "" {
-		spec.Logs.Dir = layout.ServiceLogs(r.Logs.Dir, name)
+		spec.Logs.Dir = paths.ServiceLogs(r.Logs.Dir, name)
 	}
 	return spec
 }

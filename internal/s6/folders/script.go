@@ -10,11 +10,11 @@ import (
 	"strings"
 	"unicode"
 
-	"hermes-supervisor/internal/execline"
-	"hermes-supervisor/internal/identity"
-	"hermes-supervisor/internal/layout"
-	"hermes-supervisor/internal/privilege"
-	"hermes-supervisor/internal/safefile"
+	"hermes-supervisor/internal/s6/execline"
+	"hermes-supervisor/internal/sys/identity"
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/sys/privilege"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 // scriptHead is how much of a script is looked at.
@@ -59,7 +59,7 @@ func (r *reading) interpreter(path, line, body string) []string {
 	if filepath.Base(program) == "execlineb" || argument == "execlineb" {
 		r.commandLine(path, body)
 	}
-	ours := filepath.Join(layout.S6Commands, filepath.Base(program))
+	ours := filepath.Join(paths.S6Commands, filepath.Base(program))
 	switch {
 	case exists(program):
 		return nil
@@ -86,7 +86,7 @@ func (r *reading) commandLine(path, text string) []string {
 		return line.Words
 	}
 	// Left to execlineb, it fails with the same words when its turn comes.
-	return []string{filepath.Join(layout.S6Commands, "execlineb"), "-P", path}
+	return []string{filepath.Join(paths.S6Commands, "execlineb"), "-P", path}
 }
 
 // checkCalls names the commands of s6-overlay that a script calls and the image lacks.

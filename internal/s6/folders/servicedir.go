@@ -7,11 +7,11 @@ import (
 	"syscall"
 	"time"
 
-	"hermes-supervisor/internal/identity"
-	"hermes-supervisor/internal/layout"
-	"hermes-supervisor/internal/privilege"
-	"hermes-supervisor/internal/scalar"
 	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/sys/identity"
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/sys/privilege"
+	"hermes-supervisor/internal/text/parse"
 )
 
 // permanentFailure is the exit code with which a finish script forbids a restart.
@@ -22,7 +22,7 @@ func (r *Reader) Legacy() Set {
 	in := &reading{Reader: r}
 	for _, dir := range in.entries(filepath.Join(r.Etc, legacyDir), true) {
 		as := in.runner(dir)
-		with(as, func() { in.withLogger(in.place(dir, layout.S6LegacyCopies, as)) })
+		with(as, func() { in.withLogger(in.place(dir, paths.S6LegacyCopies, as)) })
 	}
 	return in.Set
 }
@@ -81,7 +81,7 @@ func (r *reading) withLogger(s Service) {
 	s.Enabled = !exists(filepath.Join(s.Source, "down"))
 	r.Services = append(r.Services, s)
 
-	log := Service{Spec: r.spec(layout.LoggerService(s.Name), s.Process.User), Source: filepath.Join(s.Source, "log")}
+	log := Service{Spec: r.spec(paths.LoggerService(s.Name), s.Process.User), Source: filepath.Join(s.Source, "log")}
 	if info, err := os.Stat(log.Source); err != nil || !info.IsDir() {
 		return
 	}
@@ -111,7 +111,7 @@ func (r *reading) longrun(s Service, called string, grace time.Duration) {
 	}
 	s.Stop.Timeout = cmp.Or(r.millis(file("timeout-kill"), 0), grace)
 	if text, exists := r.text(file("down-signal")); exists {
-		if signal, err := scalar.Signal(text); err == nil {
+		if signal, err := parse.Signal(text); err == nil {
 			s.Stop.Signal = signal
 		} else {
 			r.Problems.add(Broken, file("down-signal"), "%.200v", err)

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"hermes-supervisor/internal/scalar"
+	"hermes-supervisor/internal/text/parse"
 )
 
 // Settings are the S6_* variables.
@@ -43,7 +43,7 @@ func ReadSettings(getenv func(string) string) (Settings, Problems) {
 		return otherwise
 	}
 	on := func(name string) bool {
-		if on, err := scalar.Switch(getenv(name)); err == nil {
+		if on, err := parse.Switch(getenv(name)); err == nil {
 			return on
 		}
 		return number(name, 0) != 0

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"hermes-supervisor/internal/execline"
-	"hermes-supervisor/internal/identity"
-	"hermes-supervisor/internal/privilege"
+	"hermes-supervisor/internal/s6/execline"
 	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/sys/identity"
+	"hermes-supervisor/internal/sys/privilege"
 )
 
 // maxParts is how many files of a folder are looked at. One with more is not trusted.

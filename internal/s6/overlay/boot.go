@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"hermes-supervisor/internal/exit"
 	"hermes-supervisor/internal/s6/folders"
 	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/sys/exitcode"
 )
 
 // The container's exit codes when S6_BEHAVIOUR_IF_STAGE2_FAILS stops it. They are s6-rc's.
@@ -73,11 +73,11 @@ func (o *Overlay) Boot(ctx context.Context, loop *services.Loop, startOwn func()
 				release()
 			}).Stop()
 		}
-		if err := b.run(ctx, startOwn); err != nil && ctx.Err() == nil && exit.Code(err) == exit.BadConfig {
+		if err := b.run(ctx, startOwn); err != nil && ctx.Err() == nil && exitcode.Code(err) == exitcode.BadConfig {
 			for line := range strings.Lines(err.Error()) {
 				o.Log.Error().Msg(strings.TrimSpace(line))
 			}
-			b.end(exit.BadConfig, "the s6 folders have a mistake")
+			b.end(exitcode.BadConfig, "the s6 folders have a mistake")
 		}
 	}()
 }

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"hermes-supervisor/internal/layout"
 	"hermes-supervisor/internal/s6/folders"
 	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 // replaceable is the one service of the configuration that gives way to the image's own.
@@ -28,7 +28,7 @@ func (o *Overlay) claim(set folders.Set) folders.Set {
 		holder := taken[s.Name]
 		if other, known := o.known[s.Name]; known {
 			holder = other.Source
-		} else if _, gateway := layout.GatewayProfile(s.Name); gateway && o.Gateways {
+		} else if _, gateway := paths.GatewayProfile(s.Name); gateway && o.Gateways {
 			holder = "a profile's gateway"
 		}
 		if taken[s.Name] = s.Source; holder != "" {

@@ -15,13 +15,13 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"hermes-supervisor/internal/crew"
-	"hermes-supervisor/internal/execline"
-	"hermes-supervisor/internal/exit"
-	"hermes-supervisor/internal/identity"
-	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/s6/execline"
 	"hermes-supervisor/internal/s6/folders"
 	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/sys/identity"
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/sys/workqueue"
 )
 
 // Threads is how many threads an Overlay keeps in blocking calls.
@@ -49,7 +49,7 @@ type Overlay struct {
 	tools  string
 	active bool
 	// disk does the work under /run, in order and off the way of the services' starts.
-	disk *crew.Crew
+	disk *workqueue.Crew
 	loop *services.Loop
 	// early is what was read before anything started. It is nil while a hook may still change that.
 	early *plan
@@ -70,14 +70,14 @@ type Overlay struct {
 // New looks at the image and the S6_* variables. It changes nothing.
 func New(options Options) *Overlay {
 	o := &Overlay{
-		Options: options, disk: crew.New(Threads), released: make(chan struct{}), booted: make(chan struct{}),
+		Options: options, disk: workqueue.New(Threads), released: make(chan struct{}), booted: make(chan struct{}),
 		known: make(map[string]folders.Service), graph: new(folders.Graph), entries: make(map[string][]string),
 	}
 	// A supervisor that was given a run folder of its own, beside an init, leaves the system's folders to that init.
 	if guest := os.Getenv("SUPERVISOR_RUN_DIR") != "" && os.Getpid() != 1 && os.Getppid() != 1; guest || o.Alone {
 		return o
 	}
-	if target, err := filepath.EvalSymlinks(filepath.Join(layout.S6Commands, "s6-svstat")); err == nil && filepath.Base(target) == layout.S6Tools {
+	if target, err := filepath.EvalSymlinks(filepath.Join(paths.S6Commands, "s6-svstat")); err == nil && filepath.Base(target) == paths.S6Tools {
 		o.tools = target
 	}
 	o.reader = folders.Reader{User: o.User, Admin: o.User, Path: scriptPath(os.Getenv("PATH"))}
@@ -131,7 +131,7 @@ func (o *Overlay) Prepare(env []string, logs services.Logs) error {
 	if err := errors.Join(o.makeRunFolders(), writeEnvironment(env)); err != nil {
 		o.reader.InPlace = true
 		o.Log.Warn().Msg("/run cannot be written, so services work in their own folders, scripts see the whole environment, " +
-			"and there is no " + layout.S6Halt + "; add --tmpfs /run:exec, or let this user write /run")
+			"and there is no " + paths.S6Halt + "; add --tmpfs /run:exec, or let this user write /run")
 	} else if o.reader.InPlace = !mayExecute("/run"); !o.reader.KeepEnv {
 		o.reader.Env = slices.DeleteFunc(env, func(entry string) bool {
 			return !strings.HasPrefix(entry, "PATH=") && !strings.HasPrefix(entry, "SUPERVISOR_RUN_DIR=")
@@ -188,15 +188,15 @@ func (o *Overlay) report(problems folders.Problems) error {
 	if fatal == nil {
 		return nil
 	}
-	return exit.With(exit.BadConfig, errors.New(strings.Join(fatal, "\n")))
+	return exitcode.With(exitcode.BadConfig, errors.New(strings.Join(fatal, "\n")))
 }
 
 // scriptPath adds to a PATH what scripts count on. execline's programs come last: some are named
 // like a shell's own words.
 func scriptPath(path string) string {
 	dirs := filepath.SplitList(path)
-	if !slices.Contains(dirs, layout.S6Commands) {
-		dirs = slices.Insert(dirs, 0, layout.S6Commands)
+	if !slices.Contains(dirs, paths.S6Commands) {
+		dirs = slices.Insert(dirs, 0, paths.S6Commands)
 	}
 	for _, dir := range []string{"/usr/bin", "/bin", execline.DebianPrograms} {
 		if _, err := os.Stat(dir); err == nil && !slices.Contains(dirs, dir) {

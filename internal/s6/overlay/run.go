@@ -13,10 +13,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"hermes-supervisor/internal/layout"
-	"hermes-supervisor/internal/privilege"
 	"hermes-supervisor/internal/s6/folders"
-	"hermes-supervisor/internal/safefile"
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/sys/privilege"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 // makeRunFolders clears what the last boot left under /run, and makes the folders anew.
@@ -30,7 +30,7 @@ func (o *Overlay) makeRunFolders() error {
 	if info, err := run.Stat("."); err == nil && info.Mode()&0o022 != 0 {
 		_ = os.Chmod("/run", info.Mode()|fs.ModeSticky) // Whoever may not has no rights to protect.
 	}
-	for _, dir := range []string{layout.S6Scan, "/run/s6", "/run/s6-rc", filepath.Dir(layout.S6ExitCode)} {
+	for _, dir := range []string{paths.S6Scan, "/run/s6", "/run/s6-rc", filepath.Dir(paths.S6ExitCode)} {
 		wipe(run, filepath.Base(dir))
 		if err := os.MkdirAll(dir, 0o755); err != nil {
 			return err
@@ -39,15 +39,15 @@ func (o *Overlay) makeRunFolders() error {
 			return fmt.Errorf("%s is not root's", dir)
 		}
 	}
-	if err := os.MkdirAll(filepath.Dir(layout.S6Halt), 0o755); err != nil {
+	if err := os.MkdirAll(filepath.Dir(paths.S6Halt), 0o755); err != nil {
 		return err
 	}
 	// The service user may add entries, which run as that user, and cannot touch root's.
-	if o.User.UID != o.reader.Admin.UID && os.Lchown(layout.S6Scan, 0, o.User.GID) == nil {
-		err = os.Chmod(layout.S6Scan, 0o775|fs.ModeSticky)
+	if o.User.UID != o.reader.Admin.UID && os.Lchown(paths.S6Scan, 0, o.User.GID) == nil {
+		err = os.Chmod(paths.S6Scan, 0o775|fs.ModeSticky)
 	}
 	if o.tools != "" {
-		err = errors.Join(err, os.Symlink(o.tools, layout.S6Halt))
+		err = errors.Join(err, os.Symlink(o.tools, paths.S6Halt))
 	}
 	return err
 }
@@ -77,7 +77,7 @@ func mayExecute(dir string) bool {
 // writeEnvironment writes each variable with the one newline that with-contenv drops, so that an
 // empty value and one that ends in a newline both come back as they were.
 func writeEnvironment(env []string) error {
-	if err := os.MkdirAll(layout.S6Environment, 0o755); err != nil {
+	if err := os.MkdirAll(paths.S6Environment, 0o755); err != nil {
 		return err
 	}
 	for _, entry := range env {
@@ -85,7 +85,7 @@ func writeEnvironment(env []string) error {
 		if name == "" || name[0] == '.' || len(name) > unix.NAME_MAX || strings.Contains(name, "/") {
 			continue
 		}
-		if err := os.WriteFile(filepath.Join(layout.S6Environment, name), []byte(value+"\n"), 0o644); err != nil {
+		if err := os.WriteFile(filepath.Join(paths.S6Environment, name), []byte(value+"\n"), 0o644); err != nil {
 			return err
 		}
 	}
@@ -96,7 +96,7 @@ func writeEnvironment(env []string) error {
 // Where that is refused, the reader starts such scripts through /command itself.
 func (o *Overlay) linkWithContenv() {
 	if o.tools != "" {
-		_ = os.Symlink(filepath.Join(layout.S6Commands, "with-contenv"), "/usr/bin/with-contenv")
+		_ = os.Symlink(filepath.Join(paths.S6Commands, "with-contenv"), "/usr/bin/with-contenv")
 		_ = os.Symlink("/run", "/var/run")
 	}
 }
@@ -110,7 +110,7 @@ func copyWorkFolder(s folders.Service) error {
 		if err == nil {
 			err = errors.Join(os.MkdirAll(filepath.Dir(s.Process.Dir), 0o755), copyTree(source, s.Process.Dir))
 		}
-		if filepath.Dir(s.Process.Dir) == layout.S6RCCopies {
+		if filepath.Dir(s.Process.Dir) == paths.S6RCCopies {
 			makeExecutable(filepath.Join(s.Process.Dir, "run"))
 			makeExecutable(filepath.Join(s.Process.Dir, "finish"))
 		}
@@ -179,7 +179,7 @@ func copyLink(from, to, tree string) error {
 // ForgetExitCode removes an exit code that a script has left, because a later cause has one of its own.
 func (o *Overlay) ForgetExitCode() {
 	if o.tools != "" || o.active {
-		_ = privilege.AsRoot(func() error { return os.Remove(layout.S6ExitCode) }) // Mostly there is none.
+		_ = privilege.AsRoot(func() error { return os.Remove(paths.S6ExitCode) }) // Mostly there is none.
 	}
 }
 
@@ -187,7 +187,7 @@ func (o *Overlay) ForgetExitCode() {
 func (o *Overlay) ExitCode(otherwise int) int {
 	var text []byte
 	read := func() (err error) {
-		text, err = safefile.ReadText(layout.S6ExitCode)
+		text, err = safefile.ReadText(paths.S6ExitCode)
 		return err
 	}
 	if (o.tools == "" && !o.active) || privilege.AsRoot(read) != nil {
@@ -195,7 +195,7 @@ func (o *Overlay) ExitCode(otherwise int) int {
 	}
 	code, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 31)
 	if err != nil {
-		o.Log.Warn().Msgf("%s does not hold a number; exiting with %d", layout.S6ExitCode, otherwise)
+		o.Log.Warn().Msgf("%s does not hold a number; exiting with %d", paths.S6ExitCode, otherwise)
 		return otherwise
 	}
 	return int(code % 256) // As exit(2) cuts it: finish scripts pass on the 256 that stands for a signal.

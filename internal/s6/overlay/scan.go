@@ -8,10 +8,10 @@ import (
 	"syscall"
 	"time"
 
-	"hermes-supervisor/internal/layout"
-	"hermes-supervisor/internal/privilege"
 	"hermes-supervisor/internal/s6/folders"
 	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/sys/privilege"
 )
 
 // Scan makes a service of each new folder in the scan folder. With prune, it first removes the
@@ -25,7 +25,7 @@ func (o *Overlay) Scan(prune bool) (problems []string) {
 	o.Flush()
 	var entries []os.DirEntry
 	_ = privilege.AsRoot(func() (err error) { // Where /run cannot be written, there is nothing to find.
-		entries, err = os.ReadDir(layout.S6Scan)
+		entries, err = os.ReadDir(paths.S6Scan)
 		return err
 	})
 	if prune && entries != nil {
@@ -37,7 +37,7 @@ func (o *Overlay) Scan(prune bool) (problems []string) {
 		if strings.HasPrefix(name, ".") || s.Listed {
 			continue
 		}
-		set := o.reader.Scanned(filepath.Join(layout.S6Scan, name))
+		set := o.reader.Scanned(filepath.Join(paths.S6Scan, name))
 		if known && o.entries[name] != nil {
 			if len(set.Services) == 0 || sameFolder(s, set.Services[0]) {
 				continue
@@ -50,7 +50,7 @@ func (o *Overlay) Scan(prune bool) (problems []string) {
 			o.Log.Warn().Msg(problem.String())
 		}
 		if len(set.Services) > 0 {
-			o.registerFolders(set, layout.S6Scan)
+			o.registerFolders(set, paths.S6Scan)
 			o.noteEntry(name, set.Services[0].Spec)
 		}
 	}
@@ -92,7 +92,7 @@ func (o *Overlay) drop(entry string) {
 	}
 	o.mu.Unlock()
 	remove := func(names []string) {
-		o.loop.Post(services.Apply{Remove: names, Reason: "its folder is no longer in " + layout.S6Scan})
+		o.loop.Post(services.Apply{Remove: names, Reason: "its folder is no longer in " + paths.S6Scan})
 	}
 	if remove(names[:1]); len(names) == 1 {
 		return
@@ -114,14 +114,14 @@ func (o *Overlay) Follow(effect services.Effect) {
 	}
 	switch e := effect.(type) {
 	case services.Registered:
-		entry := filepath.Join(layout.S6Scan, e.Spec.Name)
+		entry := filepath.Join(paths.S6Scan, e.Spec.Name)
 		if s, _ := o.service(e.Spec.Name); s.Listed {
 			o.onDisk(func() error { return os.Symlink(e.Spec.Process.Dir, entry) })
 		} else {
 			o.onDisk(func() error { return os.Mkdir(entry, 0o755) })
 		}
 	case services.Unregistered:
-		o.onDisk(func() error { return syscall.Rmdir(filepath.Join(layout.S6Scan, e.Name)) })
+		o.onDisk(func() error { return syscall.Rmdir(filepath.Join(paths.S6Scan, e.Name)) })
 	}
 }
 

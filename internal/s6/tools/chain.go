@@ -10,10 +10,10 @@ import (
 	"strings"
 	"syscall"
 
-	"hermes-supervisor/internal/execline"
-	"hermes-supervisor/internal/exit"
-	"hermes-supervisor/internal/identity"
-	"hermes-supervisor/internal/safefile"
+	"hermes-supervisor/internal/s6/execline"
+	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/sys/identity"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 // The tools in this file change one thing about the process, and then become the next program.
@@ -33,17 +33,17 @@ func become(argv []string) error {
 		if _, missing := os.Stat(program); missing != nil || refusal != nil {
 			continue
 		}
-		if refusal = exit.Errorf(exit.NotExecutable, "unable to exec %s: %w", program, err); errors.Is(err, syscall.ENOENT) {
-			refusal = exit.Errorf(exit.NotFound, "unable to exec %s: the interpreter in its #! line does not exist, or that line ends in CRLF", program)
+		if refusal = exitcode.Errorf(exitcode.NotExecutable, "unable to exec %s: %w", program, err); errors.Is(err, syscall.ENOENT) {
+			refusal = exitcode.Errorf(exitcode.NotFound, "unable to exec %s: the interpreter in its #! line does not exist, or that line ends in CRLF", program)
 		}
 	}
 	switch {
 	case refusal != nil:
 		return refusal
 	case execline.IsProgram(filepath.Base(argv[0])):
-		return exit.Errorf(exit.NotFound, "unable to exec %s: it is one of execline's programs; %s", argv[0], execline.Install)
+		return exitcode.Errorf(exitcode.NotFound, "unable to exec %s: it is one of execline's programs; %s", argv[0], execline.Install)
 	}
-	return exit.Errorf(exit.NotFound, "unable to exec %q: no such program", argv[0])
+	return exitcode.Errorf(exitcode.NotFound, "unable to exec %q: no such program", argv[0])
 }
 
 func changeFolder(args []string) error {
@@ -72,7 +72,7 @@ func setuidgid(args []string) error {
 func changeUser(account string) error {
 	user, err := identity.Lookup(account)
 	if err != nil {
-		return exit.With(exit.Failed, err)
+		return exitcode.With(exitcode.Failed, err)
 	}
 	if uid := os.Geteuid(); uid != 0 && uid == user.UID {
 		return nil // The container was started as that user.
@@ -114,9 +114,9 @@ func execlineb(args []string) error {
 	substitutes := slices.ContainsFunc(options, func(o option) bool { return o.letter == 'S' || o.letter == 's' })
 	switch line, err := execline.Parse(script); {
 	case err != nil:
-		return exit.Errorf(codeUsage, "%s: %w", name, err)
+		return exitcode.Errorf(codeUsage, "%s: %w", name, err)
 	case !line.Plain() || (substitutes && strings.Contains(strings.Join(line.Words, ""), "$")):
-		return exit.Errorf(exit.NotFound, "%s is more than plain words; %s", name, execline.Install)
+		return exitcode.Errorf(exitcode.NotFound, "%s is more than plain words; %s", name, execline.Install)
 	case len(line.Words) > 0:
 		return become(line.Words)
 	}

@@ -10,10 +10,10 @@ import (
 	"path/filepath"
 	"strings"
 
-	"hermes-supervisor/internal/exit"
-	"hermes-supervisor/internal/layout"
-	"hermes-supervisor/internal/safefile"
-	"hermes-supervisor/internal/scalar"
+	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/sys/safefile"
+	"hermes-supervisor/internal/text/parse"
 )
 
 // envFolder is a folder with a file for each variable, and how to read those.
@@ -28,7 +28,7 @@ type envFolder struct {
 
 // containerEnvironment is how with-contenv reads.
 func containerEnvironment() envFolder {
-	return envFolder{dir: layout.S6Environment, whole: true, limit: safefile.Limit, nul: "\n"}
+	return envFolder{dir: paths.S6Environment, whole: true, limit: safefile.Limit, nul: "\n"}
 }
 
 // value reads one variable. An empty file says that it is not to be set.
@@ -108,8 +108,8 @@ func withContenv(args []string) error {
 	if len(args) == 0 {
 		return errUsage
 	}
-	entries, err := os.ReadDir(layout.S6Environment)
-	if scalar.EnvOn("S6_KEEP_ENV") || errors.Is(err, fs.ErrNotExist) {
+	entries, err := os.ReadDir(paths.S6Environment)
+	if parse.EnvOn("S6_KEEP_ENV") || errors.Is(err, fs.ErrNotExist) {
 		return become(args)
 	}
 	path := os.Getenv("PATH")
@@ -125,11 +125,11 @@ func printcontenv(args []string) error {
 		return errUsage
 	}
 	value, set := os.LookupEnv(args[0])
-	if _, err := os.Stat(layout.S6Environment); err == nil && !scalar.EnvOn("S6_KEEP_ENV") {
+	if _, err := os.Stat(paths.S6Environment); err == nil && !parse.EnvOn("S6_KEEP_ENV") {
 		value, set, _ = containerEnvironment().value(args[0]) // What cannot be read is not set.
 	}
 	if !set {
-		return exit.Silently(exit.Failed)
+		return exitcode.Silently(exitcode.Failed)
 	}
 	_, err := fmt.Println(value)
 	return err

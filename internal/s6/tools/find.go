@@ -9,13 +9,13 @@ import (
 	"slices"
 
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 // errUnsupervised means that a folder is not that of a service.
 var errUnsupervised = errors.New("no service has this folder")
 
-func supervisor() *control.Client { return control.NewClient(layout.FindRunDir().ControlSocket()) }
+func supervisor() *control.Client { return control.NewClient(paths.FindRunDir().ControlSocket()) }
 
 // find returns the status of the service that a folder stands for. An entry of the scan folder
 // is known by its name, and so need not exist; any other folder is some service's working folder.
@@ -49,7 +49,7 @@ func findByWorkdir(ctx context.Context, path string) (control.Service, error) {
 		return status.Services[i], true
 	}
 	if parent := filepath.Dir(path); filepath.Base(path) == "log" && isScanFolder(filepath.Dir(parent)) {
-		name := layout.LoggerService(filepath.Base(parent))
+		name := paths.LoggerService(filepath.Base(parent))
 		if logger, found := first(func(s control.Service) bool { return s.Name == name && filepath.Base(s.Workdir) == "log" }); found {
 			return logger, nil
 		}
@@ -63,7 +63,7 @@ func findByWorkdir(ctx context.Context, path string) (control.Service, error) {
 }
 
 func isScanFolder(dir string) bool {
-	return dir == layout.S6Scan || dir == "/var"+layout.S6Scan || sameFile(dir, layout.S6Scan)
+	return dir == paths.S6Scan || dir == "/var"+paths.S6Scan || sameFile(dir, paths.S6Scan)
 }
 
 func sameFile(a, b string) bool {

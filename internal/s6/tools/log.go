@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"hermes-supervisor/internal/execline"
-	"hermes-supervisor/internal/exit"
+	"hermes-supervisor/internal/s6/execline"
 	"hermes-supervisor/internal/s6/logscript"
+	"hermes-supervisor/internal/sys/exitcode"
 )
 
 // logutilService logs its input to a folder, as nobody.
@@ -72,7 +72,7 @@ func s6log(args []string) error {
 	}
 	script, err := logscript.Parse(directives, func(err error) { warn("s6-log", "%v", err) })
 	if err != nil {
-		return exit.With(codeUsage, err)
+		return exitcode.With(codeUsage, err)
 	}
 	if err := script.Open(); err != nil {
 		return err

@@ -13,9 +13,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"hermes-supervisor/internal/exit"
-	"hermes-supervisor/internal/layout"
-	"hermes-supervisor/internal/safefile"
+	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 const (
@@ -53,7 +53,7 @@ func parsePolling(args []string) (p polling, rest []string, err error) {
 		case 'n':
 			p.tries, err = o.number()
 		case 'c':
-			p.check = []string{layout.S6Commands + "/execlineb", "-Pc", o.value}
+			p.check = []string{paths.S6Commands + "/execlineb", "-Pc", o.value}
 		}
 		if err != nil {
 			break
@@ -71,7 +71,7 @@ func notifyOnCheck(args []string) error {
 	if p.fd < 0 {
 		text, _ := safefile.ReadText("notification-fd") // A missing file holds no number either.
 		if p.fd, err = strconv.Atoi(strings.TrimSpace(string(text))); err != nil {
-			return exit.Errorf(codeUsage, "./notification-fd does not hold a number; write 3 into that file of the service's folder, and call this before any cd")
+			return exitcode.Errorf(codeUsage, "./notification-fd does not hold a number; write 3 into that file of the service's folder, and call this before any cd")
 		}
 	}
 	if _, err := unix.FcntlInt(uintptr(p.fd), unix.F_SETFD, unix.FD_CLOEXEC); err != nil {
@@ -120,7 +120,7 @@ func poll(args []string) error {
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
-			return exit.Silently(exit.Failed)
+			return exitcode.Silently(exitcode.Failed)
 		}
 		if p.passes(ctx) {
 			_, err := syscall.Write(noticeFD, []byte("\n"))
@@ -128,7 +128,7 @@ func poll(args []string) error {
 		}
 	}
 	warn("s6-notifyoncheck", "the check failed %d times, so the service will not become ready; -n sets the tries", p.tries)
-	return exit.Silently(exit.Failed)
+	return exitcode.Silently(exitcode.Failed)
 }
 
 func (p polling) passes(ctx context.Context) bool {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/exit"
+	"hermes-supervisor/internal/sys/exitcode"
 )
 
 // The exit codes that are s6-rc's own. A change that fails gives 1.
@@ -36,7 +36,7 @@ func rc(args []string) error {
 				return err
 			}
 		case 'n':
-			return exit.Errorf(codeUsage, "-n is not supported; `s6-rc listall` shows what a change would touch")
+			return exitcode.Errorf(codeUsage, "-n is not supported; `s6-rc listall` shows what a change would touch")
 		}
 	}
 	ctx, cancel := withLimit(context.Background(), limit)
@@ -64,11 +64,11 @@ func rc(args []string) error {
 	}
 	switch {
 	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return exit.Errorf(rcTimedOut, "timed out")
+		return exitcode.Errorf(rcTimedOut, "timed out")
 	case refused(err, control.CodeUnknown):
-		return exit.With(rcUnknown, err)
+		return exitcode.With(rcUnknown, err)
 	case refused(err, control.CodeFailed):
-		return exit.With(exit.Failed, err)
+		return exitcode.With(exitcode.Failed, err)
 	}
 	return err
 }

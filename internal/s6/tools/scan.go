@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/exit"
-	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 func svscanctl(args []string) error {
@@ -23,7 +23,7 @@ func svscanctl(args []string) error {
 		if _, err := os.Stat(rest[0]); err != nil {
 			code = codeSystem
 		}
-		return exit.Errorf(code, "unable to control %s: the only scan folder is %s", rest[0], layout.S6Scan)
+		return exitcode.Errorf(code, "unable to control %s: the only scan folder is %s", rest[0], paths.S6Scan)
 	}
 	var letters string
 	for _, o := range options {
@@ -32,7 +32,7 @@ func svscanctl(args []string) error {
 	if strings.ContainsAny(letters, "ahnN") {
 		problems, err := supervisor().ScanFolders(context.Background(), strings.ContainsAny(letters, "hnN"))
 		if errors.Is(err, control.ErrDown) {
-			return exit.With(codeUsage, err)
+			return exitcode.With(codeUsage, err)
 		} else if err != nil {
 			return err
 		}

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/exit"
-	"hermes-supervisor/internal/scalar"
+	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/text/parse"
 )
 
 func svc(args []string) error {
@@ -32,7 +32,7 @@ func svc(args []string) error {
 				return err
 			}
 		case 'x':
-			return exit.Errorf(codeUsage, "-x is not supported: there is no s6-supervise to end; remove the folder's entry and run s6-svscanctl -an")
+			return exitcode.Errorf(codeUsage, "-x is not supported: there is no s6-supervise to end; remove the folder's entry and run s6-svscanctl -an")
 		default:
 			orders = append(orders, o)
 		}
@@ -40,7 +40,7 @@ func svc(args []string) error {
 	ctx := context.Background()
 	before, err := find(ctx, rest[0])
 	if _, missing := os.Stat(rest[0]); errors.Is(err, errUnsupervised) && missing == nil && until == "" {
-		return exit.Errorf(codeUsage, "unable to control %s: %w", rest[0], err)
+		return exitcode.Errorf(codeUsage, "unable to control %s: %w", rest[0], err)
 	}
 	for service := before; err == nil && len(orders) > 0; orders = orders[1:] {
 		service, err = order(ctx, service, orders[0])
@@ -91,8 +91,8 @@ func order(ctx context.Context, s control.Service, o option) (control.Service, e
 		'a': "ALRM", 'b': "ABRT", 'q': "QUIT", 'h': "HUP", 'k': "KILL", 't': "TERM", 'i': "INT",
 		'1': "USR1", '2': "USR2", 'p': "STOP", 'c': "CONT", 'y': "WINCH", 's': o.value,
 	}
-	if _, err := scalar.Signal(signals[o.letter]); err != nil {
-		return s, exit.With(codeUsage, err)
+	if _, err := parse.Signal(signals[o.letter]); err != nil {
+		return s, exitcode.With(codeUsage, err)
 	}
 	if !isUp(s) {
 		return s, nil

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/exit"
 	"hermes-supervisor/internal/s6/logscript"
+	"hermes-supervisor/internal/sys/exitcode"
 )
 
 func svok(args []string) error {
@@ -19,7 +19,7 @@ func svok(args []string) error {
 	}
 	_, err := find(context.Background(), args[0])
 	if errors.Is(err, errUnsupervised) {
-		return exit.Silently(exit.Failed)
+		return exitcode.Silently(exitcode.Failed)
 	}
 	return err
 }
@@ -47,7 +47,7 @@ func svstat(args []string) error {
 	}
 	service, err := find(context.Background(), rest[0])
 	if errors.Is(err, errUnsupervised) {
-		return exit.Errorf(exit.Failed, "unable to read status for %s: %w", rest[0], err)
+		return exitcode.Errorf(exitcode.Failed, "unable to read status for %s: %w", rest[0], err)
 	} else if err != nil {
 		return err
 	}
@@ -137,7 +137,7 @@ func (v view) fields(names []string) (string, error) {
 	values := make([]string, len(names))
 	for i, name := range names {
 		if values[i] = fields[name]; values[i] == "" {
-			return "", exit.Errorf(codeUsage, "invalid option field: %s", name)
+			return "", exitcode.Errorf(codeUsage, "invalid option field: %s", name)
 		}
 	}
 	return strings.Join(values, " "), nil

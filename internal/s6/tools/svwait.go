@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/exit"
+	"hermes-supervisor/internal/sys/exitcode"
 )
 
 // A wait asks often at first, since most changes are quick.
@@ -51,7 +51,7 @@ func await(pending []control.Service, until byte, every bool, limit time.Duratio
 			now, err := supervisor().Service(context.Background(), before.Name)
 			switch {
 			case isGone(err):
-				return exit.Errorf(codeVanished, "%s is no longer supervised", before.Name)
+				return exitcode.Errorf(codeVanished, "%s is no longer supervised", before.Name)
 			case err != nil:
 				return err
 			case reached(until, before, now) && !every:
@@ -65,11 +65,11 @@ func await(pending []control.Service, until byte, every bool, limit time.Duratio
 		}
 		switch pending = waiting; {
 		case pending == nil && failures > 0:
-			return exit.Errorf(min(failures, codeTimedOut-1), "%d service(s) failed for good; `hermes status` says why", failures)
+			return exitcode.Errorf(min(failures, codeTimedOut-1), "%d service(s) failed for good; `hermes status` says why", failures)
 		case pending == nil:
 			return nil
 		case limit > 0 && time.Since(began) >= limit:
-			return exit.Errorf(codeTimedOut, "timed out")
+			return exitcode.Errorf(codeTimedOut, "timed out")
 		}
 		time.Sleep(pause)
 	}

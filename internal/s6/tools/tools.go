@@ -13,8 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"hermes-supervisor/internal/exit"
-	"hermes-supervisor/internal/layout"
+	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 // The exit codes that all of s6's programs share.
@@ -45,7 +45,7 @@ func all() []tool {
 		{"s6-setuidgid", "USER | UID:GID PROGRAM...", setuidgid},
 		{"s6-svc", "[-wu | -wU | -wd | -wD | -wr | -wR] [-T MS] [-abqhkti12pcyroduDUOQ] [-s SIGNAL] FOLDER", svc},
 		{"s6-svok", "FOLDER", svok},
-		{"s6-svscanctl", "[-zahnNitqb] " + layout.S6Scan, svscanctl},
+		{"s6-svscanctl", "[-zahnNitqb] " + paths.S6Scan, svscanctl},
 		{"s6-svstat", "[-uwNrpgest | -o FIELD,...] [-n] FOLDER", svstat},
 		{"s6-svwait", "[-u | -U | -d | -D | -r | -R] [-a | -o] [-t MS] FOLDER...", svwait},
 		{"with-contenv", "PROGRAM...", withContenv},
@@ -59,13 +59,13 @@ var errUsage = errors.New("wrong usage")
 // Main runs the tool that argv names, and returns its exit code.
 func Main(argv []string) int {
 	name, args := filepath.Base(argv[0]), argv[1:]
-	if name == layout.S6Tools && len(args) > 0 {
+	if name == paths.S6Tools && len(args) > 0 {
 		name, args = args[0], args[1:]
 	}
 	tools := all()
 	i := slices.IndexFunc(tools, func(t tool) bool { return t.name == name })
 	if i < 0 {
-		fmt.Fprintf(os.Stderr, "usage: %s COMMAND [ARGUMENT...], or call it through a link named as one of these:\n", layout.S6Tools)
+		fmt.Fprintf(os.Stderr, "usage: %s COMMAND [ARGUMENT...], or call it through a link named as one of these:\n", paths.S6Tools)
 		for _, t := range tools[:len(tools)-1] {
 			fmt.Fprintf(os.Stderr, "  %s %s\n", t.name, t.usage)
 		}
@@ -79,10 +79,10 @@ func Main(argv []string) int {
 		fmt.Fprintf(os.Stderr, "%s: fatal: %v\n", name, err)
 		fallthrough
 	default:
-		if _, chosen := errors.AsType[*exit.Error](err); err != nil && !chosen {
+		if _, chosen := errors.AsType[*exitcode.Error](err); err != nil && !chosen {
 			return codeSystem
 		}
-		return exit.Code(err)
+		return exitcode.Code(err)
 	}
 }
 

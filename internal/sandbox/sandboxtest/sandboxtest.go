@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"hermes-supervisor/internal/sandbox"
-	"hermes-supervisor/internal/sandbox/local"
+	"hermes-supervisor/internal/sandbox/backend/local"
 	"hermes-supervisor/internal/sandbox/settings"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/docker/go-units"
 	"go.yaml.in/yaml/v3"
 
-	"hermes-supervisor/internal/scalar"
+	"hermes-supervisor/internal/text/parse"
 )
 
 // field is one kind of value, bound to its place in Settings.
@@ -65,7 +65,7 @@ func (f toggle) wants() string { return "true or false" }
 func (f toggle) get() any      { return *f.to }
 func (f toggle) set(in input) bool {
 	text, _ := in.scalar()
-	on, err := scalar.Switch(text)
+	on, err := parse.Switch(text)
 	*f.to = on
 	return err == nil
 }
@@ -82,7 +82,7 @@ func (f seconds) get() any {
 
 func (f seconds) set(in input) bool {
 	text, _ := in.scalar()
-	d, err := scalar.Duration(text)
+	d, err := parse.Duration(text)
 	*f.to = d
 	return err == nil
 }

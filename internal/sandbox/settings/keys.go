@@ -9,7 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"hermes-supervisor/internal/suggest"
+	"hermes-supervisor/internal/text/suggest"
 )
 
 // SourceDefault is the source of a key that nobody set.

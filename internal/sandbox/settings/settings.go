@@ -12,9 +12,9 @@ import (
 	"strings"
 	"time"
 
-	"hermes-supervisor/internal/dotenv"
-	"hermes-supervisor/internal/safefile"
-	"hermes-supervisor/internal/scalar"
+	"hermes-supervisor/internal/sys/safefile"
+	"hermes-supervisor/internal/text/dotenv"
+	"hermes-supervisor/internal/text/parse"
 )
 
 // The backends that exist.
@@ -184,7 +184,7 @@ func (s Settings) CheckBackend() error {
 		fix = "set that variable to docker"
 	}
 	switch {
-	case s.Backend == Docker, s.Backend == Local && scalar.EnvOn("HERMES_ALLOW_LOCAL_BACKEND"):
+	case s.Backend == Docker, s.Backend == Local && parse.EnvOn("HERMES_ALLOW_LOCAL_BACKEND"):
 		return nil
 	case s.Backend == Local:
 		return s.Errorf("backend", "local would run commands in this container, with no sandbox; %s, "+

@@ -19,7 +19,7 @@ func environment(values map[string]string) func(string) (string, bool) {
 	return func(name string) (string, bool) { v, ok := values[name]; return v, ok }
 }
 
-func parse(t *testing.T, config string, secrets, env map[string]string) Settings {
+func parsed(t *testing.T, config string, secrets, env map[string]string) Settings {
 	t.Helper()
 	s, err := Parse(home, []byte(config), secrets, environment(env))
 	if err != nil {
@@ -45,9 +45,9 @@ func TestEveryKeyIsReadFromEachSource(t *testing.T) {
 		variables[Variable(key)] = value
 	}
 	for source, s := range map[string]Settings{
-		"config.yaml:":    parse(t, config, nil, nil),
-		".env":            parse(t, "", variables, nil),
-		"the environment": parse(t, "", nil, variables),
+		"config.yaml:":    parsed(t, config, nil, nil),
+		".env":            parsed(t, "", variables, nil),
+		"the environment": parsed(t, "", nil, variables),
 	} {
 		for _, v := range s.Values() {
 			if v.String() != examples[v.Key] || !strings.Contains(v.Source, source) {
@@ -58,7 +58,7 @@ func TestEveryKeyIsReadFromEachSource(t *testing.T) {
 }
 
 func TestEnvironmentBeatsDotenvBeatsFile(t *testing.T) {
-	s := parse(t, "terminal: {timeout: 1, container_cpu: 1.5, container_pids: 100}",
+	s := parsed(t, "terminal: {timeout: 1, container_cpu: 1.5, container_pids: 100}",
 		map[string]string{"TERMINAL_TIMEOUT": "2", "TERMINAL_CONTAINER_CPU": "2", "TERMINAL_CONTAINER_PIDS": " "},
 		map[string]string{"TERMINAL_TIMEOUT": "3", "TERMINAL_CONTAINER_CPU": ""})
 	if s.Timeout != 3*time.Second || s.CPU != 2 || s.Pids != 100 {
@@ -67,7 +67,7 @@ func TestEnvironmentBeatsDotenvBeatsFile(t *testing.T) {
 }
 
 func TestOnlyNamedVariablesAreForwarded(t *testing.T) {
-	s := parse(t, "terminal: {docker_forward_env: [A, B, UNSET]}",
+	s := parsed(t, "terminal: {docker_forward_env: [A, B, UNSET]}",
 		map[string]string{"A": "file", "B": "file", "C": "file"}, map[string]string{"A": "env", "D": "env"})
 	if diff := cmp.Diff(map[string]string{"A": "env", "B": "file"}, s.Forwarded); diff != "" {
 		t.Error(diff)
@@ -75,14 +75,14 @@ func TestOnlyNamedVariablesAreForwarded(t *testing.T) {
 }
 
 func TestFilesAsPeopleWriteThem(t *testing.T) {
-	want := parse(t, "terminal: {docker_network: false, container_memory: 2048, timeout: 300, docker_env: {V: '1.10'}, docker_forward_env: [A]}", nil, nil)
+	want := parsed(t, "terminal: {docker_network: false, container_memory: 2048, timeout: 300, docker_env: {V: '1.10'}, docker_forward_env: [A]}", nil, nil)
 	for name, config := range map[string]string{
 		"BOM and CRLF": "\ufeffterminal:\r\n  docker_network: no\r\n  container_memory: 2g\r\n  timeout: 5m\r\n  docker_env:\r\n    V: 1.10\r\n  docker_forward_env: A\r\n",
 		"letter case":  "Terminal: {Docker-Network: 'OFF ', CONTAINER_MEMORY: '2048 MB', timeout: ' 300', docker_env: [V=1.10], docker_forward_env: '[\"A\"]', cwd: }",
 		"anchors":      "base: &b {docker_network: false, timeout: 1, container_memory: 2_048}\nterminal: {timeout: 300, <<: *b, docker_env: {V: 1.10}, docker_forward_env: [A]}",
 		"two sections": "model: x\nterminal: {docker_network: false, timeout: 300}\nterminal: {container_memory: 2048.0, docker_env: {V: 1.10}, docker_forward_env: [A]}\n---\n",
 	} {
-		if diff := cmp.Diff(want, parse(t, config, nil, nil), cmpopts.IgnoreUnexported(Settings{})); diff != "" {
+		if diff := cmp.Diff(want, parsed(t, config, nil, nil), cmpopts.IgnoreUnexported(Settings{})); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
 	}
@@ -119,7 +119,7 @@ func TestMisplacedKeysAreWarnedOf(t *testing.T) {
 		"termnal: {docker_network: false}":   `did you mean "terminal"?`,
 		"terminal: {timeout: 1, timeout: 2}": "set twice",
 	} {
-		if got := parse(t, config, nil, nil).Warnings; len(got) != 1 || !strings.Contains(got[0], want) {
+		if got := parsed(t, config, nil, nil).Warnings; len(got) != 1 || !strings.Contains(got[0], want) {
 			t.Errorf("%q: got %q, want %s", config, got, want)
 		}
 	}
@@ -130,20 +130,20 @@ func TestWorkdir(t *testing.T) {
 		".": "/workspace", "src": "/workspace/src", "'~'": "~", "~/a": "~/a", "/srv": "/srv",
 		"/srv, docker_mount_cwd_to_workspace: true": "/workspace",
 	} {
-		if got := parse(t, "terminal: {cwd: "+cwd+"}", nil, nil).Workdir(); got != want {
+		if got := parsed(t, "terminal: {cwd: "+cwd+"}", nil, nil).Workdir(); got != want {
 			t.Errorf("cwd %s: got %s, want %s", cwd, got, want)
 		}
 	}
 }
 
 func TestABareTildeIsTheSandboxHome(t *testing.T) {
-	if got := parse(t, "terminal:\n  cwd: ~\n", nil, nil).Workdir(); got != "~" {
+	if got := parsed(t, "terminal:\n  cwd: ~\n", nil, nil).Workdir(); got != "~" {
 		t.Errorf("got %s", got)
 	}
 }
 
 func TestTheLocalBackendMustBeAllowed(t *testing.T) {
-	local := parse(t, "terminal: {backend: Local}", nil, nil)
+	local := parsed(t, "terminal: {backend: Local}", nil, nil)
 	t.Setenv("HERMES_ALLOW_LOCAL_BACKEND", "")
 	if err := local.CheckBackend(); err == nil || !strings.Contains(err.Error(), "HERMES_ALLOW_LOCAL_BACKEND=1") {
 		t.Errorf("got %v", err)
@@ -152,7 +152,7 @@ func TestTheLocalBackendMustBeAllowed(t *testing.T) {
 	if err := local.CheckBackend(); err != nil {
 		t.Error(err)
 	}
-	if parse(t, "terminal: {backend: modal}", nil, nil).CheckBackend() == nil {
+	if parsed(t, "terminal: {backend: modal}", nil, nil).CheckBackend() == nil {
 		t.Error("modal was accepted")
 	}
 }
@@ -197,7 +197,7 @@ func FuzzParse(f *testing.F) {
 		for _, v := range s.Values() {
 			shown[Variable(v.Key)] = v.String()
 		}
-		again := parse(t, "", nil, shown)
+		again := parsed(t, "", nil, shown)
 		closeEnough := cmp.Comparer(func(a, b time.Duration) bool { return (a - b).Abs() < time.Millisecond })
 		if diff := cmp.Diff(s, again, cmpopts.IgnoreUnexported(s), cmpopts.IgnoreFields(s, "Warnings"), cmpopts.EquateEmpty(), closeEnough); diff != "" {
 			t.Error(diff)
@@ -217,7 +217,7 @@ func TestSkillVariablesThatNoCommandGetsAreListed(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	s := parse(t, "terminal: {docker_forward_env: [SENT, UNSET]}", map[string]string{"SENT": "x", "PLAIN": "x"}, nil)
+	s := parsed(t, "terminal: {docker_forward_env: [SENT, UNSET]}", map[string]string{"SENT": "x", "PLAIN": "x"}, nil)
 	if diff := cmp.Diff([]string{"NAMED", "PLAIN", "UNSET"}, s.MissingSkillEnv(dir)); diff != "" {
 		t.Error(diff)
 	}

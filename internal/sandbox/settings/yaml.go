@@ -10,8 +10,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"hermes-supervisor/internal/safefile"
-	"hermes-supervisor/internal/suggest"
+	"hermes-supervisor/internal/sys/safefile"
+	"hermes-supervisor/internal/text/suggest"
 )
 
 // input is a key's value before it is understood: a node of config.yaml, or a variable's text.

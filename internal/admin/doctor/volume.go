@@ -1,0 +1,165 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/docker/go-units"
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+
+	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sys/privilege"
+	"hermes-supervisor/internal/sys/safefile"
+)
+
+const (
+	mostStrays   = 20
+	walkPatience = 20 * time.Second
+)
+
+func (e *exam) checkVolume(context.Context) string {
+	dir := string(e.Volume)
+	if err := unix.Access(dir, unix.R_OK|unix.W_OK|unix.X_OK); err != nil {
+		e.unwritable = true
+		e.add(unwritable(dir, err))
+		return ""
+	}
+	if anonymous(dir) {
+		e.add(Finding{
+			Level: Warning, Message: dir + " is a volume without a name, so a new container would start with an empty one",
+			Fix: "save the profiles with " + e.command("profile export") + ", and run the container with `-v hermes-data:" + dir + "`",
+		})
+	}
+	var disk unix.Statfs_t
+	if err := unix.Statfs(dir, &disk); err != nil {
+		return dir + " is writable"
+	}
+	free := room{bytes: disk.Bavail * uint64(disk.Bsize), allBytes: disk.Blocks * uint64(disk.Bsize), files: disk.Ffree, allFiles: disk.Files}
+	if level, problem := free.judge(); level != OK {
+		e.add(Finding{
+			Level: level, Message: "the disk of " + dir + " " + problem + "; when it is full, logs are lost and no start or stop is saved",
+			Fix: fmt.Sprintf("make room or enlarge the disk: `du -xh -d3 %s | sort -h | tail` shows what is large, and %s erases a profile that is in the trash",
+				quote(dir), e.command("profile delete NAME --purge")),
+		})
+	}
+	return fmt.Sprintf("%s is writable, with %s free", dir, size(free.bytes))
+}
+
+func unwritable(dir string, cause error) Finding {
+	f := Finding{Level: Broken, Message: fmt.Sprintf("uid %d cannot write %s: %v", os.Geteuid(), dir, cause)}
+	var stat unix.Stat_t
+	switch err := unix.Stat(dir, &stat); {
+	case errors.Is(cause, unix.EROFS):
+		f.Fix = "mount the volume without :ro; if it was, the host has found errors on that disk"
+	case err != nil:
+		f.Fix = "mount a volume there, or correct HERMES_HOME"
+	case int(stat.Uid) != os.Geteuid():
+		f.Message += fmt.Sprintf(" (it belongs to uid %d)", stat.Uid)
+		f.Fix = here().restart + fmt.Sprintf(", which settles the owner; or, as root, run `chown %d:%d %s`", os.Geteuid(), os.Getegid(), quote(dir))
+	default:
+		f.Fix = "run `chmod u+rwx " + quote(dir) + "`; under SELinux, add :z to the mount"
+	}
+	return f
+}
+
+// anonymous reports whether dir is a volume that Docker named itself.
+func anonymous(dir string) bool {
+	mounts, _ := mountinfo.GetMounts(mountinfo.SingleEntryFilter(dir)) // Without the list there is no telling.
+	if len(mounts) == 0 || filepath.Base(mounts[0].Root) != "_data" {
+		return false
+	}
+	name := filepath.Base(filepath.Dir(mounts[0].Root))
+	return len(name) == 64 && strings.Trim(name, "0123456789abcdef") == ""
+}
+
+// room is what is free on a disk. A total of 0 is one that the file system does not count.
+type room struct{ bytes, allBytes, files, allFiles uint64 }
+
+func (r room) judge() (Level, string) {
+	bytes := fmt.Sprintf("has %s free, of %s", size(r.bytes), size(r.allBytes))
+	files := fmt.Sprintf("has room for only %d more files (inodes)", r.files)
+	switch {
+	case r.allBytes > 0 && r.bytes < units.MiB:
+		return Broken, bytes
+	case r.allFiles > 0 && r.files < 10:
+		return Broken, files
+	case r.bytes < min(r.allBytes/10, units.GiB):
+		return Warning, bytes
+	case r.files < min(r.allFiles/10, 10_000):
+		return Warning, files
+	}
+	return OK, ""
+}
+
+func size(bytes uint64) string { return units.HumanSizeWithPrecision(float64(bytes), 3) }
+
+func (e *exam) checkOwnership(ctx context.Context) string {
+	uid := os.Geteuid()
+	if uid == 0 || e.unwritable {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(ctx, walkPatience)
+	defer cancel()
+	found, complete := 0, true
+	privilege.Strays(ctx, string(e.Volume), uid, func(stray privilege.Stray) bool {
+		if found++; found > mostStrays {
+			complete = false
+		} else {
+			e.add(e.strayFinding(stray))
+		}
+		return complete
+	})
+	if !complete {
+		e.add(Finding{Level: Warning, Message: fmt.Sprintf("there are more such files than these %d", mostStrays), Fix: "mend these, and run doctor again"})
+	}
+	if ctx.Err() != nil {
+		return fmt.Sprintf("the files that could be looked at in %v belong to uid %d", walkPatience, uid)
+	}
+	return fmt.Sprintf("the profiles and logs belong to uid %d", uid)
+}
+
+func (e *exam) strayFinding(stray privilege.Stray) Finding {
+	owner := fmt.Sprintf("uid %d", stray.UID)
+	if stray.UID == 0 {
+		owner = "root"
+	}
+	f := Finding{
+		Level: Warning, Message: fmt.Sprintf("%s belongs to %s, not to the service user", stray.Path, owner),
+		Fix: fmt.Sprintf("as root, run `chown -hR %d:%d %s`", os.Geteuid(), os.Getegid(), quote(stray.Path)),
+	}
+	if stray.AtBoot {
+		f.Fix = here().restart + ", which gives it back; or, " + f.Fix
+	}
+	info, err := os.Lstat(stray.Path)
+	// Nothing needs to write a link, or the copy that was kept of a corrupt file.
+	if err != nil || info.Mode()&os.ModeSymlink != 0 || strings.Contains(info.Name(), ".corrupt-") {
+		return f
+	}
+	if unix.Access(stray.Path, unix.R_OK) != nil {
+		f.Level, f.Message = Broken, f.Message+", who cannot read it"
+		return f
+	}
+	if unix.Access(stray.Path, unix.W_OK) != nil {
+		f.Level, f.Message = Broken, f.Message+", who cannot write it"
+	}
+	// Nothing holds a profile's two settings files open, so a copy can take their place.
+	home, name := filepath.Dir(stray.Path), filepath.Base(stray.Path)
+	inProfile := home == e.Volume.At(profiles.Default).Home || filepath.Dir(home) == e.Volume.Dir()
+	if inProfile && (name == ".env" || name == "config.yaml") && info.Mode().IsRegular() && info.Sys().(*syscall.Stat_t).Nlink == 1 {
+		f.repair = func(context.Context) (string, error) {
+			data, err := safefile.Read(stray.Path)
+			if err == nil {
+				err = safefile.Write(stray.Path, data, info.Mode().Perm()|0o600)
+			}
+			return "replaced " + stray.Path + " with a copy that belongs to the service user", err
+		}
+	}
+	return f
+}

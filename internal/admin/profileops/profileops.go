@@ -1,0 +1,190 @@
+// Package profileops creates, changes, moves and removes profiles, keeping the supervisor and the
+// Docker engine in step with the folders. A profile appears and disappears by one rename.
+package profileops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"hermes-supervisor/internal/control"
+	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/backend"
+	"hermes-supervisor/internal/sandbox/backend/docker"
+	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sys/paths"
+)
+
+// Supervisor is what the operations need of PID 1. A *control.Client is one.
+type Supervisor interface {
+	Status(ctx context.Context) (control.Status, error)
+	Service(ctx context.Context, name string) (control.Service, error)
+	ScanProfiles(ctx context.Context) error
+	HoldProfile(ctx context.Context, profile string) (release func(), err error)
+}
+
+// Engine is what the operations need of Docker, for one profile.
+type Engine interface {
+	RemoveProfile(ctx context.Context, purge bool) error
+	Reclaim(ctx context.Context, dir string) error
+	ReadTar(ctx context.Context, dir string) (io.ReadCloser, error)
+	Close(ctx context.Context) error
+}
+
+// Ops operates on one volume's profiles. It also works while the supervisor is down.
+type Ops struct {
+	volume     profiles.Volume
+	supervisor Supervisor
+	engine     func(profiles.Profile) Engine
+	warn       func(message string)
+}
+
+// New returns the operations on a volume. They pass warn whatever is worth saying but stops nothing.
+func New(volume profiles.Volume, supervisor Supervisor, warn func(message string)) *Ops {
+	engine := func(p profiles.Profile) Engine {
+		return docker.New(docker.Options{Volume: string(volume), Profile: p.Name, Home: p.Home})
+	}
+	return &Ops{volume: volume, supervisor: supervisor, engine: engine, warn: warn}
+}
+
+func (o *Ops) warnf(format string, args ...any) { o.warn(fmt.Sprintf(format, args...)) }
+
+// ExistsError says that a name is taken.
+type ExistsError struct{ Name string }
+
+func (e *ExistsError) Error() string {
+	return fmt.Sprintf("there is already a profile %q; choose another name, or delete it first with: hermes profile delete %s", e.Name, e.Name)
+}
+
+// vacancy returns the place for a new profile, if the name is allowed and free.
+func (o *Ops) vacancy(typed string) (profiles.Profile, error) {
+	name, err := profiles.CleanName(typed)
+	if err != nil {
+		return profiles.Profile{}, err
+	}
+	if reserved := []string{profiles.Default, "hermes", "root", "sudo", "test", "tmp"}; slices.Contains(reserved, name) {
+		return profiles.Profile{}, fmt.Errorf("the name %q is reserved (all of these are: %s); choose another", name, strings.Join(reserved, ", "))
+	}
+	p := o.volume.At(name)
+	return p, o.checkFree(p)
+}
+
+func (o *Ops) checkFree(p profiles.Profile) error {
+	if _, err := os.Lstat(p.Home); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if _, err := o.volume.Get(p.Name); err != nil {
+		return fmt.Errorf("%s is in the way, and is not a folder; move it, or choose another name", p.Home)
+	}
+	return &ExistsError{Name: p.Name}
+}
+
+// existing returns a profile that may be moved or removed.
+func (o *Ops) existing(typed, done string) (profiles.Profile, error) {
+	p, err := o.volume.Get(typed)
+	if err == nil && p.Name == profiles.Default {
+		err = fmt.Errorf("the profile default cannot be %s: its folder is the data volume itself", done)
+	}
+	return p, err
+}
+
+// begin opens every operation that changes the set of profiles.
+func (o *Ops) begin(ctx context.Context) error {
+	// The scan is a cheap question that a supervisor on standby refuses.
+	if err := o.supervisor.ScanProfiles(ctx); err != nil && !errors.Is(err, control.ErrDown) {
+		return err
+	}
+	o.sweep(ctx)
+	return nil
+}
+
+// hold stops these profiles' gateways and keeps the supervisor away until release. Names are
+// taken in order, so that two renames cannot wait for each other.
+func (o *Ops) hold(ctx context.Context, names ...string) (release func(), err error) {
+	var releases []func()
+	release = func() {
+		for _, release := range releases {
+			release()
+		}
+		// The supervisor answers about a gateway once it has taken its profile back.
+		for _, name := range names {
+			_, _ = o.supervisor.Service(ctx, paths.GatewayService(name))
+		}
+	}
+	for _, name := range slices.Sorted(slices.Values(names)) {
+		// An interrupt must not hand the profile back while its folder is half moved.
+		holdCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		granted := context.AfterFunc(ctx, cancel)
+		next, err := o.supervisor.HoldProfile(holdCtx, name)
+		granted()
+		if err != nil {
+			cancel()
+			release()
+			if errors.Is(err, control.ErrDown) {
+				return func() {}, o.checkUnowned()
+			}
+			return nil, errors.Join(ctx.Err(), err)
+		}
+		releases = append(releases, next, cancel)
+	}
+	return release, nil
+}
+
+// checkUnowned keeps a container without a supervisor from moving a folder under another's gateway.
+func (o *Ops) checkUnowned() error {
+	holder, held, err := o.volume.Owner()
+	if err != nil || !held {
+		return err
+	}
+	return fmt.Errorf("%w, which may be running this profile; run the command in that container, with docker exec",
+		&profiles.HeldError{Volume: o.volume, Holder: holder})
+}
+
+// removeContainers removes a profile's sandboxes. One left behind would serve the next profile of
+// this name with the wrong workspace, so only a profile without any may do without the engine.
+func (o *Ops) removeContainers(ctx context.Context, p profiles.Profile, purge bool) error {
+	if err := backend.Local(p).RemoveProfile(ctx); err != nil {
+		return fmt.Errorf("cannot end the local commands of %s: %w", p.Name, err)
+	}
+	s := settingsOf(p)
+	mayHaveSandbox := exists(s.SandboxDir) || !s.Persistent || s.MountCwd || len(s.Volumes) > 0
+	engine := o.engine(p)
+	defer engine.Close(ctx)
+	switch err := engine.RemoveProfile(ctx, purge); {
+	case err == nil:
+		return nil
+	case sandbox.CodeOf(err) == sandbox.CodeNoEngine && !mayHaveSandbox:
+		if remoteWorkspaces(p) {
+			o.warnf("any sandbox of %s stays on the engine: %v", p.Name, err)
+		}
+		return nil
+	case sandbox.CodeOf(err) == sandbox.CodeNoEngine && errors.Is(err, fs.ErrNotExist):
+		o.warnf("this container has no Docker socket, so any sandbox of %s stays on the engine; find it with: docker ps -a --filter label=hermes-profile=%s", p.Name, p.Name)
+		return nil
+	default:
+		return fmt.Errorf("cannot remove the sandboxes of %s, so its folder stays where it is: %w", p.Name, err)
+	}
+}
+
+// remoteWorkspaces reports whether a profile's workspaces, if it has any, are volumes on another machine.
+func remoteWorkspaces(p profiles.Profile) bool {
+	host, s := os.Getenv("DOCKER_HOST"), settingsOf(p)
+	return host != "" && !strings.HasPrefix(host, "unix:") && s.Persistent && !exists(s.SandboxDir)
+}
+
+// settingsOf returns the defaults for a profile whose settings are broken: it can still be moved or saved.
+func settingsOf(p profiles.Profile) settings.Settings {
+	s, err := settings.Load(p.Home)
+	if err != nil {
+		return settings.Defaults(p.Home)
+	}
+	return s
+}

@@ -1,0 +1,55 @@
+package profileops
+
+import (
+	"context"
+	"fmt"
+
+	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sys/paths"
+)
+
+// Rename gives a profile another name. Its intent, logs and workspaces follow, so a running
+// gateway starts again. Its containers are removed, because their labels cannot change.
+func (o *Ops) Rename(ctx context.Context, oldName, newName string) (profiles.Profile, error) {
+	from, err := o.existing(oldName, "renamed")
+	if err != nil {
+		return from, err
+	}
+	to, err := o.vacancy(newName)
+	if err != nil {
+		return to, err
+	}
+	if err := o.begin(ctx); err != nil {
+		return to, err
+	}
+	// Only what is in the folder follows it. A supervisor that cannot be asked holds nothing else.
+	if gateway, _ := o.supervisor.Service(ctx, paths.GatewayService(from.Name)); gateway.IntentUnsaved {
+		return to, fmt.Errorf("the intent of %s is not saved yet, and a rename would lose it; make room on the data volume or make it writable, then try again", from.Name)
+	}
+	release, err := o.hold(ctx, from.Name, to.Name)
+	if err != nil {
+		return to, err
+	}
+	defer release()
+	// Another command may have had either hold before us.
+	if _, err := o.volume.Get(from.Name); err != nil {
+		return to, err
+	}
+	if err := o.checkFree(to); err != nil {
+		return to, err
+	}
+	if err := o.removeContainers(ctx, from, false); err != nil {
+		return to, err
+	}
+	if err := o.moveTo(from.Home, to); err != nil {
+		return to, err
+	}
+	if dir := settingsOf(to).SandboxDir; within(from.Home, dir) != "" {
+		o.warnf("terminal.sandbox_dir still names the old folder; mend it with: hermes -p %s config set terminal.sandbox_dir %s", to.Name, within(from.Home, dir))
+	}
+	if remoteWorkspaces(to) {
+		o.warnf("workspaces on the engine at DOCKER_HOST stay with the name %s; rename it back to reach them", from.Name)
+	}
+	o.moveLogs(o.logsOf(from.Name), o.logsOf(to.Name))
+	return to, nil
+}

@@ -1,0 +1,183 @@
+package profileops
+
+import (
+	"bufio"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/profiles/export"
+	"hermes-supervisor/internal/sys/safefile"
+)
+
+// exportFolder, at the top of the volume, takes the exports for which no file was named.
+const exportFolder = "profile-exports"
+
+// selection is what a copy of a profile takes along.
+type selection struct {
+	secrets, workspaces bool
+	// output is the file being written, which may be inside the profile.
+	output fs.FileInfo
+}
+
+// Export writes a profile and its workspaces as a gzipped tar.
+func (o *Ops) Export(ctx context.Context, p profiles.Profile, w io.Writer, withSecrets bool) (export.Report, error) {
+	chosen := selection{secrets: withSecrets, workspaces: true}
+	if f, ok := w.(*os.File); ok {
+		chosen.output, _ = f.Stat()
+	}
+	buffered := bufio.NewWriterSize(w, 64<<10)
+	compressed, err := gzip.NewWriterLevel(buffered, gzip.BestSpeed)
+	if err != nil {
+		return export.Report{}, err
+	}
+	report, err := o.pack(ctx, compressed, p, chosen)
+	if err != nil {
+		// The stream is left without its end, so that no import accepts it.
+		return report, fmt.Errorf("cannot export %s: %w", p.Name, err)
+	}
+	if dir := settingsOf(p).SandboxDir; within(p.Home, dir) == "" {
+		report.LeftOut = append(report.LeftOut, export.Omission{Path: dir, Reason: "terminal.sandbox_dir is outside the profile"})
+	}
+	if remoteWorkspaces(p) {
+		report.LeftOut = append(report.LeftOut, export.Omission{Path: "sandboxes", Reason: "workspaces are volumes on the engine at DOCKER_HOST"})
+	}
+	return report, errors.Join(compressed.Close(), buffered.Flush())
+}
+
+// ExportPath returns a new file name on the volume for an export of this profile.
+func (o *Ops) ExportPath(p profiles.Profile) (string, error) {
+	dir := filepath.Join(string(o.volume), exportFolder)
+	return filepath.Join(dir, p.Name+"-"+time.Now().UTC().Format("20060102-150405")+".tar.gz"), os.MkdirAll(dir, 0o700)
+}
+
+// ExportFile is Export to a file that only its owner can read. A failure leaves an older file whole.
+func (o *Ops) ExportFile(ctx context.Context, p profiles.Profile, path string, withSecrets bool) (export.Report, error) {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return export.Report{}, fmt.Errorf("%s is not a file; name one, or use -o - for standard output", path)
+	}
+	f, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".tmp-*")
+	if err != nil {
+		return export.Report{}, fmt.Errorf("cannot write %s: %w; name another file, or use -o - and redirect the output", path, cause(err))
+	}
+	defer os.Remove(f.Name())
+	report, err := o.Export(ctx, p, f, withSecrets)
+	if err == nil {
+		err = f.Sync()
+	}
+	if err = errors.Join(err, f.Close()); err != nil {
+		return report, err
+	}
+	if err := os.Rename(f.Name(), path); err != nil {
+		return report, err
+	}
+	return report, safefile.SyncDir(filepath.Dir(path))
+}
+
+func (o *Ops) pack(ctx context.Context, w io.Writer, p profiles.Profile, chosen selection) (export.Report, error) {
+	s := settingsOf(p)
+	sandboxes := within(p.Home, s.SandboxDir)
+	exclude := func(path string, info fs.FileInfo) string {
+		top := !strings.Contains(path, "/")
+		switch {
+		case chosen.output != nil && os.SameFile(info, chosen.output):
+			return "this archive"
+		case top && profiles.RunFile(path), sandboxes != "" && isContainerRecord(within(sandboxes, path)):
+			return runState
+		case p.Name == profiles.Default && slices.Contains([]string{"profiles", "logs", trashFolder, exportFolder, ".install-id", "lost+found"}, path):
+			return "belongs to the whole volume"
+		case !chosen.secrets && (top && holdsSecrets(path) || slices.Contains(s.CredentialFiles, path)):
+			return "secrets; --with-secrets includes them"
+		case !chosen.workspaces && slices.Contains([]string{sandboxes, "sandboxes", "logs"}, path):
+			return "a clone starts with its own"
+		}
+		return ""
+	}
+	engine := o.engine(p)
+	defer engine.Close(ctx)
+	report, err := export.Pack(ctx, w, export.Source{
+		Name: p.Name, Home: p.Home, Exclude: exclude, Follow: []string{"config.yaml", ".env"},
+		Sandboxes: sandboxes, ReadAsRoot: engine.ReadTar,
+	})
+	if errors.Is(err, fs.ErrPermission) {
+		err = fmt.Errorf("%w; give it to the service user (uid %d), or move it out of %s", err, os.Getuid(), p.Home)
+	}
+	return report, err
+}
+
+const runState = "state of a run"
+
+// isContainerRecord knows the file, under sandboxes/, that names a task's last container.
+func isContainerRecord(path string) bool {
+	matches, _ := filepath.Match("docker/*/.container", path) // The pattern is well formed.
+	return matches
+}
+
+func runFileReason(name string) string {
+	if profiles.RunFile(name) {
+		return runState
+	}
+	return ""
+}
+
+// holdsSecrets knows .env, the copies that editors and people make of it, and Hermes Agent's tokens.
+func holdsSecrets(name string) bool {
+	return strings.HasPrefix(strings.TrimLeft(name, ".#"), "env.") || strings.Contains(name, ".env") || strings.HasPrefix(name, "auth.json")
+}
+
+// within returns path relative to dir, or nothing when it lies outside.
+func within(dir, path string) string {
+	if rel, err := filepath.Rel(dir, path); err == nil && filepath.IsLocal(rel) {
+		return rel
+	}
+	return ""
+}
+
+// Import makes a profile, down, from an archive. Without a name it takes that of the archive's folder.
+func (o *Ops) Import(ctx context.Context, r io.Reader, name string) (profiles.Profile, export.Report, error) {
+	var (
+		p      profiles.Profile
+		report export.Report
+		err    error
+	)
+	if name != "" {
+		if p, err = o.vacancy(name); err != nil {
+			return p, report, err
+		}
+	}
+	accept := func(top string) (err error) {
+		if name != "" {
+			return nil
+		}
+		p, err = o.vacancy(top)
+		if _, taken := errors.AsType[*ExistsError](err); taken || p.Name == "" {
+			return fmt.Errorf("the archive's name %.80q is taken or not allowed here; import it under another with --name NEW", top)
+		}
+		return err
+	}
+	p, err = o.build(ctx, func(dir string) (_ profiles.Profile, err error) {
+		report, err = export.Unpack(ctx, r, export.Target{Dir: dir, Accept: accept, Exclude: runFileReason})
+		return p, err
+	})
+	if err == nil {
+		o.warnOfReach(p)
+	}
+	return p, report, err
+}
+
+// warnOfReach points out what an archive's settings would give its sandbox beyond the profile.
+func (o *Ops) warnOfReach(p profiles.Profile) {
+	s := settingsOf(p)
+	if len(s.Volumes) > 0 || len(s.ExtraArgs) > 0 || s.MountCwd || within(p.Home, s.SandboxDir) == "" {
+		o.warnf("its settings give the sandbox mounts or docker flags; check them before use with: hermes -p %s config get", p.Name)
+	}
+}

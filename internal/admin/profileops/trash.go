@@ -1,0 +1,254 @@
+package profileops
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/moby/sys/mountinfo"
+
+	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/text/suggest"
+)
+
+// TrashLife is how long a deleted profile can be restored.
+const TrashLife = 7 * 24 * time.Hour
+
+// A deleted profile is .trash/<name>.<time>/{profile,logs}.
+const (
+	trashFolder = ".trash"
+	trashTime   = "20060102T150405.000000Z"
+	trashedHome = "profile"
+	trashedLogs = "logs"
+)
+
+// Deleted is a profile in the trash.
+type Deleted struct {
+	Name    string    `json:"name"`
+	At      time.Time `json:"deleted_at"`
+	Expires time.Time `json:"expires_at"`
+	Path    string    `json:"path"`
+}
+
+// Trash lists the profiles that can be restored, the latest first.
+func (o *Ops) Trash() ([]Deleted, error) {
+	all, err := o.trash()
+	return slices.DeleteFunc(all, func(d Deleted) bool {
+		return time.Now().After(d.Expires) || !exists(filepath.Join(d.Path, trashedHome))
+	}), err
+}
+
+// trash lists all that we put in the trash, and nothing that someone else did.
+func (o *Ops) trash() ([]Deleted, error) {
+	dir := filepath.Join(string(o.volume), trashFolder)
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("cannot list the deleted profiles: %w", err)
+	}
+	all := []Deleted{}
+	for _, e := range entries {
+		name, stamp, _ := strings.Cut(e.Name(), ".")
+		if at, err := time.Parse(trashTime, stamp); err == nil && e.IsDir() {
+			all = append(all, Deleted{Name: name, At: at, Expires: at.Add(TrashLife), Path: filepath.Join(dir, e.Name())})
+		}
+	}
+	slices.SortFunc(all, func(a, b Deleted) int { return b.At.Compare(a.At) })
+	return all, nil
+}
+
+func (o *Ops) newTrashEntry(name string) (Deleted, error) {
+	now := time.Now().UTC()
+	path := filepath.Join(string(o.volume), trashFolder, name+"."+now.Format(trashTime))
+	return Deleted{Name: name, At: now, Expires: now.Add(TrashLife), Path: path}, os.MkdirAll(path, 0o700)
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+func (o *Ops) logsOf(name string) string { return paths.GatewayLogs(string(o.volume), name) }
+
+// Delete stops a profile's gateway, removes its sandboxes, and moves its folder and logs to the trash.
+func (o *Ops) Delete(ctx context.Context, name string) (Deleted, error) {
+	p, release, err := o.retire(ctx, name, false)
+	if err != nil {
+		return Deleted{}, err
+	}
+	defer release()
+	d, err := o.newTrashEntry(p.Name)
+	if err == nil {
+		err = move(p.Home, filepath.Join(d.Path, trashedHome))
+	}
+	if err != nil {
+		_ = os.Remove(d.Path)
+		return d, fmt.Errorf("cannot put %s in the trash: %w; to erase it instead, add --purge", p.Name, cause(err))
+	}
+	o.moveLogs(o.logsOf(p.Name), filepath.Join(d.Path, trashedLogs))
+	return d, nil
+}
+
+// Purge is Delete without the trash. When no profile has the name, it erases the deleted ones that had.
+func (o *Ops) Purge(ctx context.Context, name string) error {
+	p, release, err := o.retire(ctx, name, true)
+	if unknown, ok := errors.AsType[*profiles.UnknownError](err); ok {
+		return o.purgeTrash(ctx, unknown)
+	} else if err != nil {
+		return err
+	}
+	if dir := settingsOf(p).SandboxDir; within(p.Home, dir) == "" && exists(dir) {
+		o.warnf("%s (terminal.sandbox_dir) is outside the profile, and is kept", dir)
+	}
+	if target, err := os.Readlink(p.Home); err == nil {
+		o.warnf("%s is a link; the folder that it leads to, %s, is kept", p.Home, target)
+	}
+	// A rename needs no room on the disk, and no half-erased profile is ever seen.
+	remains := filepath.Join(o.volume.Dir(), workPrefix+p.Name+"-"+rand.Text())
+	done, _ := claim(p.Home)
+	defer done()
+	if err := move(p.Home, remains); err != nil {
+		release()
+		return err
+	}
+	err = os.RemoveAll(o.logsOf(p.Name))
+	release()
+	if err = errors.Join(err, o.erase(ctx, remains)); err != nil {
+		return fmt.Errorf("%s is deleted, but not all of it is erased (later profile commands try again): %w", p.Name, err)
+	}
+	return nil
+}
+
+func (o *Ops) purgeTrash(ctx context.Context, unknown *profiles.UnknownError) error {
+	all, err := o.trash()
+	if err != nil {
+		return err
+	}
+	all = slices.DeleteFunc(all, func(d Deleted) bool { return d.Name != unknown.Name })
+	if len(all) == 0 {
+		return unknown
+	}
+	for _, d := range all {
+		err = errors.Join(err, o.erase(ctx, d.Path))
+	}
+	return err
+}
+
+// retire returns a profile whose gateway is stopped and whose containers are gone.
+func (o *Ops) retire(ctx context.Context, name string, purge bool) (p profiles.Profile, release func(), err error) {
+	if err := o.begin(ctx); err != nil {
+		return p, nil, err
+	}
+	if p, err = o.existing(name, "deleted"); err != nil {
+		return p, nil, err
+	}
+	if err := checkNoMount(p); err != nil {
+		return p, nil, err
+	}
+	if release, err = o.hold(ctx, p.Name); err != nil {
+		return p, nil, err
+	}
+	// Another command may have had the hold before us.
+	if _, err = o.volume.Get(p.Name); err == nil {
+		err = o.removeContainers(ctx, p, purge)
+	}
+	if err != nil {
+		release()
+		return p, nil, err
+	}
+	return p, release, nil
+}
+
+// checkNoMount keeps an erase from reaching into a folder that was only lent to the profile.
+func checkNoMount(p profiles.Profile) error {
+	parent, err := filepath.EvalSymlinks(filepath.Dir(p.Home))
+	if err != nil {
+		return err
+	}
+	mounts, _ := mountinfo.GetMounts(mountinfo.PrefixFilter(filepath.Join(parent, p.Name))) // Without /proc there is no telling.
+	if len(mounts) > 0 {
+		return fmt.Errorf("%s is mounted into this container, and is not ours to move or erase; run the container without that mount first", mounts[0].Mountpoint)
+	}
+	return nil
+}
+
+// Restore brings back the latest deleted profile of this name, down. With newName it takes that name.
+func (o *Ops) Restore(ctx context.Context, name, newName string) (profiles.Profile, error) {
+	d, err := o.findDeleted(name)
+	if err != nil {
+		return profiles.Profile{}, err
+	}
+	p := o.volume.At(d.Name)
+	if newName != "" {
+		if p, err = o.vacancy(newName); err != nil {
+			return p, err
+		}
+	} else if err := o.checkFree(p); err != nil {
+		return p, fmt.Errorf("the name %s is in use again; restore it under another with: hermes profile restore %s --name NEW", d.Name, d.Name)
+	}
+	if err := o.begin(ctx); err != nil {
+		return p, err
+	}
+	release, err := o.hold(ctx, p.Name)
+	if err != nil {
+		return p, err
+	}
+	defer release()
+	home := filepath.Join(d.Path, trashedHome)
+	if err := (profiles.Profile{Home: home}).SettleIntent(false); err != nil {
+		return p, err
+	}
+	if err := o.moveTo(home, p); err != nil {
+		return p, err
+	}
+	o.moveLogs(filepath.Join(d.Path, trashedLogs), o.logsOf(p.Name))
+	_ = os.Remove(d.Path) // Logs that could not follow stay until they expire.
+	// A profile that is a relative link led nowhere while it was in the trash.
+	return p, p.SettleIntent(false)
+}
+
+func (o *Ops) findDeleted(typed string) (Deleted, error) {
+	name, err := profiles.CleanName(typed)
+	if err != nil {
+		return Deleted{}, err
+	}
+	all, err := o.Trash()
+	if err != nil {
+		return Deleted{}, err
+	}
+	var names []string
+	for _, d := range all {
+		if d.Name == name {
+			return d, nil
+		}
+		names = append(names, d.Name)
+	}
+	return Deleted{}, fmt.Errorf("no profile %q was deleted in the last 7 days%s; see: hermes profile list --deleted", name, suggest.Hint(name, names))
+}
+
+// moveLogs lets a log folder follow its profile. Logs that an earlier profile left at the target go to the trash.
+func (o *Ops) moveLogs(from, to string) {
+	if !exists(from) {
+		return
+	}
+	var err error
+	if exists(to) && os.Remove(to) != nil {
+		var d Deleted
+		if d, err = o.newTrashEntry(filepath.Base(to)); err == nil {
+			err = move(to, filepath.Join(d.Path, trashedLogs))
+		}
+	}
+	if err == nil {
+		err = move(from, to)
+	}
+	if err != nil {
+		o.warnf("the logs stay in %s: %v", from, err)
+	}
+}

@@ -1,0 +1,157 @@
+// Package auth decides who may use the dashboard. It wraps the whole handler, so a route cannot
+// be left open by mistake: only its own sign-in pages are served to a stranger.
+package auth
+
+import (
+	"context"
+	"html/template"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+	"github.com/rs/zerolog"
+)
+
+// MetricsPath also takes the password as Basic or Bearer credentials, for Prometheus.
+const MetricsPath = "/metrics"
+
+// These bound a request's body.
+const (
+	formLimit    = 16 << 10
+	formPatience = 30 * time.Second
+)
+
+const policy = "default-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'; img-src 'self'"
+
+// Gate is an http.Handler that passes on only the requests of those who may use the dashboard.
+type Gate struct {
+	settings  Settings
+	inner     http.Handler
+	log       zerolog.Logger
+	own       *http.ServeMux
+	crossSite *http.CrossOriginProtection
+	sessions  sessions
+	guesses   *guesses
+	form      *template.Template
+	issuer    atomic.Pointer[oidc.Provider]
+}
+
+// New puts a gate before inner. The context of a request that it passes on ends with the session.
+func New(s Settings, inner http.Handler, log zerolog.Logger) *Gate {
+	g := &Gate{settings: s, inner: inner, log: log, own: http.NewServeMux(), crossSite: http.NewCrossOriginProtection(), guesses: newGuesses()}
+	g.form = template.Must(template.New("form").Parse(formHTML))
+	if s.URL != nil {
+		_ = g.crossSite.AddTrustedOrigin(s.URL.Scheme + "://" + s.URL.Host) // Load has checked it.
+	}
+	g.own.HandleFunc("/", g.admit)
+	g.own.HandleFunc("GET /login", func(w http.ResponseWriter, r *http.Request) { g.showForm(w, r, http.StatusOK, "") })
+	g.own.HandleFunc("POST /logout", g.signOut)
+	if s.Password != "" {
+		g.own.HandleFunc("POST /login", g.takePassword)
+	}
+	if s.OpenID != nil {
+		g.own.HandleFunc("GET /oidc-start", g.startOpenID)
+		g.own.HandleFunc("GET "+callbackPath, g.finishOpenID)
+	}
+	return g
+}
+
+func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	h := w.Header()
+	h.Set("Content-Security-Policy", policy+"; script-src 'self'; style-src 'self'; connect-src 'self'")
+	h.Set("X-Content-Type-Options", "nosniff")
+	h.Set("Cross-Origin-Resource-Policy", "same-origin")
+	h.Set("Referrer-Policy", "same-origin") // With no-referrer, a form's Origin would be "null".
+	h.Set("Cache-Control", "no-store")
+	r.Body = http.MaxBytesReader(w, r.Body, formLimit)
+	if r.ContentLength != 0 {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(formPatience)) // Every real connection has deadlines.
+	}
+
+	// A proxy that serves us under a path may pass that path on, or not.
+	if u := g.settings.URL; u != nil && u.Path != "" {
+		if r.URL.Path == u.Path {
+			redirect(w, u.EscapedPath()+"/")
+			return
+		}
+		if strings.HasPrefix(r.URL.Path, u.Path+"/") {
+			http.StripPrefix(u.Path, http.HandlerFunc(g.screen)).ServeHTTP(w, r)
+			return
+		}
+	}
+	g.screen(w, r)
+}
+
+// screen turns away what another site has made a browser send.
+func (g *Gate) screen(w http.ResponseWriter, r *http.Request) {
+	switch {
+	case !g.ownHost(r.Host):
+		http.Error(w, "With no sign-in, the dashboard answers only to localhost. To use another name, set "+prefix+"PASSWORD.", http.StatusForbidden)
+	case r.URL.Path != callbackPath && !g.ownOrigin(r), g.crossSite.Check(r) != nil:
+		http.Error(w, "This request came from another site. Behind a proxy, set "+prefix+"URL to the address that people use.", http.StatusForbidden)
+	case g.settings.SignIn():
+		g.own.ServeHTTP(w, r)
+	default:
+		g.inner.ServeHTTP(w, r)
+	}
+}
+
+// ownHost keeps a site whose name has been pointed at loopback from an open dashboard.
+func (g *Gate) ownHost(host string) bool {
+	s := g.settings
+	return s.SignIn() || s.Exposed() || loopback((&url.URL{Host: host}).Hostname()) ||
+		s.Insecure && s.URL != nil && strings.EqualFold(host, s.URL.Host)
+}
+
+// ownOrigin holds for every method, because a socket is opened with GET.
+func (g *Gate) ownOrigin(r *http.Request) bool {
+	origin := r.Header.Get("Origin")
+	if public := g.settings.URL; origin == "" || public != nil && origin == public.Scheme+"://"+public.Host {
+		return true
+	}
+	u, err := url.Parse(origin)
+	return err == nil && u.Host != "" && strings.EqualFold(u.Host, r.Host)
+}
+
+func (g *Gate) admit(w http.ResponseWriter, r *http.Request) {
+	if s := g.sessions.find(g.cookieValue(r, sessionCookie)); s != nil {
+		ctx, cancel := context.WithCancel(context.WithValue(r.Context(), userKey{}, s.user))
+		defer cancel()
+		defer context.AfterFunc(s.life, cancel)()
+		g.inner.ServeHTTP(w, r.WithContext(ctx))
+		return
+	}
+	switch {
+	case r.URL.Path == MetricsPath && g.settings.Password != "":
+		g.admitScraper(w, r)
+	case r.Method == http.MethodGet && strings.Contains(r.Header.Get("Accept"), "text/html"):
+		redirect(w, strings.Repeat("../", max(0, strings.Count(r.URL.Path, "/")-1))+"login"+query(r))
+	default:
+		http.Error(w, "Sign in first.", http.StatusUnauthorized)
+	}
+}
+
+type userKey struct{}
+
+// User is who made a request: an e-mail address, "operator" after a password, or "" with no sign-in.
+func User(ctx context.Context) string {
+	user, _ := ctx.Value(userKey{}).(string)
+	return user
+}
+
+// redirect keeps a target relative, which http.Redirect would not: a proxy may have added a path.
+func redirect(w http.ResponseWriter, target string) {
+	w.Header().Set("Location", target)
+	w.WriteHeader(http.StatusSeeOther)
+}
+
+// query carries the view that someone asked for through the sign-in form. It cannot name another site.
+func query(r *http.Request) string {
+	if encoded := r.URL.Query().Encode(); encoded != "" {
+		return "?" + encoded
+	}
+	return ""
+}

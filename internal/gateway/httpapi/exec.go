@@ -1,0 +1,132 @@
+package httpapi
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/text/truncate"
+)
+
+const maxTimeout = 365 * 24 * time.Hour
+
+// ExecRequest is the body of POST /v1/exec.
+type ExecRequest struct {
+	Command string            `json:"command"`
+	Task    string            `json:"task,omitempty"`
+	Workdir string            `json:"workdir,omitempty"`
+	Env     map[string]string `json:"env,omitempty"`
+	Stdin   string            `json:"stdin,omitempty"`
+	// Timeout is in seconds; zero is none, and nil the profile's setting.
+	Timeout    *float64 `json:"timeout,omitempty"`
+	Background bool     `json:"background,omitempty"`
+}
+
+// Ending is how a command ended.
+type Ending struct {
+	ExitCode   int          `json:"exit_code"`
+	TimedOut   bool         `json:"timed_out"`
+	Cwd        string       `json:"cwd"`
+	DurationMS int64        `json:"duration_ms"`
+	Notice     string       `json:"notice,omitempty"`
+	Job        *sandbox.Job `json:"job,omitempty"`
+}
+
+// ExecResult is the answer of POST /v1/exec when it is not streamed.
+type ExecResult struct {
+	Ending
+	Stdout    string `json:"stdout"`
+	Stderr    string `json:"stderr"`
+	Truncated bool   `json:"truncated"`
+	StdoutCut int64  `json:"stdout_cut_bytes,omitempty"`
+	StderrCut int64  `json:"stderr_cut_bytes,omitempty"`
+}
+
+func (req ExecRequest) check() error {
+	switch {
+	case strings.TrimSpace(req.Command) == "":
+		return invalid(`"command" is missing or empty; send one such as {"command": "ls"}`)
+	case req.Timeout != nil && (*req.Timeout < 0 || *req.Timeout > maxTimeout.Seconds()):
+		return invalid(`"timeout" is in seconds, from 0 (none) to a year`)
+	case req.Background && req.Stdin != "":
+		return invalid(`a background job takes no "stdin"; write the input to a file and redirect from it`)
+	}
+	return nil
+}
+
+// Run runs the request and keeps MaxOutput characters of each stream. The output, the notices
+// and the progress also go to live, as they come.
+func Run(ctx context.Context, service sandbox.Service, req ExecRequest, live sandbox.Streams) (ExecResult, error) {
+	if err := req.check(); err != nil {
+		return ExecResult{}, err
+	}
+	cmd := sandbox.Command{Task: req.Task, Line: req.Command, Workdir: req.Workdir, Env: req.Env, Background: req.Background}
+	if req.Timeout != nil {
+		cmd.Timeout = new(time.Duration(*req.Timeout * float64(time.Second)))
+	}
+	if req.Stdin != "" {
+		live.Stdin = strings.NewReader(req.Stdin)
+	}
+	stdout, stderr := truncate.New(MaxOutput), truncate.New(MaxOutput)
+	live.Stdout, live.Stderr = tee(stdout, live.Stdout), tee(stderr, live.Stderr)
+	ended, err := service.Exec(ctx, cmd, live)
+	result := ExecResult{Ending: Ending{
+		ExitCode: ended.ExitCode, TimedOut: ended.TimedOut, Cwd: ended.Cwd, DurationMS: ended.Duration.Milliseconds(),
+		Notice: strings.Join(ended.Notices, "\n"), Job: ended.Job,
+	}}
+	result.Stdout, result.StdoutCut = stdout.Text()
+	result.Stderr, result.StderrCut = stderr.Text()
+	result.Truncated = result.StdoutCut > 0 || result.StderrCut > 0
+	return result, err
+}
+
+func tee(kept, live io.Writer) io.Writer {
+	if live == nil {
+		return kept
+	}
+	return io.MultiWriter(kept, live)
+}
+
+func (s *Server) exec(w http.ResponseWriter, r *http.Request) error {
+	if r.URL.RawQuery != "" {
+		return invalid(`this route takes no query; put "task" and the like in the JSON body`)
+	}
+	req, err := readExecRequest(w, r)
+	if err != nil {
+		return err
+	}
+	ctx, leave := context.WithCancel(r.Context())
+	defer leave()
+	var events *eventStream
+	var live sandbox.Streams
+	if strings.Contains(strings.ToLower(strings.Join(r.Header.Values("Accept"), ",")), "text/event-stream") {
+		events = newEventStream(w, leave)
+		defer events.close()
+		live = events.streams()
+	}
+
+	var result ExecResult
+	var replayed bool
+	if key := r.Header.Get("Idempotency-Key"); key == "" {
+		result, err = Run(ctx, s.opts.Service, req, live)
+	} else {
+		// The key says that the caller will come back for the result, so its leaving ends nothing.
+		result, replayed, err = s.results.once(ctx, key, req, func() (ExecResult, error) {
+			return Run(context.WithoutCancel(ctx), s.opts.Service, req, live)
+		})
+	}
+
+	if events != nil {
+		return events.finish(result, replayed, err)
+	}
+	if replayed {
+		w.Header().Set(replayedHeader, "true")
+	}
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, http.StatusOK, result)
+}

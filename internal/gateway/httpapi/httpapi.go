@@ -1,0 +1,196 @@
+// Package httpapi is the gateway's HTTP API: a thin front on one profile's sandbox.Service.
+package httpapi
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	_ "embed"
+	"io"
+	"net/http"
+	"strings"
+
+	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/remote"
+)
+
+// The stated limits.
+const (
+	// MaxJSON is the most bytes in a JSON request.
+	MaxJSON = 8 << 20
+	// MaxOutput is how many characters of each stream a result keeps.
+	MaxOutput = 50_000
+)
+
+const healthPath = "/health"
+
+//go:embed openapi.json
+var openAPI string
+
+// Options is what the routes answer from.
+type Options struct {
+	Service sandbox.Service
+	// Health and Stats never block.
+	Health func() Health
+	Stats  func() Stats
+	MCP    http.Handler
+	// SpoolDirs are folders, best first, in which to keep the results of idempotent commands.
+	SpoolDirs []string
+}
+
+// Server serves the routes, with no check of the caller: see RequireKey.
+type Server struct {
+	opts    Options
+	mux     *http.ServeMux
+	results *results
+}
+
+// handler returns an error only while it has written nothing.
+type handler func(http.ResponseWriter, *http.Request) error
+
+type route struct {
+	method, path string
+	handle       handler
+}
+
+func (s *Server) routes() []route {
+	return []route{
+		{http.MethodGet, healthPath, s.health},
+		{http.MethodPost, "/v1/exec", s.exec},
+		{http.MethodGet, "/v1/jobs", s.listJobs},
+		{http.MethodGet, "/v1/jobs/{id}", s.showJob},
+		{http.MethodDelete, "/v1/jobs/{id}", s.killJob},
+		{http.MethodGet, "/v1/jobs/{id}/output", s.jobOutput},
+		{http.MethodGet, "/v1/files", s.readFile},
+		{http.MethodPut, "/v1/files", s.writeFile},
+		{http.MethodDelete, "/v1/files", s.removeFile},
+		{http.MethodGet, "/v1/sandbox", s.status},
+		{http.MethodDelete, "/v1/sandbox", s.reset},
+		{http.MethodGet, statsPath, s.stats},
+		{http.MethodPost, remote.Path, s.attach},
+		{http.MethodGet, "/openapi.json", describe},
+		{http.MethodPost, "/mcp", s.mcp},
+	}
+}
+
+// NewServer returns the routes. Close it after the last request.
+func NewServer(opts Options) *Server {
+	s := &Server{opts: opts, mux: http.NewServeMux(), results: newResults(opts.SpoolDirs)}
+	methods := map[string][]string{}
+	for _, rt := range s.routes() {
+		s.mux.Handle(rt.method+" "+rt.path, rt.handle)
+		methods[rt.path] = append(methods[rt.path], rt.method)
+	}
+	for path, allowed := range methods {
+		s.mux.Handle(path, wrongMethod(strings.Join(allowed, ", ")))
+	}
+	s.mux.Handle("/", handler(func(_ http.ResponseWriter, r *http.Request) error {
+		return sandbox.Errorf(CodeNoRoute, "there is no route %q; GET /openapi.json lists them", r.URL.Path)
+	}))
+	return s
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.ServeHTTP(w, r) }
+
+// Close forgets the results of idempotent commands.
+func (s *Server) Close() { s.results.close() }
+
+func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if err := h(w, r); err != nil {
+		WriteError(w, err)
+	}
+}
+
+func wrongMethod(allowed string) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		w.Header().Set("Allow", allowed)
+		return sandbox.Errorf(CodeWrongMethod, "%s takes %s, not %s", r.URL.Path, allowed, r.Method)
+	}
+}
+
+// RequireKey guards a network listener: all but /health needs the bearer key that key returns.
+func RequireKey(key func() string, next http.Handler) http.Handler {
+	return handler(func(w http.ResponseWriter, r *http.Request) error {
+		if r.URL.Path != healthPath {
+			if err := checkKey(r.Header.Get("Authorization"), key()); err != nil {
+				w.Header().Set("WWW-Authenticate", `Bearer realm="hermes"`)
+				return err
+			}
+		}
+		// That route also reaches other profiles' listings and the reaper.
+		if r.URL.Path == remote.Path {
+			return sandbox.Errorf(CodeNoRoute, "%s is served on the gateway's unix socket only; use /v1/exec", remote.Path)
+		}
+		next.ServeHTTP(w, r)
+		return nil
+	})
+}
+
+func checkKey(authorization, key string) error {
+	scheme, token, _ := strings.Cut(authorization, " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return sandbox.Errorf(CodeUnauthorized, "this route needs the header \"Authorization: Bearer KEY\", with the profile's API_SERVER_KEY")
+	}
+	// Hashes have one length, so the time taken tells nothing of the key's.
+	given, wanted := sha256.Sum256([]byte(strings.TrimSpace(token))), sha256.Sum256([]byte(key))
+	if subtle.ConstantTimeCompare(given[:], wanted[:]) != 1 || key == "" {
+		return sandbox.Errorf(CodeUnauthorized, "the key is wrong; send the profile's API_SERVER_KEY")
+	}
+	return nil
+}
+
+func (s *Server) health(w http.ResponseWriter, _ *http.Request) error {
+	return writeJSON(w, http.StatusOK, s.opts.Health())
+}
+
+func (s *Server) stats(w http.ResponseWriter, _ *http.Request) error {
+	return writeJSON(w, http.StatusOK, s.opts.Stats())
+}
+
+func describe(w http.ResponseWriter, _ *http.Request) error {
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = io.WriteString(w, openAPI)
+	return nil
+}
+
+func (s *Server) attach(w http.ResponseWriter, r *http.Request) error {
+	if r.Header.Get("Upgrade") != remote.Protocol {
+		return sandbox.Errorf(sandbox.CodeInvalid, "this route is for the hermes command, and needs \"Upgrade: %s\"; use /v1/exec", remote.Protocol)
+	}
+	return remote.Serve(w, r, s.opts.Service)
+}
+
+func (s *Server) mcp(w http.ResponseWriter, r *http.Request) error {
+	if _, err := parseQuery(r, "task"); err != nil {
+		return err
+	}
+	s.opts.MCP.ServeHTTP(w, r)
+	return nil
+}
+
+func (s *Server) status(w http.ResponseWriter, r *http.Request) error {
+	q, err := parseQuery(r, "task")
+	if err != nil {
+		return err
+	}
+	status, err := s.opts.Service.Status(r.Context(), q.Get("task"))
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, http.StatusOK, status)
+}
+
+func (s *Server) reset(w http.ResponseWriter, r *http.Request) error {
+	q, err := parseQuery(r, "task", "purge")
+	if err != nil {
+		return err
+	}
+	purge, err := q.flag("purge")
+	if err != nil {
+		return err
+	}
+	if err := s.opts.Service.Reset(r.Context(), q.Get("task"), purge); err != nil {
+		return err
+	}
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}

@@ -1,0 +1,97 @@
+// Package mcp offers a profile's sandbox to a model as six MCP tools, over stdio and
+// streamable HTTP. Results are plain text, sized for a context window, and say what to do next.
+package mcp
+
+import (
+	"context"
+	"errors"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/version"
+)
+
+const instructions = `These tools work in a Linux sandbox of your own, not on the user's machine. ` +
+	`The shell's folder, its exported variables and background jobs last from one call to the next. ` +
+	`Keep your work in the folder where the shell starts (usually /workspace). ` +
+	`A relative path starts at the shell's current folder, in every tool.`
+
+// tools holds the handlers.
+type tools struct {
+	service sandbox.Service
+	// editing is held by a patch or a write: a model may send several at once for one file.
+	editing chan struct{}
+}
+
+// caller is what a transport knows of a call.
+type caller struct {
+	task string
+	// wanted ends when nobody waits for the result any more.
+	wanted context.Context
+}
+
+type callerKey struct{}
+
+// invocation is one call of a tool.
+type invocation struct {
+	task string
+	// progress tells the client about a slow step, if it asked for that.
+	progress func(line string)
+}
+
+func (in invocation) at(path string) sandbox.Path { return sandbox.Path{Task: in.task, Path: path} }
+
+func newServer(service sandbox.Service) *sdk.Server {
+	server := sdk.NewServer(
+		&sdk.Implementation{Name: "hermes-sandbox", Title: "Hermes sandbox", Version: version.Version},
+		&sdk.ServerOptions{Instructions: instructions, Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}}},
+	)
+	t := &tools{service: service, editing: make(chan struct{}, 1)}
+	reads := &sdk.ToolAnnotations{ReadOnlyHint: true, OpenWorldHint: new(false)}
+	edits := &sdk.ToolAnnotations{OpenWorldHint: new(false)}
+	add(server, &sdk.Tool{Name: "terminal", Title: "Run a command", Description: terminalHelp}, t.terminal)
+	add(server, &sdk.Tool{Name: "process", Title: "Manage background jobs", Description: processHelp, Annotations: edits}, t.process)
+	add(server, &sdk.Tool{Name: "read_file", Title: "Read a file", Description: readHelp, Annotations: reads}, t.readFile)
+	add(server, &sdk.Tool{Name: "write_file", Title: "Write a file", Description: writeHelp, Annotations: edits}, t.writeFile)
+	add(server, &sdk.Tool{Name: "patch", Title: "Edit a file", Description: patchHelp, Annotations: edits}, t.patch)
+	add(server, &sdk.Tool{Name: "search_files", Title: "Search files", Description: searchHelp, Annotations: reads}, t.search)
+	return server
+}
+
+// add registers a tool. A handler's error reaches the model as a result that is marked as one.
+func add[Args any](server *sdk.Server, tool *sdk.Tool, handle func(context.Context, invocation, Args) (string, error)) {
+	schema := schemaFor[Args]()
+	tool.InputSchema = schema
+	server.AddTool(tool, func(ctx context.Context, req *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+		from, ok := ctx.Value(callerKey{}).(caller)
+		if !ok {
+			return nil, errors.New("the call reached the server without its task, and nothing was done")
+		}
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(from.wanted, cancel)()
+
+		var text string
+		args, err := decode[Args](schema, req.Params.Arguments)
+		if err == nil {
+			text, err = handle(ctx, invocation{task: from.task, progress: progressOf(ctx, req)}, args)
+		}
+		if err != nil {
+			text = err.Error()
+		}
+		return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: text}}, IsError: err != nil}, nil
+	})
+}
+
+func progressOf(ctx context.Context, req *sdk.CallToolRequest) func(string) {
+	token := req.Params.GetProgressToken()
+	if token == nil {
+		return nil
+	}
+	var step float64
+	return func(line string) {
+		step++
+		_ = req.Session.NotifyProgress(ctx, &sdk.ProgressNotificationParams{ProgressToken: token, Progress: step, Message: line})
+	}
+}

@@ -1,0 +1,157 @@
+package mcp
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"hermes-supervisor/internal/gateway/httpapi"
+	"hermes-supervisor/internal/sandbox"
+)
+
+// lastCalls is how long calls may go on after the input has ended. Someone who pipes in a few
+// messages wants their answers; a client that has gone wants its commands ended.
+const lastCalls = 3 * time.Second
+
+// ServeStdio serves one client, on a task's sandbox, until in ends or ctx does.
+func ServeStdio(ctx context.Context, service sandbox.Service, task string, in io.Reader, out io.Writer) error {
+	answers := &lockedWriter{w: out}
+	messages := &messageFilter{lines: bufio.NewReaderSize(in, 64<<10), answers: answers}
+	transport := lingeringTransport{&sdk.IOTransport{Reader: io.NopCloser(messages), Writer: answers, MaxLineLength: -1}}
+	err := newServer(service).Run(context.WithValue(ctx, callerKey{}, caller{task: task, wanted: ctx}), transport)
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+type lockedWriter struct {
+	mu sync.Mutex
+	w  io.Writer
+}
+
+func (l *lockedWriter) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.w.Write(p)
+}
+
+func (*lockedWriter) Close() error { return nil }
+
+// messageFilter answers a line that is too long or is no message with an error, and passes on the
+// others. The SDK would end the session instead.
+type messageFilter struct {
+	lines   *bufio.Reader
+	answers io.Writer
+	rest    []byte
+}
+
+func (f *messageFilter) Read(p []byte) (int, error) {
+	for len(f.rest) == 0 {
+		line, err := f.nextLine()
+		if len(line) == 0 && err != nil {
+			return 0, err
+		}
+		text := bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\uFEFF")))
+		switch {
+		case len(line) > httpapi.MaxJSON:
+			f.refuse(jsonrpc.CodeInvalidRequest, fmt.Sprintf("the message is over the limit of %d MB", httpapi.MaxJSON>>20))
+		case len(text) == 0:
+		case !json.Valid(text):
+			f.refuse(jsonrpc.CodeParseError, "the line is not JSON; send one message on each line")
+		case !isMessage(text):
+			f.refuse(jsonrpc.CodeInvalidRequest, "the line is not a JSON-RPC 2.0 message")
+		default:
+			f.rest = append(text, '\n') //nolint:gocritic // The line is ours to extend.
+		}
+	}
+	n := copy(p, f.rest)
+	f.rest = f.rest[n:]
+	return n, nil
+}
+
+// nextLine keeps only so much of a long line as shows that it is too long.
+func (f *messageFilter) nextLine() (line []byte, err error) {
+	for {
+		part, err := f.lines.ReadSlice('\n')
+		if len(line) <= httpapi.MaxJSON {
+			line = append(line, part...)
+		}
+		if !errors.Is(err, bufio.ErrBufferFull) {
+			return line, err
+		}
+	}
+}
+
+func isMessage(text []byte) bool {
+	batch := []json.RawMessage{text}
+	if text[0] == '[' {
+		batch = nil
+		_ = json.Unmarshal(text, &batch) // It is a valid array.
+	}
+	for _, one := range batch {
+		if _, err := jsonrpc.DecodeMessage(one); err != nil {
+			return false
+		}
+	}
+	return len(batch) > 0
+}
+
+func (f *messageFilter) refuse(code int, reason string) {
+	_, _ = fmt.Fprintf(f.answers, `{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":%q}}`+"\n", code, reason)
+}
+
+// lingeringTransport holds back the end of the input until the calls have been answered, for
+// lastCalls at most.
+type lingeringTransport struct{ sdk.Transport }
+
+func (t lingeringTransport) Connect(ctx context.Context) (sdk.Connection, error) {
+	conn, err := t.Transport.Connect(ctx)
+	return &lingeringConn{Connection: conn, answered: make(chan struct{}, 1)}, err
+}
+
+type lingeringConn struct {
+	sdk.Connection
+	open     atomic.Int64
+	answered chan struct{}
+}
+
+func (c *lingeringConn) Read(ctx context.Context) (jsonrpc.Message, error) {
+	message, err := c.Connection.Read(ctx)
+	if request, ok := message.(*jsonrpc.Request); ok && request.IsCall() {
+		c.open.Add(1)
+	}
+	if !errors.Is(err, io.EOF) {
+		return message, err
+	}
+	for limit := time.After(lastCalls); c.open.Load() > 0; {
+		select {
+		case <-c.answered:
+		case <-limit:
+			return nil, err
+		}
+	}
+	return nil, err
+}
+
+func (c *lingeringConn) Write(ctx context.Context, message jsonrpc.Message) error {
+	err := c.Connection.Write(ctx, message)
+	if _, ok := message.(*jsonrpc.Response); ok {
+		c.open.Add(-1)
+		select {
+		case c.answered <- struct{}{}:
+		default:
+		}
+	}
+	return err
+}

@@ -1,0 +1,108 @@
+// Package docker keeps a profile's sandboxes as containers on a Docker engine, or on one that
+// speaks its API. It finds, makes, recovers and reaps them; package spec says what they look like.
+package docker
+
+import (
+	"context"
+	"crypto/rand"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/backend/docker/spec"
+	"hermes-supervisor/internal/sandbox/settings"
+)
+
+// Options say whose sandboxes a Backend keeps.
+type Options struct {
+	Volume  string // the data volume's top folder
+	Profile string
+	Home    string
+	// Sandboxd is the program to copy into each container. By default it lies beside this one.
+	Sandboxd string
+}
+
+// Backend is the sandbox.Backend of one profile.
+type Backend struct {
+	opts   Options
+	engine *engine
+	// process tells this Backend's unshared containers from those of any other.
+	process string
+
+	mu         sync.Mutex
+	place      *place
+	abilities  *spec.Abilities
+	alive      *os.File // holds the lock that shows this process to be alive
+	tasks      map[string]memory
+	downloads  map[pullKey]*download
+	pullFailed time.Time // when the default image last could not be pulled
+}
+
+// memory is what this process has seen of a task's container. Only messages depend on it.
+type memory struct {
+	// made is the container that this process created, until it is started a second time.
+	made string
+	// startedAt is when the container started, if it has been found running since.
+	startedAt string
+	// warned is the standing notice that was given last.
+	warned string
+}
+
+// note changes the memory of a task, and returns it as it was.
+func (b *Backend) note(task string, change func(*memory)) memory {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	before := b.tasks[task]
+	after := before
+	change(&after)
+	b.tasks[task] = after
+	return before
+}
+
+var _ sandbox.Backend = (*Backend)(nil)
+
+// New returns a Backend. It reaches for the engine only when it is used.
+func New(opts Options) *Backend {
+	b := &Backend{opts: opts, process: spec.Hash(rand.Text()), tasks: map[string]memory{}, downloads: map[pullKey]*download{}}
+	b.engine = &engine{variable: b.variable}
+	return b
+}
+
+// Ping says whether the engine answers, and if not, why not and what to do.
+func (b *Backend) Ping(ctx context.Context) error { return b.engine.ping(ctx) }
+
+// plan works out a task's sandbox under these settings.
+func (b *Backend) plan(ctx context.Context, s settings.Settings, task string) (*spec.Spec, error) {
+	p, err := b.locate(ctx)
+	if err != nil {
+		return nil, err
+	}
+	sp, err := spec.Plan(s, p.site(s), b.identity(p, s, task))
+	if err != nil {
+		return nil, sandbox.Errorf(sandbox.CodeBadSettings, "%w", err)
+	}
+	if len(sp.VolumeTargets) > 0 && strings.HasPrefix(p.host, "unix://") {
+		// With a socket, people expect to find the files in the profile.
+		sp.Warnings = append(sp.Warnings, "the Docker engine does not run this container and cannot see its files, so the workspace is "+sp.Workspace)
+	}
+	return sp, nil
+}
+
+func (b *Backend) identity(p *place, s settings.Settings, task string) spec.Identity {
+	id := spec.Identity{Install: p.install, Profile: b.opts.Profile, Task: task}
+	if !s.PersistAcrossProcesses {
+		id.Process = b.process
+	}
+	return id
+}
+
+func (b *Backend) sandboxd() (string, error) {
+	if b.opts.Sandboxd != "" {
+		return b.opts.Sandboxd, nil
+	}
+	self, err := os.Executable()
+	return filepath.Join(filepath.Dir(self), "sandboxd"), err
+}

@@ -1,0 +1,264 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/client"
+
+	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/backend/docker/spec"
+	"hermes-supervisor/internal/sandbox/settings"
+)
+
+// step is what a container needs before it can take a command.
+type step int
+
+const (
+	stepAttach step = iota
+	stepResume
+	stepStart
+	stepRestart
+	// The steps from here on make a new container.
+	stepReplace
+	stepCreate
+)
+
+func (s step) starts() bool { return s == stepStart || s == stepRestart }
+
+// nextStep is the lifecycle: the engine's word on a container, and nothing else, decides.
+func nextStep(c *container.InspectResponse, shape string) step {
+	switch {
+	case c == nil:
+		return stepCreate
+	case c.Config.Labels[spec.LabelShape] != shape:
+		return stepReplace
+	case c.State.Status == container.StateRunning:
+		return stepAttach
+	case c.State.Status == container.StatePaused:
+		return stepResume
+	case c.State.Status == container.StateDead, c.State.Status == container.StateRemoving:
+		return stepReplace
+	}
+	return stepStart
+}
+
+// errLookAgain means that the container changed while it was being prepared.
+var errLookAgain = errors.New("the container keeps changing")
+
+// connection is one call of Connect.
+type connection struct {
+	*Backend
+	sandbox.ConnectRequest
+	settings settings.Settings
+	spec     *spec.Spec
+	// loss is the one line that tells the caller what happened to the sandbox they had.
+	loss sandbox.Event
+}
+
+// Connect brings the task's container to the running state and opens a stream into it.
+func (b *Backend) Connect(ctx context.Context, s settings.Settings, req sandbox.ConnectRequest) (sandbox.Conn, error) {
+	sp, err := b.plan(ctx, s, req.Task)
+	if err != nil {
+		return nil, err
+	}
+	c := &connection{Backend: b, ConnectRequest: req, settings: s, spec: sp}
+	const patience = 30 * time.Second
+	for start, tries := time.Now(), 1; ; tries++ {
+		stream, err := c.try(ctx)
+		if err == nil {
+			return stream, nil
+		}
+		if !errors.Is(err, errLookAgain) || tries > 3 && time.Since(start) > patience {
+			return nil, failed("prepare the sandbox", err)
+		}
+		if err := pause(ctx); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (c *connection) try(ctx context.Context) (*stream, error) {
+	unlock, err := c.lockTask(ctx, c.Task)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	found, err := c.find(ctx, c.spec.Identity)
+	if err != nil {
+		return nil, err
+	}
+	next := nextStep(found, c.spec.Shape)
+	if (next == stepAttach || next == stepResume) && c.foldersMoved(found.ID) {
+		next = stepRestart
+	}
+	if c.Existing && next >= stepReplace {
+		return c.visit(ctx, found)
+	}
+	if next >= stepReplace {
+		c.explain(found)
+		return c.create(ctx, found)
+	}
+	var s *stream
+	if next == stepStart && c.Reinstall && found.ID == c.Previous && failedByItself(found.State) {
+		// It ended before sandboxd could greet. If it is new, another would do the same.
+		if err = c.withLastWords(ctx, found); c.note(c.Task, func(*memory) {}).made == found.ID {
+			c.discard(ctx, found.ID, found.Name)
+			return nil, err
+		}
+	} else {
+		s, err = c.reuse(ctx, found, next)
+	}
+	if err == nil || !next.starts() || c.Existing || unanswered(err) || errors.Is(err, errLookAgain) || errors.Is(err, errNotSetUp) {
+		return s, err
+	}
+	c.lose(sandbox.EventRecovered, fmt.Sprintf("the sandbox would not start again (%v), so a new one was made", err), true)
+	return c.create(ctx, found)
+}
+
+// visit attaches to a container that is due to be replaced: looking at its jobs must not end them.
+func (c *connection) visit(ctx context.Context, found *container.InspectResponse) (*stream, error) {
+	if found == nil || found.State.Status != container.StateRunning {
+		return nil, sandbox.Errorf(sandbox.CodeNoSandbox, "the task %q has no sandbox", c.Task)
+	}
+	s, err := c.attach(ctx, found.ID)
+	if err == nil {
+		s.fits = "" // The next command comes back for a new one.
+	}
+	return s, err
+}
+
+// explain words why a new container is needed, if there was one before.
+func (c *connection) explain(old *container.InspectResponse) {
+	switch {
+	case old != nil && old.Config.Labels[spec.LabelShape] != c.spec.Shape:
+		c.lose(sandbox.EventReplaced, "the sandbox was replaced because its settings changed", true)
+	case c.loss.Kind == "" && (old != nil || c.Previous != "" || c.recall().ContainerID != ""):
+		c.lose(sandbox.EventRecovered, "the sandbox was removed, so a new one was made", true)
+	}
+}
+
+func (c *connection) lose(kind sandbox.EventKind, what string, container bool) {
+	lost, files := "its running processes and /tmp are gone", "/workspace and /root are kept"
+	if container {
+		lost = "its running processes, shell state and installed packages are gone"
+	}
+	if !c.settings.Persistent {
+		files = "so are /workspace and /root, which are not persistent"
+	}
+	c.loss = sandbox.Event{Kind: kind, Message: what + ": " + lost + "; " + files}
+}
+
+func (c *connection) reuse(ctx context.Context, found *container.InspectResponse, next step) (*stream, error) {
+	var err error
+	switch next {
+	case stepResume:
+		if err = c.resume(ctx, found.ID); err == nil {
+			c.loss = sandbox.Event{Kind: sandbox.EventRecovered, Message: resumed}
+		}
+	case stepStart:
+		if err = c.start(ctx, found.ID, found.Config.User); err == nil && found.State.Status != container.StateCreated {
+			c.lose(sandbox.EventRecovered, "the sandbox had stopped and was started again", false)
+		}
+	case stepRestart:
+		if err = c.restart(ctx, found); err == nil {
+			c.loss = sandbox.Event{Kind: sandbox.EventRecovered, Message: "the sandbox's folders were removed or replaced from outside, " +
+				"so it was restarted on those that are there now: its running processes and /tmp are gone"}
+		}
+	}
+	if err == nil && !next.starts() && c.Reinstall {
+		err = c.copySandboxd(ctx, found.ID)
+	}
+	var s *stream
+	if err == nil {
+		err = c.update(ctx, found)
+	}
+	if err == nil {
+		s, err = c.attach(ctx, found.ID)
+	}
+	if err != nil {
+		return nil, c.unlessChanged(ctx, found, next, err)
+	}
+	c.noticeOthersWork(found, next)
+	c.finish(found.ID)
+	return s, nil
+}
+
+// unlessChanged turns an error into errLookAgain if someone else's doing explains it.
+func (c *connection) unlessChanged(ctx context.Context, before *container.InspectResponse, tried step, err error) error {
+	if unanswered(err) {
+		return err
+	}
+	now, lookErr := c.inspect(ctx, before.ID)
+	switch {
+	case errdefs.IsNotFound(lookErr):
+		c.Previous = before.ID
+	case lookErr != nil:
+		return lookErr
+	case tried.starts() && nextStep(&now, c.spec.Shape) == stepStart && (errors.Is(err, errNoStart) || errors.Is(err, errNotSetUp)):
+		return err
+	case tried.starts() && failedByItself(now.State):
+		return c.withLastWords(ctx, &now)
+	case !tried.starts() && now.State.Status == before.State.Status && now.State.StartedAt == before.State.StartedAt && !errdefs.IsConflict(err):
+		return err
+	}
+	return mark(err, errLookAgain)
+}
+
+// failedByItself tells a program that failed from a `docker stop`, a `docker kill` or a lost engine.
+func failedByItself(state *container.State) bool {
+	return state.Status == container.StateExited && (state.OOMKilled || !slices.Contains([]int{0, 137, 143, 255}, state.ExitCode))
+}
+
+// noticeOthersWork reports a loss that someone else has already mended.
+func (c *connection) noticeOthersWork(found *container.InspectResponse, done step) {
+	last := c.note(c.Task, func(m *memory) {
+		if !done.starts() {
+			m.startedAt = found.State.StartedAt
+		}
+	}).startedAt
+	switch {
+	case c.Previous != "" && c.Previous != found.ID:
+		c.lose(sandbox.EventRecovered, "the sandbox was removed and made again", true)
+	case c.Previous != "" && c.loss.Kind == "" && last != "" && last != found.State.StartedAt:
+		c.lose(sandbox.EventRecovered, "the sandbox was restarted", false)
+	}
+}
+
+func (c *connection) finish(id string) {
+	if c.loss.Kind != "" {
+		c.report(c.loss.Kind, id, c.loss.Message)
+	}
+}
+
+func (c *connection) report(kind sandbox.EventKind, id, message string) {
+	c.Report(sandbox.Event{Kind: kind, Task: c.Task, ContainerID: id, Message: message})
+}
+
+const resumed = "the sandbox was paused and has been resumed; nothing was lost"
+
+func (b *Backend) resume(ctx context.Context, id string) error {
+	return failed("resume the sandbox", b.engine.do(ctx, changeLimit, func(ctx context.Context, c *client.Client) error {
+		return c.ContainerUnpause(ctx, id)
+	}))
+}
+
+func (c *connection) restart(ctx context.Context, found *container.InspectResponse) error {
+	if found.State.Paused {
+		if err := c.resume(ctx, found.ID); err != nil {
+			return err
+		}
+	}
+	err := c.engine.do(ctx, changeLimit, func(ctx context.Context, api *client.Client) error {
+		return api.ContainerStop(ctx, found.ID, container.StopOptions{Timeout: new(2)})
+	})
+	if err != nil {
+		return failed("stop the sandbox", err)
+	}
+	return c.start(ctx, found.ID, found.Config.User)
+}

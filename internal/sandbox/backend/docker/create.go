@@ -1,0 +1,212 @@
+package docker
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/client"
+	"github.com/docker/docker/pkg/stdcopy"
+
+	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/backend/docker/spec"
+)
+
+// Marks on errors.
+var (
+	// errNotSetUp is a failure on this side, such as a full disk. It is no reason to remove a container.
+	errNotSetUp = errors.New("not set up")
+	// errNoStart is the engine's refusal to start a container.
+	errNoStart = errors.New("not started")
+)
+
+// create makes the container, in place of old if there is one. Old goes only once the image is at hand.
+func (c *connection) create(ctx context.Context, old *container.InspectResponse) (*stream, error) {
+	abilities, err := c.limits(ctx)
+	if err != nil {
+		return nil, err
+	}
+	image, err := c.image(ctx)
+	if err != nil {
+		return nil, err
+	}
+	request := c.spec.Request(image, abilities)
+	if err := c.makeFolders(request.Config.User); err != nil {
+		return nil, err
+	}
+	if old != nil {
+		if err := c.remove(ctx, old.ID, old.Name, true); err != nil {
+			return nil, err
+		}
+	}
+	if c.spec.Identity.Process != "" {
+		c.stayAlive()
+	}
+	id, err := c.request(ctx, request)
+	if err != nil && abilities.Disk && !unanswered(err) && !errdefs.IsConflict(err) {
+		abilities.Disk = false
+		if id, err = c.request(ctx, c.spec.Request(image, abilities)); err == nil {
+			c.learn(abilities)
+		}
+	}
+	if errdefs.IsConflict(err) {
+		return nil, mark(err, errLookAgain)
+	} else if err != nil {
+		return nil, err
+	}
+	s, err := c.launch(ctx, id, request.Config.User)
+	if err != nil {
+		return nil, err
+	}
+	c.note(c.Task, func(m *memory) { m.made = id })
+	c.report(sandbox.EventCreated, id, fmt.Sprintf("made the sandbox %s from %s", c.spec.Identity.Name(), image.Ref))
+	c.finish(id)
+	for _, warning := range slices.Concat(standInNotice(c.spec.Identity, image.StandIn), c.spec.Warnings, spec.LackingNotice(c.spec.Lacking(abilities))) {
+		c.report(sandbox.EventWarning, id, warning)
+	}
+	return s, nil
+}
+
+// request is not cancelled by the caller: the engine would go on, and leave a container that nobody knows of.
+func (c *connection) request(ctx context.Context, r spec.Request) (string, error) {
+	made, err := ask(context.WithoutCancel(ctx), c.engine, changeLimit, func(ctx context.Context, api *client.Client) (container.CreateResponse, error) {
+		return api.ContainerCreate(ctx, r.Config, r.Host, r.Network, c.spec.Platform, c.spec.Identity.Name())
+	})
+	return made.ID, failed("create the sandbox", err)
+}
+
+// launch starts a new container, and removes it if that fails.
+func (c *connection) launch(ctx context.Context, id, user string) (*stream, error) {
+	err := c.start(ctx, id, user)
+	var s *stream
+	if err == nil {
+		s, err = c.attach(ctx, id)
+	}
+	if err == nil {
+		return s, nil
+	}
+	err = c.unlessChanged(ctx, &container.InspectResponse{ContainerJSONBase: &container.ContainerJSONBase{ID: id}}, stepStart, err)
+	if sandbox.CodeOf(err) != sandbox.CodeNoEngine && !errors.Is(err, errLookAgain) {
+		c.discard(ctx, id, c.spec.Identity.Name())
+	}
+	return nil, err
+}
+
+func (c *connection) start(ctx context.Context, id, user string) error {
+	if err := c.makeFolders(user); err != nil {
+		return err
+	}
+	if err := c.copySandboxd(ctx, id); err != nil {
+		return mark(err, errNoStart)
+	}
+	err := c.engine.do(ctx, changeLimit, func(ctx context.Context, api *client.Client) error {
+		return api.ContainerStart(ctx, id, container.StartOptions{})
+	})
+	if err != nil {
+		return mark(failed("start the sandbox", err), errNoStart)
+	}
+	c.remember(id)
+	if closed := c.spec.Closed(user); len(closed) > 0 {
+		return c.runAsRoot(ctx, id, append([]string{"chmod", "1777"}, closed...))
+	}
+	return nil
+}
+
+// runAsRoot runs a short command in a container and waits for it to end.
+func (b *Backend) runAsRoot(ctx context.Context, id string, argv []string) error {
+	s, err := b.exec(ctx, id, container.ExecOptions{User: "0:0", Cmd: argv})
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	return b.engine.do(ctx, changeLimit, func(ctx context.Context, _ *client.Client) error {
+		defer context.AfterFunc(ctx, func() { _ = s.Close() })()
+		_, _ = io.Copy(io.Discard, s) // If it failed, the user's first write says so more plainly.
+		return ctx.Err()
+	})
+}
+
+func (c *connection) copySandboxd(ctx context.Context, id string) error {
+	// With a read-only root the engine takes files only for a folder that is a volume.
+	into, prefix := "/", sandbox.SandboxdDir[1:]
+	if c.spec.ReadOnly() {
+		into, prefix = sandbox.SandboxdDir, ""
+	}
+	archive, err := c.sandboxdArchive(prefix)
+	if err != nil {
+		return mark(sandbox.Errorf(sandbox.CodeFailed, "cannot read sandboxd, which must lie beside this program: %w", err), errNotSetUp)
+	}
+	defer archive.Close()
+	return failed("copy sandboxd into the sandbox", c.engine.do(ctx, changeLimit, func(ctx context.Context, api *client.Client) error {
+		return api.CopyToContainer(ctx, id, into, archive, container.CopyToContainerOptions{AllowOverwriteDirWithFile: true})
+	}))
+}
+
+// sandboxdArchive streams the program from its file, so that a gateway never holds it in memory.
+func (b *Backend) sandboxdArchive(prefix string) (io.ReadCloser, error) {
+	name, err := b.sandboxd()
+	if err != nil {
+		return nil, err
+	}
+	program, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	info, err := program.Stat()
+	headers := []tar.Header{{Typeflag: tar.TypeDir, Name: path.Join(prefix, path.Base(sandbox.StateDir)) + "/", Mode: 0o1777}}
+	if prefix != "" {
+		headers = slices.Insert(headers, 0, tar.Header{Typeflag: tar.TypeDir, Name: prefix + "/", Mode: 0o755})
+	}
+	if err != nil {
+		return nil, errors.Join(err, program.Close())
+	}
+	headers = append(headers, tar.Header{Name: path.Join(prefix, path.Base(sandbox.SandboxdPath)), Mode: 0o755, Size: info.Size()})
+	var start bytes.Buffer
+	w := tar.NewWriter(&start)
+	for _, header := range headers {
+		header.ModTime = info.ModTime().Truncate(time.Second)
+		if err := w.WriteHeader(&header); err != nil {
+			return nil, errors.Join(err, program.Close())
+		}
+	}
+	const block = 512
+	end := make([]byte, -info.Size()&(block-1)+2*block) // the file's padding, then the archive's end
+	return readCloser{io.MultiReader(&start, program, bytes.NewReader(end)), program.Close}, nil
+}
+
+type readCloser struct {
+	io.Reader
+	close func() error
+}
+
+func (r readCloser) Close() error { return r.close() }
+
+// withLastWords explains a container that ended by itself just after its start.
+func (b *Backend) withLastWords(ctx context.Context, c *container.InspectResponse) error {
+	return sandbox.Errorf(sandbox.CodeFailed, "the sandbox ended right after its start, with code %d: %q; check terminal.docker_image and docker_extra_args",
+		c.State.ExitCode, b.lastWords(ctx, c.ID))
+}
+
+func (b *Backend) lastWords(ctx context.Context, id string) string {
+	var out bytes.Buffer
+	_ = b.engine.do(ctx, lookLimit, func(ctx context.Context, api *client.Client) error { // Without them, the exit code must do.
+		logs, err := api.ContainerLogs(ctx, id, container.LogsOptions{ShowStdout: true, ShowStderr: true, Tail: "5"})
+		if err != nil {
+			return err
+		}
+		defer logs.Close()
+		_, err = stdcopy.StdCopy(&out, &out, io.LimitReader(logs, maxQuoted))
+		return err
+	})
+	return strings.TrimSpace(out.String())
+}

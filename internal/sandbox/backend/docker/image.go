@@ -1,0 +1,158 @@
+package docker
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/distribution/reference"
+	"github.com/docker/cli/cli/config/configfile"
+	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/api/types/registry"
+	"github.com/docker/docker/client"
+
+	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/backend/docker/spec"
+	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sys/safefile"
+)
+
+// pullRetry is how long the stand-in image is used without trying the default one again.
+const pullRetry = time.Minute
+
+func standInNotice(id spec.Identity, standIn bool) []string {
+	if !standIn {
+		return nil
+	}
+	return []string{"the default image " + settings.DefaultImage + " could not be pulled, so the sandbox runs this container's own image, " +
+		"which has few tools; set terminal.docker_image, or run " + resetCommand(id) + " once it can be pulled"}
+}
+
+// image returns the image for a new sandbox, pulling it if need be.
+func (c *connection) image(ctx context.Context) (spec.Image, error) {
+	name := c.spec.Image
+	found, err := c.inspectImage(ctx, name)
+	want := c.spec.Platform
+	usable := err == nil && (want == nil || want.Architecture == "" || want.Architecture == found.Architecture)
+	if unanswered(err) || usable && c.spec.Pull != spec.PullAlways {
+		return imageOf(name, found), err
+	}
+	if err = c.pull(ctx); err == nil {
+		found, err = c.inspectImage(ctx, name)
+	}
+	if err == nil || unanswered(err) {
+		return imageOf(name, found), err
+	}
+	if name == settings.DefaultImage {
+		if own, ownErr := c.ownImage(ctx); ownErr == nil {
+			own.StandIn = true
+			return own, nil
+		}
+	}
+	return spec.Image{}, sandbox.Errorf(sandbox.CodeNoImage, "%w", c.settings.Errorf("docker_image",
+		"cannot pull %s: %s; check the name, the engine's network and, for a private registry, the login in %s",
+		name, reason(err), c.credentialsFile()))
+}
+
+func (b *Backend) inspectImage(ctx context.Context, name string) (image.InspectResponse, error) {
+	return ask(ctx, b.engine, changeLimit, func(ctx context.Context, c *client.Client) (image.InspectResponse, error) {
+		return c.ImageInspect(ctx, name)
+	})
+}
+
+// ownImage is the image that this container runs: by name, unless that name has moved on.
+func (b *Backend) ownImage(ctx context.Context) (spec.Image, error) {
+	p, err := b.locate(ctx)
+	if err != nil {
+		return spec.Image{}, err
+	}
+	if p.imageID == "" {
+		return spec.Image{}, errdefs.ErrNotFound
+	}
+	if found, err := b.inspectImage(ctx, p.imageName); err == nil && found.ID == p.imageID {
+		return imageOf(p.imageName, found), nil
+	}
+	found, err := b.inspectImage(ctx, p.imageID)
+	return imageOf(p.imageID, found), err
+}
+
+func imageOf(ref string, found image.InspectResponse) spec.Image {
+	c := found.Config
+	if c == nil {
+		return spec.Image{Ref: ref}
+	}
+	return spec.Image{Ref: ref, User: c.User, Entrypoint: c.Entrypoint, Env: c.Env, Labels: c.Labels, Volumes: slices.Sorted(maps.Keys(c.Volumes))}
+}
+
+func (c *connection) pull(ctx context.Context) error {
+	name := c.spec.Image
+	if c.spec.Pull == spec.PullNever {
+		return errors.New("the engine does not have it, and docker_extra_args has --pull never")
+	}
+	c.mu.Lock()
+	failedLately := time.Since(c.pullFailed) < pullRetry
+	c.mu.Unlock()
+	if name == settings.DefaultImage && failedLately {
+		return errors.New("it failed less than a minute ago")
+	}
+	named, err := reference.ParseNormalizedNamed(name)
+	if err != nil {
+		return err
+	}
+	options := image.PullOptions{}
+	if p := c.spec.Platform; p != nil {
+		options.Platform = path.Join(p.OS, p.Architecture, p.Variant)
+	}
+	if options.RegistryAuth, err = c.credentials(reference.Domain(named)); err != nil {
+		c.report(sandbox.EventWarning, "", fmt.Sprintf("pulling without a login, as %s gives none: %v", c.credentialsFile(), err))
+	}
+	c.report(sandbox.EventProgress, "", "pulling "+name)
+	return c.awaitPull(ctx, name, options, func(line string) { c.report(sandbox.EventProgress, "", name+": "+line) })
+}
+
+// credentialsFile is where `docker login` would have written: in DOCKER_CONFIG, else in the first
+// .docker folder of the profile, the user's home and the volume.
+func (b *Backend) credentialsFile() string {
+	if dir := b.variable("DOCKER_CONFIG"); dir != "" {
+		return filepath.Join(dir, "config.json")
+	}
+	var file string
+	for _, dir := range []string{b.opts.Home, cmp.Or(os.Getenv("HOME"), b.opts.Volume), b.opts.Volume} {
+		file = filepath.Join(dir, ".docker", "config.json")
+		if _, err := os.Stat(file); err == nil {
+			break
+		}
+	}
+	return file
+}
+
+func (b *Backend) credentials(domain string) (string, error) {
+	file := configfile.New(b.credentialsFile())
+	data, err := safefile.ReadText(file.Filename)
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return "", err
+	}
+	if file.LoadFromReader(bytes.NewReader(data)) != nil {
+		return "", errors.New("it is not in the form that `docker login` writes") // The parser's error may quote a secret.
+	}
+	if domain == "docker.io" {
+		domain = "https://index.docker.io/v1/"
+	}
+	login, err := file.GetAuthConfig(domain)
+	if err != nil {
+		return "", err
+	}
+	return registry.EncodeAuthConfig(registry.AuthConfig{
+		Username: login.Username, Password: login.Password, ServerAddress: domain,
+		IdentityToken: login.IdentityToken, RegistryToken: login.RegistryToken,
+	})
+}

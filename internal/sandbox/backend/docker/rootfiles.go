@@ -1,0 +1,138 @@
+package docker
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
+	"github.com/docker/docker/api/types/network"
+	"github.com/docker/docker/client"
+
+	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/backend/docker/spec"
+	"hermes-supervisor/internal/sandbox/settings"
+)
+
+// helperTask labels the short-lived containers that reach files which only root can. They also
+// carry this process's label, so the reaper removes one that is left behind.
+const helperTask = "hermes.maintenance"
+
+// Reclaim gives everything in a folder to this process's user, who can then read and remove it.
+// No sandbox should be using the folder. Links in it are not followed.
+func (b *Backend) Reclaim(ctx context.Context, dir string) error {
+	const script = `chown -hR "$0" "$1" && chmod -R u+rwX "$1"`
+	owner := fmt.Sprintf("%d:%d", os.Getuid(), os.Getgid())
+	id, err := b.makeHelper(ctx, dir, mount.Mount{Target: "/mnt"}, []string{"sh", "-c", script, owner, "/mnt"})
+	if err != nil {
+		return err
+	}
+	defer b.discard(ctx, id, id)
+	code, err := ask(ctx, b.engine, noLimit, func(ctx context.Context, c *client.Client) (int64, error) {
+		if err := c.ContainerStart(ctx, id, container.StartOptions{}); err != nil {
+			return 0, err
+		}
+		ended, broke := c.ContainerWait(ctx, id, container.WaitConditionNotRunning)
+		select {
+		case result := <-ended:
+			return result.StatusCode, nil
+		case err := <-broke:
+			return 0, err
+		}
+	})
+	if err == nil && code != 0 {
+		err = fmt.Errorf("exit code %d: %q", code, b.lastWords(ctx, id))
+	}
+	return failed("take over the files that a sandbox left in "+dir, err)
+}
+
+// ReadTar returns a tar of a folder, read with root's rights. Names start with the folder's own.
+// It changes nothing and follows no link, so a sandbox may go on using the folder.
+func (b *Backend) ReadTar(ctx context.Context, dir string) (io.ReadCloser, error) {
+	target := path.Join("/mnt", filepath.Base(dir))
+	id, err := b.makeHelper(ctx, dir, mount.Mount{Target: target, ReadOnly: true}, []string{"true"})
+	if err != nil {
+		return nil, err
+	}
+	archive, w := io.Pipe()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		err := b.engine.do(ctx, noLimit, func(ctx context.Context, c *client.Client) error {
+			content, _, err := c.CopyFromContainer(ctx, id, target)
+			if err != nil {
+				return err
+			}
+			defer content.Close()
+			_, err = io.Copy(w, content)
+			return err
+		})
+		w.CloseWithError(failed("read "+dir, err))
+		b.discard(ctx, id, id)
+	}()
+	return readCloser{archive, func() error {
+		defer func() { <-done }()
+		return archive.Close()
+	}}, nil
+}
+
+// makeHelper creates a container with no network, whose only mount is dir.
+func (b *Backend) makeHelper(ctx context.Context, dir string, m mount.Mount, argv []string) (string, error) {
+	p, err := b.locate(ctx)
+	if err != nil {
+		return "", err
+	}
+	s, err := settings.Load(b.opts.Home)
+	if err != nil {
+		s = settings.Defaults(b.opts.Home) // A broken config must not keep a profile from being erased.
+	}
+	m.Type = mount.TypeBind
+	if m.Source, _, err = p.site(s).Shared(dir); err != nil {
+		return "", failed("reach "+dir+" as root", err)
+	}
+	image, err := b.ownImage(ctx)
+	if err != nil && !unanswered(err) {
+		image = spec.Image{Ref: s.Image}
+	} else if err != nil {
+		return "", err
+	}
+	b.stayAlive()
+	id := spec.Identity{Install: p.install, Profile: b.opts.Profile, Task: helperTask, Process: b.process}
+	config := &container.Config{
+		Image: image.Ref, User: "0:0", Entrypoint: argv, WorkingDir: "/", Labels: id.Labels(),
+		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
+	}
+	host := &container.HostConfig{
+		Mounts: []mount.Mount{m}, NetworkMode: network.NetworkNone, SecurityOpt: []string{"no-new-privileges"},
+		CapDrop: []string{"ALL"}, CapAdd: []string{"CHOWN", "DAC_OVERRIDE", "FOWNER"}, Tmpfs: map[string]string{},
+	}
+	for _, volume := range image.Volumes {
+		host.Tmpfs[volume] = ""
+	}
+	made, err := ask(context.WithoutCancel(ctx), b.engine, changeLimit, func(ctx context.Context, c *client.Client) (container.CreateResponse, error) {
+		return c.ContainerCreate(ctx, config, host, nil, nil, "hermes-"+spec.Hash(rand.Text()))
+	})
+	return made.ID, failed("make a container to reach "+dir+" as root", err)
+}
+
+// erase removes a folder, with what a sandbox left in it as root.
+func (b *Backend) erase(ctx context.Context, dir string) error {
+	err := os.RemoveAll(dir)
+	if errors.Is(err, fs.ErrPermission) {
+		if err := b.Reclaim(ctx, dir); err != nil {
+			return err
+		}
+		err = os.RemoveAll(dir)
+	}
+	if err != nil {
+		return sandbox.Errorf(sandbox.CodeFailed, "cannot remove the sandbox's folders: %w", err)
+	}
+	return nil
+}

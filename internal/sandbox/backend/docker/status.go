@@ -1,0 +1,149 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+
+	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/backend/docker/spec"
+	"hermes-supervisor/internal/sandbox/settings"
+)
+
+// Status describes a task's sandbox, and how it differs from the settings. It changes nothing.
+func (b *Backend) Status(ctx context.Context, s settings.Settings, task string) (sandbox.Status, error) {
+	sp, err := b.plan(ctx, s, task)
+	if err != nil {
+		return sandbox.Status{}, err
+	}
+	abilities, err := b.limits(ctx)
+	if err != nil {
+		return sandbox.Status{}, err
+	}
+	found, err := b.find(ctx, sp.Identity)
+	if err != nil {
+		return sandbox.Status{}, err
+	}
+	status := sandbox.Status{
+		Sandbox: sandbox.Sandbox{State: sandbox.StateAbsent, Image: s.Image, Task: task, Profile: b.opts.Profile},
+		Backend: settings.Docker, Workspace: sp.Workspace, MissingEnv: s.MissingSkillEnv(b.opts.Home),
+	}
+	if found != nil {
+		status.ContainerID, status.Name = found.ID, strings.TrimPrefix(found.Name, "/")
+		status.State, status.Image = found.State.Status, found.Config.Image
+		status.CreatedAt, _ = time.Parse(time.RFC3339Nano, found.Created) // left out if unknown
+		if disk := found.Config.Labels[spec.LabelDisk]; disk != "0" && found.HostConfig.StorageOpt["size"] == "" {
+			abilities.Disk = false
+		}
+		status.Notices = b.differences(ctx, sp, found, abilities)
+	}
+	status.Notices = slices.Concat(status.Notices, sp.Warnings, spec.LackingNotice(sp.Lacking(abilities)))
+	return status, nil
+}
+
+func (b *Backend) differences(ctx context.Context, sp *spec.Spec, found *container.InspectResponse, abilities spec.Abilities) []string {
+	labels := found.Config.Labels
+	if labels[spec.LabelShape] != sp.Shape {
+		return []string{"the settings have changed; the next command replaces the sandbox"}
+	}
+	pending := sp.Pending(labels, found.HostConfig, abilities)
+	sameName := labels[spec.LabelImage] == spec.Hash(sp.Image)
+	if now, err := b.inspectImage(ctx, sp.Image); sameName && err == nil && now.ID != found.Image {
+		pending = append(pending, "the image tagged "+sp.Image)
+	}
+	return append(standInNotice(sp.Identity, sameName && labels[spec.LabelStandIn] != ""), pendingNotice(sp.Identity, pending)...)
+}
+
+// resetCommand is what to type to reset this very sandbox.
+func resetCommand(id spec.Identity) string {
+	command := "hermes sandbox reset"
+	if id.Profile != "default" {
+		command = "hermes -p " + id.Profile + " sandbox reset"
+	}
+	if id.Task != sandbox.DefaultTask {
+		command += " --task " + spec.Clean(id.Task)
+	}
+	return "`" + command + "`"
+}
+
+func pendingNotice(id spec.Identity, what []string) []string {
+	if len(what) == 0 {
+		return nil
+	}
+	return []string{"changed, but not yet applied to the sandbox: " + strings.Join(what, ", ") + "; " + resetCommand(id) + " would apply it"}
+}
+
+// List returns the profile's sandboxes or, with all, every sandbox on the engine.
+func (b *Backend) List(ctx context.Context, _ settings.Settings, all bool) ([]sandbox.Sandbox, error) {
+	p, err := b.locate(ctx)
+	if err != nil {
+		return nil, err
+	}
+	labels := b.profileLabels(p)
+	if all {
+		labels = map[string]string{spec.LabelAgent: "1"}
+	}
+	found, err := b.list(ctx, labels)
+	if err != nil {
+		return nil, err
+	}
+	list := make([]sandbox.Sandbox, len(found))
+	for i, c := range found {
+		list[i] = describe(c, p)
+	}
+	slices.SortFunc(list, func(x, y sandbox.Sandbox) int {
+		return cmp.Or(cmp.Compare(x.Profile, y.Profile), cmp.Compare(x.Task, y.Task), cmp.Compare(x.Name, y.Name))
+	})
+	return list, nil
+}
+
+// Diagnosis is what can be told of a reachable engine without running anything on it.
+type Diagnosis struct {
+	Host string
+	// Remote is set when the engine shares no disk with this process.
+	Remote bool
+	// SettingsErr is why the profile's settings give no sandbox.
+	SettingsErr error
+	// Lacking names the settings whose limits the engine cannot apply.
+	Lacking []string
+	// Foreign are the sandboxes of other installs or of none, which are never used or reaped.
+	Foreign []sandbox.Sandbox
+	// Own are this install's sandboxes, of every profile, including any that no longer exists.
+	Own []sandbox.Sandbox
+	// Abandoned are this profile's sandboxes that the reaper would remove now.
+	Abandoned []sandbox.Sandbox
+}
+
+// Diagnose examines the engine. An error says why it cannot be used, and the fix.
+func (b *Backend) Diagnose(ctx context.Context, s settings.Settings) (Diagnosis, error) {
+	p, err := b.locate(ctx)
+	if err != nil {
+		return Diagnosis{}, err
+	}
+	d := Diagnosis{Host: p.host, Remote: p.paths.Remote}
+	abilities, err := b.limits(ctx)
+	if err != nil {
+		return d, err
+	}
+	var sp *spec.Spec
+	if sp, d.SettingsErr = b.plan(ctx, s, sandbox.DefaultTask); d.SettingsErr == nil {
+		d.Lacking = sp.Lacking(abilities)
+	}
+	all, err := b.List(ctx, s, true)
+	if err != nil {
+		return d, err
+	}
+	for _, box := range all {
+		if box.Foreign {
+			d.Foreign = append(d.Foreign, box)
+		} else {
+			d.Own = append(d.Own, box)
+		}
+	}
+	d.Abandoned, err = b.Reap(ctx, s, sandbox.ReapOptions{DryRun: true})
+	return d, err
+}

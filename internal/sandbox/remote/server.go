@@ -1,0 +1,201 @@
+package remote
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"hermes-supervisor/internal/sandbox"
+)
+
+const (
+	// callPatience is how long a client has, after the upgrade, to say what it wants.
+	callPatience = 30 * time.Second
+	// lastWords is how long a call that was ended may still wait for its client to read.
+	lastWords = 5 * time.Second
+	// sendBuffer holds several frames, so that bulk output does not wait for the client after each.
+	sendBuffer = 4 * chunkSize
+)
+
+// Serve upgrades the connection and serves one call. The error says that it could not upgrade.
+func Serve(w http.ResponseWriter, r *http.Request, service sandbox.Service) error {
+	conn, buffered, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if socket, ok := conn.(*net.UnixConn); ok {
+		_ = socket.SetWriteBuffer(sendBuffer) // It is only for speed.
+	}
+	l := &link{conn: conn, in: buffered.Reader}
+	if c, ok := accept(l); ok {
+		serveCall(r.Context(), l, c, service)
+	}
+	return nil
+}
+
+func accept(l *link) (c call, ok bool) {
+	_ = l.conn.SetDeadline(time.Now().Add(callPatience))
+	if _, err := io.WriteString(l.conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+Protocol+"\r\n\r\n"); err != nil {
+		return c, false
+	}
+	k, payload, err := l.receive()
+	if err != nil || k != kindCall || json.Unmarshal(payload, &c) != nil {
+		_ = sendJSON(l, kindAnswer, answer{Error: &sandbox.Error{Code: sandbox.CodeInvalid, Message: "the gateway cannot read the call: it is malformed or too large"}})
+		return c, false
+	}
+	l.buf = nil
+	// From here on a client may be as slow as its own reader, such as a pager.
+	return c, l.conn.SetDeadline(time.Time{}) == nil
+}
+
+func serveCall(ctx context.Context, l *link, c call, service sandbox.Service) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { _ = l.conn.SetWriteDeadline(time.Now().Add(lastWords)) })()
+
+	in := &input{link: l, ctx: ctx, chunks: make(chan []byte, 1)}
+	resize := make(chan sandbox.Size, 1)
+	go func() {
+		defer cancel()
+		listen(l, in.chunks, resize)
+	}()
+	streams := sandbox.Streams{
+		Stdout:   output{l, kindStdout},
+		Stderr:   output{l, kindStderr},
+		Resize:   resize,
+		Notice:   func(line string) { _ = l.send(kindNotice, []byte(line)) },
+		Progress: func(line string) { _ = l.send(kindProgress, []byte(line)) },
+	}
+	if c.Input {
+		streams.Stdin = in
+	}
+	a, err := dispatch(ctx, service, c, streams)
+	if err != nil {
+		a.Error = &sandbox.Error{Code: sandbox.CodeOf(err), Message: err.Error()}
+	}
+	_ = sendJSON(l, kindAnswer, a) // A client that does not get it knows that by itself.
+}
+
+// listen returns when the client leaves or breaks the protocol. It blocks on nothing else.
+func listen(l *link, chunks chan<- []byte, resize chan sandbox.Size) {
+	for {
+		k, payload, err := l.receive()
+		var size sandbox.Size
+		switch {
+		case err != nil:
+			return
+		case k == kindInput && len(chunks) == 0:
+			chunks <- bytes.Clone(payload)
+		case k == kindResize && json.Unmarshal(payload, &size) == nil:
+			select {
+			case <-resize: // Only the newest size matters.
+			default:
+			}
+			resize <- size
+		default:
+			return
+		}
+	}
+}
+
+// input reads the client's input, asking for one chunk ahead.
+type input struct {
+	link         *link
+	ctx          context.Context
+	chunks       chan []byte
+	rest         []byte
+	asked, ended bool
+}
+
+func (in *input) Read(p []byte) (int, error) {
+	if len(in.rest) == 0 && !in.ended {
+		if !in.asked {
+			in.ask()
+		}
+		select {
+		case in.rest = <-in.chunks:
+		case <-in.ctx.Done():
+			return 0, in.ctx.Err()
+		}
+		if in.ended = len(in.rest) == 0; !in.ended {
+			in.ask()
+		}
+	}
+	if in.ended {
+		return 0, io.EOF
+	}
+	n := copy(p, in.rest)
+	in.rest = in.rest[n:]
+	return n, nil
+}
+
+// ask ignores a failure: on a broken connection listen ends the context.
+func (in *input) ask() {
+	in.asked = true
+	_ = in.link.send(kindWant, nil)
+}
+
+type output struct {
+	link *link
+	kind kind
+}
+
+func (o output) Write(p []byte) (int, error) {
+	for sent := 0; sent < len(p); sent += chunkSize {
+		if err := o.link.send(o.kind, p[sent:min(len(p), sent+chunkSize)]); err != nil {
+			return sent, err
+		}
+	}
+	return len(p), nil
+}
+
+func dispatch(ctx context.Context, s sandbox.Service, c call, streams sandbox.Streams) (a answer, err error) {
+	task := string(c.Task)
+	at := sandbox.Path{Task: task, Path: string(c.Path)}
+	switch {
+	case c.Op == opExec && c.Command != nil:
+		a.Result, err = s.Exec(ctx, c.Command.unpack(task), streams)
+	case c.Op == opJobs:
+		a.Jobs, err = s.Jobs(ctx, task)
+	case c.Op == opJob:
+		a.Job, err = s.Job(ctx, c.ID)
+	case c.Op == opJobOutput && c.Output != nil:
+		a.Output, err = s.JobOutput(ctx, c.ID, *c.Output, streams.Stdout)
+	case c.Op == opWaitJob:
+		a.Job, err = s.WaitJob(ctx, c.ID)
+	case c.Op == opKillJob:
+		a.Job, err = s.KillJob(ctx, c.ID)
+	case c.Op == opStat:
+		a.File, err = s.Stat(ctx, at)
+	case c.Op == opReadFile:
+		err = s.ReadFile(ctx, at, streams.Stdout)
+	case c.Op == opWriteFile && c.Input:
+		a.File, err = s.WriteFile(ctx, at, streams.Stdin)
+	case c.Op == opListFolder:
+		a.Files, err = s.ListFolder(ctx, at)
+	case c.Op == opRemove:
+		err = s.Remove(ctx, at, c.Recursive)
+	case c.Op == opReadTar:
+		err = s.ReadTar(ctx, at, streams.Stdout)
+	case c.Op == opWriteTar && c.Input:
+		err = s.WriteTar(ctx, at, streams.Stdin)
+	case c.Op == opStatus:
+		a.Status, err = s.Status(ctx, task)
+	case c.Op == opList:
+		a.Sandboxes, err = s.List(ctx, c.All)
+	case c.Op == opReset:
+		err = s.Reset(ctx, task, c.Purge)
+	case c.Op == opReap && c.Reap != nil:
+		a.Sandboxes, err = s.Reap(ctx, *c.Reap)
+	case c.Op == opHealth:
+		err = s.Health(ctx)
+	default:
+		err = sandbox.Errorf(sandbox.CodeInvalid, "this gateway does not know the call %q; restart it with: hermes gateway restart", c.Op)
+	}
+	return a, err
+}

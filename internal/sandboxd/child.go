@@ -1,0 +1,194 @@
+package sandboxd
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
+
+	"hermes-supervisor/internal/sandbox/wire"
+	"hermes-supervisor/internal/sandboxd/proc"
+	"hermes-supervisor/internal/sandboxd/shell"
+)
+
+// launch says how to start a shell. A stream that is not asked for is /dev/null.
+type launch struct {
+	dir   string
+	env   shell.Env
+	login bool
+	// With stdout and no stderr, both go to one pipe.
+	stdin, stdout, stderr bool
+	terminal              *wire.Size
+}
+
+// child is a shell that waits to be fed a line, and this side of its streams.
+type child struct {
+	process               *proc.Process
+	shell                 string
+	stdin, stdout, stderr *os.File
+	script, reportFile    *os.File
+	fed                   bool
+	ledger                *proc.Ledger
+}
+
+func (s *server) spawn(l launch) (*child, error) {
+	path, err := findShell()
+	if err != nil {
+		return nil, err
+	}
+	c := &child{shell: path, ledger: &s.ledger}
+	theirs, err := c.open(l)
+	defer closeAll(theirs[:]...)
+	if err == nil {
+		spec := proc.Spec{Path: path, Argv: []string{filepath.Base(path)}, Env: l.env.Pairs(), Dir: l.dir, Terminal: l.terminal != nil}
+		if l.login {
+			spec.Argv = append(spec.Argv, "-l")
+		}
+		spec.Argv = append(spec.Argv, "-c", shell.Boot)
+		for _, file := range theirs {
+			spec.Files = append(spec.Files, file.Fd())
+		}
+		c.process, err = s.reaper.Start(spec)
+	}
+	if err != nil {
+		closeAll(c.stdin, c.stdout, c.stderr, c.script, c.reportFile)
+		return nil, cannotStart(err)
+	}
+	s.ledger.Add(c.process.Tree)
+	return c, nil
+}
+
+func cannotStart(err error) error {
+	switch {
+	case errors.Is(err, syscall.EAGAIN):
+		return failuref(0, "cannot start the command: the sandbox is at its process limit; kill a job, raise terminal.container_pids, or reset the sandbox")
+	case errors.Is(err, syscall.ENOMEM):
+		return failuref(0, "cannot start the command: the sandbox is at its memory limit; kill a job, raise terminal.container_memory, or reset the sandbox")
+	case errors.Is(err, syscall.E2BIG):
+		return failuref(syscall.E2BIG, "cannot start the command: its variables are too large (128 kB each at most); pass the data on stdin or in a file")
+	}
+	return failuref(0, "cannot start the command: %v", err)
+}
+
+// open makes the child's streams and returns its descriptors 0 to 3.
+func (c *child) open(l launch) (theirs [4]*os.File, err error) {
+	// The report lives in memory only: it holds the forwarded secrets.
+	fd, err := unix.MemfdCreate("report", unix.MFD_CLOEXEC)
+	if err != nil {
+		return theirs, err
+	}
+	c.reportFile = os.NewFile(uintptr(fd), "report")
+	if c.script, theirs[3], err = pipeToChild(); err != nil {
+		return theirs, err
+	}
+	if l.terminal != nil {
+		c.stdout, theirs[0], err = openTerminal(*l.terminal)
+		c.stdin, theirs[1], theirs[2] = c.stdout, theirs[0], theirs[0]
+		return theirs, err
+	}
+	end := func(wanted bool, pipe func() (*os.File, *os.File, error)) (ours, theirs *os.File) {
+		var failure error
+		if wanted {
+			ours, theirs, failure = pipe()
+		} else {
+			theirs, failure = os.OpenFile(os.DevNull, os.O_RDWR, 0)
+		}
+		err = errors.Join(err, failure)
+		return ours, theirs
+	}
+	c.stdin, theirs[0] = end(l.stdin, pipeToChild)
+	c.stdout, theirs[1] = end(l.stdout, pipeFromChild)
+	theirs[2] = theirs[1]
+	if l.stderr {
+		c.stderr, theirs[2] = end(true, pipeFromChild)
+	}
+	return theirs, err
+}
+
+func openTerminal(size wire.Size) (ours, theirs *os.File, err error) {
+	master, theirs, err := pty.Open()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer master.Close()
+	fd, err := unix.FcntlInt(master.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err == nil {
+		ours, err = pollable(fd, "terminal")
+	}
+	if err == nil {
+		err = resize(ours, size)
+	}
+	return ours, theirs, err
+}
+
+func resize(terminal *os.File, size wire.Size) error {
+	return control(terminal, func(fd int) error {
+		return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: size.Rows, Col: size.Cols})
+	})
+}
+
+// feed lets the shell run line.
+func (c *child) feed(line string) {
+	c.fed = true
+	script := shell.Script(line, fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), c.reportFile.Fd()))
+	go func() {
+		_, _ = c.script.WriteString(script) // A shell that has died says so by its exit code.
+		c.script.Close()
+	}()
+}
+
+// ending is why a command ended.
+type ending int
+
+const (
+	endedItself ending = iota
+	endedByTimeout
+	endedByCaller
+)
+
+// wait waits until finished is closed. On cancel or after timeout it ends the whole tree.
+func (c *child) wait(cancel <-chan struct{}, timeout time.Duration, finished <-chan struct{}) ending {
+	var expired <-chan time.Time
+	if timeout > 0 {
+		timer := time.NewTimer(timeout)
+		defer timer.Stop()
+		expired = timer.C
+	}
+	how := endedByCaller
+	select {
+	case <-finished:
+		return endedItself
+	case <-expired:
+		how = endedByTimeout
+	case <-cancel:
+	}
+	c.process.Tree.End()
+	return how
+}
+
+// maxReport bounds what is read back from a shell.
+const maxReport = 16 << 20
+
+func (c *child) report() (shell.Report, bool) {
+	data, err := io.ReadAll(io.NewSectionReader(c.reportFile, 0, maxReport))
+	if err != nil {
+		return shell.Report{}, false
+	}
+	return shell.ParseReport(data)
+}
+
+// close frees all but the output of a child that was fed, which its pumps go on reading.
+func (c *child) close() {
+	if !c.fed {
+		c.process.Tree.End()
+		closeAll(c.stdout, c.stderr)
+	}
+	closeAll(c.stdin, c.script, c.reportFile)
+	c.ledger.Remove(c.process.Tree)
+}

@@ -1,0 +1,98 @@
+// Package sandboxd is the program that lives in a sandbox. It needs nothing there but /proc and sh.
+package sandboxd
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"syscall"
+
+	"hermes-supervisor/internal/sandboxd/proc"
+)
+
+const usage = `usage: sandboxd keep           keep the container alive
+       sandboxd attach [DIR]   connect stdin and stdout to the server, starting it if need be
+       sandboxd serve [DIR]    be the server
+       sandboxd stop [DIR]     end the server and all that it runs
+DIR holds the server's socket and state when it does not run in a container of its own.`
+
+// Main runs sandboxd and returns its exit code.
+func Main(args []string) int {
+	// Threads count against the sandbox's process limit, and one is enough to move bytes.
+	runtime.GOMAXPROCS(1)
+	verbs := map[string]func(place) error{"keep": keep, "attach": attach, "serve": serve, "stop": stop}
+	if len(args) == 0 || len(args) > 2 || verbs[args[0]] == nil {
+		fmt.Fprintln(os.Stderr, usage)
+		return 2
+	}
+	at := place{dir: "/.hermes/state/" + strconv.Itoa(os.Getuid()), contained: true}
+	if len(args) == 2 {
+		at = place{dir: args[1]}
+	}
+	if err := verbs[args[0]](at); err != nil {
+		fmt.Fprintf(os.Stderr, "sandboxd %s: %v\n", args[0], err)
+		return 1
+	}
+	return 0
+}
+
+// keep only waits until it is told to stop, so that no fault of the server ends the container.
+func keep(at place) error {
+	stopped := make(chan os.Signal, 1)
+	signal.Notify(stopped, syscall.SIGTERM, syscall.SIGINT)
+	proc.NewReaper()
+	proc.ReserveThreads(1)
+	// The server starts while the engine is still preparing the first attach. Under an image's own
+	// init it is left to that attach, since this process may have another user or environment.
+	if init, _ := os.ReadFile("/proc/1/comm"); at.contained && string(init) == "docker-init\n" {
+		_ = startServer(at) // The attach tries again, and says what is wrong.
+	}
+	<-stopped
+	return nil
+}
+
+// place is the private folder of one server.
+type place struct {
+	dir string
+	// contained says that the container is the sandbox, and its limits the sandbox's.
+	contained bool
+}
+
+func (p place) path(name string) string { return filepath.Join(p.dir, name) }
+
+const socketName = "socket"
+
+// atSocket calls use with a name for the socket that is short enough, however long the folder's.
+func (p place) atSocket(use func(address *syscall.SockaddrUnix) error) error {
+	folder, err := os.Open(p.dir)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	return use(&syscall.SockaddrUnix{Name: fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), socketName)})
+}
+
+// make makes the folder. Outside a container the folder above must be there: its absence means
+// that the sandbox was removed.
+func (p place) make() error {
+	if parent := filepath.Dir(p.dir); p.contained && !isFolder(parent) {
+		if err := os.MkdirAll(parent, 0o755); err != nil {
+			return err
+		}
+		if err := os.Chmod(parent, os.ModeSticky|0o777); err != nil {
+			return err
+		}
+	}
+	if err := os.Mkdir(p.dir, 0o700); err != nil && !os.IsExist(err) {
+		return err
+	}
+	return nil
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}

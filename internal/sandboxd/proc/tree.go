@@ -1,0 +1,92 @@
+package proc
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"hermes-supervisor/internal/sys/procstat"
+)
+
+// Tree is the session that a process leads or led, and all that descends from its members.
+type Tree struct {
+	Leader int
+	// Born is the leader's start time, which tells it from a later process with its number.
+	Born int64
+}
+
+// TreeOf returns the tree of a process that has not been collected yet.
+func TreeOf(pid int) Tree {
+	p, _ := procstat.Read(pid)
+	return Tree{Leader: pid, Born: p.Born}
+}
+
+const (
+	// termGrace is how long a tree has to clean up before it is killed.
+	termGrace = 500 * time.Millisecond
+	// killPatience bounds the wait for a process that the kernel does not let go.
+	killPatience = 3 * time.Second
+	pollInterval = 5 * time.Millisecond
+)
+
+// End asks the tree to stop, kills what stays, and returns when it is gone.
+func (t Tree) End() {
+	known := map[int]int64{}
+	send(t.members(known), syscall.SIGTERM, syscall.SIGCONT)
+	for deadline := time.Now().Add(termGrace); time.Now().Before(deadline); time.Sleep(pollInterval) {
+		if len(t.members(known)) == 0 {
+			return
+		}
+	}
+	for deadline := time.Now().Add(killPatience); time.Now().Before(deadline); time.Sleep(pollInterval) {
+		// A stopped process cannot fork, so the second look misses nobody.
+		send(t.members(known), syscall.SIGSTOP)
+		left := t.members(known)
+		if len(left) == 0 {
+			return
+		}
+		send(left, syscall.SIGKILL)
+	}
+}
+
+func send(targets []procstat.Stat, signals ...syscall.Signal) {
+	for _, signal := range signals {
+		for _, p := range targets {
+			_ = syscall.Kill(p.PID, signal) // It may have just ended.
+		}
+	}
+}
+
+// members returns the tree's living processes, parents first. It remembers them in known, so
+// that one which left the session stays a member after its parent has died.
+func (t Tree) members(known map[int]int64) []procstat.Stat {
+	all := processes()
+	reused := slices.ContainsFunc(all, func(p procstat.Stat) bool { return p.PID == t.Leader && p.Born != t.Born })
+	var members []procstat.Stat
+	found := map[int]bool{}
+	for grew := true; grew; {
+		grew = false
+		for _, p := range all {
+			born, seen := known[p.PID]
+			if !found[p.PID] && (found[p.Parent] || seen && born == p.Born || !reused && p.Session == t.Leader) {
+				found[p.PID], known[p.PID], grew = true, p.Born, true
+				members = append(members, p)
+			}
+		}
+	}
+	return slices.DeleteFunc(members, func(p procstat.Stat) bool { return p.Zombie && p.Threads == 1 })
+}
+
+// scanning keeps many trees that end at once from needing a thread each.
+var scanning sync.Mutex
+
+// processes returns all processes, oldest first.
+func processes() []procstat.Stat {
+	scanning.Lock()
+	defer scanning.Unlock()
+	all := procstat.All()
+	slices.SortStableFunc(all, func(a, b procstat.Stat) int { return cmp.Or(cmp.Compare(a.Born, b.Born), a.PID-b.PID) })
+	return all
+}

@@ -1,0 +1,44 @@
+package reaper
+
+import (
+	"os"
+	"syscall"
+	"time"
+
+	"hermes-supervisor/internal/sys/procstat"
+)
+
+// Sweep ends the descendants that outlived their services: TERM, then KILL after grace. It
+// signals only this process's own children, to which their children fall in turn.
+func (r *Reaper) Sweep(grace time.Duration) {
+	asked := make(map[int]bool)
+	gone := pollUntil(grace, func() bool {
+		return r.sweepOnce(func(pid int) {
+			if !asked[pid] {
+				asked[pid] = true
+				_ = syscall.Kill(pid, syscall.SIGTERM) // KILL follows whatever comes of these.
+				_ = syscall.Kill(pid, syscall.SIGCONT)
+			}
+		})
+	})
+	if !gone {
+		pollUntil(groupGrace, func() bool {
+			return r.sweepOnce(func(pid int) { _ = syscall.Kill(pid, syscall.SIGKILL) })
+		})
+	}
+}
+
+// sweepOnce passes each child to end, and reports whether there was none.
+func (r *Reaper) sweepOnce(end func(pid int)) bool {
+	if !r.reap() {
+		return true
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, p := range procstat.All() { // Without /proc, the end of the container is the sweep.
+		if p.Parent == os.Getpid() {
+			end(p.PID)
+		}
+	}
+	return false
+}

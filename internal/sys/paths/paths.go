@@ -1,0 +1,89 @@
+// Package paths says where run-time files and logs are, so that all programs agree.
+package paths
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// The run folder is the first of these that the supervisor can write.
+const (
+	UsualRunDir    = "/run/hermes"
+	FallbackRunDir = "/dev/shm/hermes"
+)
+
+// RunDir is the folder of the supervisor's run-time files.
+type RunDir string
+
+// FindRunDir returns the run folder in use: SUPERVISOR_RUN_DIR, else the one that the supervisor took.
+func FindRunDir() RunDir {
+	if dir := os.Getenv("SUPERVISOR_RUN_DIR"); dir != "" {
+		return RunDir(dir)
+	}
+	if fallbackInUse() {
+		return FallbackRunDir
+	}
+	return UsualRunDir
+}
+
+func fallbackInUse() bool {
+	var fallback syscall.Stat_t
+	if syscall.Lstat(FallbackRunDir, &fallback) != nil {
+		return false
+	}
+	// On a host anyone can make that folder, and so stand in for another user's supervisor.
+	if _, onHost := FindInstall(); onHost {
+		return int(fallback.Uid) == os.Geteuid()
+	}
+	// The usual folder may be a mount that the supervisor could not write.
+	entries, _ := os.ReadDir(UsualRunDir) // One that is missing has none.
+	return len(entries) == 0
+}
+
+// ControlSocket is where the supervisor serves its control API.
+func (r RunDir) ControlSocket() string { return filepath.Join(string(r), "control.sock") }
+
+// Identity is the file from which the shim learns who the service user is.
+func (r RunDir) Identity() string { return filepath.Join(string(r), "identity") }
+
+// Site is the file from which hermesctl learns the data folder and the app in force.
+func (r RunDir) Site() string { return filepath.Join(string(r), "site.json") }
+
+// Local is the service user's folder for the state and jobs of the local backend.
+func (r RunDir) Local() string { return filepath.Join(string(r), "local") }
+
+// Gateways is the service user's folder for the gateways' sockets.
+func (r RunDir) Gateways() string { return filepath.Join(string(r), "gateways") }
+
+// GatewaySocket is where a profile's built-in gateway serves.
+func (r RunDir) GatewaySocket(profile string) string {
+	return filepath.Join(r.Gateways(), profile+".sock")
+}
+
+const gatewayPrefix = "gateway-"
+
+// GatewayService names the service that runs a profile's gateway.
+func GatewayService(profile string) string { return gatewayPrefix + profile }
+
+// GatewayProfile is the inverse of GatewayService.
+func GatewayProfile(service string) (profile string, ok bool) {
+	return strings.CutPrefix(service, gatewayPrefix)
+}
+
+// Logs is the folder of all logs.
+func Logs(dataDir string) string { return filepath.Join(dataDir, "logs") }
+
+// GatewayLogs is the folder of a gateway's `current` log and its archives.
+func GatewayLogs(dataDir, profile string) string {
+	return filepath.Join(dataDir, "logs", "gateways", profile)
+}
+
+// ServiceLogs is the log folder of a service that is not a gateway.
+func ServiceLogs(dataDir, service string) string {
+	return filepath.Join(dataDir, "logs", "services", service)
+}
+
+// SupervisorLogs is the folder of the supervisor's own log.
+func SupervisorLogs(dataDir string) string { return filepath.Join(dataDir, "logs", "supervisor") }

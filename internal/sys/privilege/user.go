@@ -1,0 +1,157 @@
+package privilege
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/sys/identity"
+)
+
+// ServiceUser settles who services run as. configured is the configuration's `user:`, or "" for
+// whoever started this process; dataDir may be "". In a container it also brings the account
+// files into line, where they can be written.
+func ServiceUser(configured, dataDir string) (identity.Identity, error) {
+	if os.Geteuid() != 0 || configured == "" {
+		return starter(configured, dataDir), nil
+	}
+	account, err := identity.Lookup(configured)
+	if err != nil {
+		return identity.Identity{}, exitcode.With(exitcode.BadConfig, err)
+	}
+	user, err := remap(account, dataDir)
+	if err != nil {
+		return identity.Identity{}, exitcode.With(exitcode.BadConfig, err)
+	}
+	user.Home = home(user, dataDir)
+	for _, gid := range append(addedGroups(), socketGroup()...) {
+		if !slices.Contains(user.Groups, gid) {
+			user.Groups = append(user.Groups, gid)
+		}
+	}
+	if isContainerInit() && user.UID != 0 {
+		record(identity.System(), account, user)
+	}
+	return user, nil
+}
+
+// starter is the user who started this process. One with no account stands in for the configured user.
+func starter(configured, dataDir string) identity.Identity {
+	uid := strconv.Itoa(os.Geteuid())
+	user, err := identity.Lookup(uid)
+	if err != nil {
+		user = identity.Identity{Name: uid, Home: "/", UID: os.Geteuid()}
+	}
+	user.GID = os.Getegid()
+	user.Groups, _ = os.Getgroups() // It has no way to fail.
+	if configured == "" {
+		user.Home = cmp.Or(os.Getenv("HOME"), user.Home)
+		return user
+	}
+	if user.Name == uid {
+		user.Name, _, _ = strings.Cut(configured, ":")
+	}
+	if user.Home = home(user, dataDir); configured == identity.Service {
+		user.Home = cmp.Or(dataDir, user.Home)
+	}
+	return user
+}
+
+// home is the data folder for the image's own user and for one with no home, else the account's.
+func home(user identity.Identity, dataDir string) string {
+	if dataDir != "" && (user.Name == identity.Service || user.Home == "/") {
+		return dataDir
+	}
+	return user.Home
+}
+
+// remap gives an account the ids that the environment asks for, else those of the volume's owner.
+func remap(account identity.Identity, dataDir string) (identity.Identity, error) {
+	uid, err := askedID("HERMES_UID", "PUID")
+	if err != nil {
+		return account, err
+	}
+	gid, err := askedGID()
+	if err != nil {
+		return account, err
+	}
+	var volume unix.Stat_t
+	if uid == 0 && gid == 0 && account.UID != 0 && dataDir != "" {
+		// A link that is not root's must not choose whose rights the services get.
+		if way := resolve(dataDir); way.foreignLink() == "" && unix.Lstat(way.end, &volume) == nil && volume.Uid != 0 {
+			uid, gid = int(volume.Uid), int(volume.Gid)
+		}
+	}
+	user := account
+	user.UID, user.GID = cmp.Or(uid, account.UID), cmp.Or(gid, account.GID)
+	user.Groups = []int{user.GID}
+	for _, group := range account.Groups {
+		if group != account.GID && group != user.GID {
+			user.Groups = append(user.Groups, group)
+		}
+	}
+	return user, nil
+}
+
+func askedGID() (int, error) { return askedID("HERMES_GID", "PGID") }
+
+// askedID returns the id in the first of the variables that is set, or 0 when none is.
+func askedID(names ...string) (int, error) {
+	for _, name := range names {
+		// docker run --env-file keeps quotes and carriage returns.
+		value := strings.Trim(os.Getenv(name), " \t\r\"'")
+		if value == "" {
+			continue
+		}
+		id, err := strconv.ParseUint(value, 10, 16)
+		switch {
+		case err == nil && id == 0:
+			return 0, exitcode.Errorf(exitcode.BadConfig, "%s=0 would give the services root's rights; unset it, or set it to an id from 1 to 65534 (`id` on the host shows yours)", name)
+		case err != nil || id > 65534:
+			return 0, exitcode.Errorf(exitcode.BadConfig, "%s=%q is not a number from 1 to 65534; `id` on the host shows yours", name, value)
+		}
+		return int(id), nil
+	}
+	return 0, nil
+}
+
+// addedGroups are those of --group-add: this process's groups that are not root's own.
+func addedGroups() []int {
+	root, err := identity.Lookup("0")
+	if err != nil {
+		return nil
+	}
+	groups, _ := os.Getgroups() // It has no way to fail.
+	return slices.DeleteFunc(groups, func(gid int) bool { return gid == 0 || slices.Contains(root.Groups, gid) })
+}
+
+// socketGroup is the group of a Docker socket that was mounted or named for us, if there is one.
+// On a plain host the engine's socket is simply there, which grants nothing.
+func socketGroup() []int {
+	host := strings.TrimSpace(os.Getenv("DOCKER_HOST"))
+	if host == "" && isContainerInit() {
+		host = "unix:///var/run/docker.sock"
+	}
+	path, local := strings.CutPrefix(host, "unix://")
+	if !local {
+		return nil
+	}
+	way := resolve(path)
+	var socket unix.Stat_t
+	if way.foreignLink() != "" || unix.Lstat(way.end, &socket) != nil || !is(socket, unix.S_IFSOCK) {
+		return nil
+	}
+	return []int{int(socket.Gid)}
+}
+
+func isContainerInit() bool {
+	self, _ := os.Executable() // With no /proc, the pid alone decides.
+	return os.Getpid() == 1 || self == "/init"
+}
+
+func is(stat unix.Stat_t, kind uint32) bool { return stat.Mode&unix.S_IFMT == kind }

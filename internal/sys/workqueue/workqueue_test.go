@@ -1,0 +1,38 @@
+package workqueue
+
+import (
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestRunsOnlyItsSizeAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var done atomic.Int32
+		c := New(3)
+		for range 9 {
+			c.Go(func() {
+				time.Sleep(time.Second)
+				done.Add(1)
+			})
+		}
+		for _, want := range []int32{3, 6, 9} {
+			time.Sleep(time.Second)
+			if synctest.Wait(); done.Load() != want {
+				t.Fatalf("%d jobs are done, want %d", done.Load(), want)
+			}
+		}
+	})
+}
+
+func TestJobThatHangsDoesNotHoldUpTheRest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk, c, start := make(chan struct{}), New(1), time.Now()
+		defer close(disk)
+		c.Go(func() { <-disk })
+		if err := c.Do(func() error { return nil }); err != nil || time.Since(start) != stuckAfter {
+			t.Errorf("the next job ran after %s (%v), want %s", time.Since(start), err, stuckAfter)
+		}
+	})
+}
