@@ -46,7 +46,7 @@ func openBrowser(t *testing.T) *browser {
 	}
 	options := slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
 		chromedp.ExecPath(path), chromedp.NoSandbox, chromedp.DisableGPU, chromedp.WindowSize(1280, 900),
-		chromedp.WSURLReadTimeout(harness.Patience),
+		chromedp.WSURLReadTimeout(harness.Timeout),
 		// The browser's own background traffic has nowhere to go.
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true),
 	})
@@ -74,7 +74,7 @@ func openBrowser(t *testing.T) *browser {
 
 func run[T any](b *browser, action chromedp.Action[T]) T {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, harness.Patience)
+	ctx, cancel := context.WithTimeout(b.ctx, harness.Timeout)
 	defer cancel()
 	result, err := chromedp.Run(ctx, action)
 	harness.Must(b.t, err)
@@ -89,7 +89,7 @@ func (b *browser) visit(address string) {
 // until waits for a script's expression to be true, whatever pages load meanwhile.
 func (b *browser) until(expression string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(harness.Patience); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(harness.Timeout); ; time.Sleep(50 * time.Millisecond) {
 		ctx, cancel := context.WithDeadline(b.ctx, deadline)
 		done, _ := chromedp.Run(ctx, chromedp.Evaluate[bool](`document.readyState === "complete" && Boolean(`+expression+`)`))
 		cancel()

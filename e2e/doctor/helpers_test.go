@@ -69,7 +69,7 @@ func has(t *testing.T, r doctor.Report, check string, level doctor.Level, text s
 // until examines again and again, since the supervisor and the gateways notice a change in their own time.
 func (c clinic) until(t *testing.T, what string, done func(doctor.Report) bool) doctor.Report {
 	t.Helper()
-	for deadline := time.Now().Add(harness.Patience); ; time.Sleep(500 * time.Millisecond) {
+	for deadline := time.Now().Add(harness.Timeout); ; time.Sleep(500 * time.Millisecond) {
 		r := c.examine(t)
 		if done(r) {
 			return r

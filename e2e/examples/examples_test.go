@@ -98,7 +98,7 @@ func TestHermesAgent(t *testing.T) {
 }
 
 func get(url string) string {
-	client := http.Client{Timeout: harness.Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := http.Client{Timeout: harness.Timeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := client.Get(url)
 	if err != nil {
 		return ""

@@ -185,7 +185,7 @@ func (c *Container) Restart(t testing.TB) {
 // Wait waits for the container to end, and returns its exit code.
 func (c *Container) Wait(t testing.TB) int {
 	t.Helper()
-	ended, failed := engine(t).ContainerWait(patiently(t), c.Name, container.WaitConditionNotRunning)
+	ended, failed := engine(t).ContainerWait(withTimeout(t), c.Name, container.WaitConditionNotRunning)
 	select {
 	case end := <-ended:
 		return int(end.StatusCode)
@@ -306,7 +306,7 @@ func (c *Container) WaitService(t testing.TB, name string, done func(control.Ser
 	t.Helper()
 	var service control.Service
 	if !poll(func() bool { service = c.Service(t, name); return done(service) }) {
-		t.Fatalf("gave up after %v waiting for %s, which is %+v", Patience, name, service)
+		t.Fatalf("gave up after %v waiting for %s, which is %+v", Timeout, name, service)
 	}
 	return service
 }

@@ -31,26 +31,26 @@ func engine(t testing.TB) *client.Client {
 	return api
 }
 
-// patiently ends after Patience. Unlike the test's own context, it also serves a clean-up.
-func patiently(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+// withTimeout ends after Timeout. Unlike the test's own context, it also serves a clean-up.
+func withTimeout(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	t.Cleanup(cancel)
 	return ctx
 }
 
 func (c *Container) start(t testing.TB) {
 	t.Helper()
-	Must(t, engine(t).ContainerStart(patiently(t), c.Name, container.StartOptions{}))
+	Must(t, engine(t).ContainerStart(withTimeout(t), c.Name, container.StartOptions{}))
 }
 
 func removeContainer(t testing.TB, name string) {
-	_ = engine(t).ContainerRemove(patiently(t), name, container.RemoveOptions{Force: true, RemoveVolumes: true}) // The test may have removed it.
+	_ = engine(t).ContainerRemove(withTimeout(t), name, container.RemoveOptions{Force: true, RemoveVolumes: true}) // The test may have removed it.
 }
 
 // execOverAPI makes the calls that `docker exec` makes. A refusal is exit code 1, as it is there.
 func (c *Container) execOverAPI(t testing.TB, argv []string) Result {
 	t.Helper()
-	ctx := patiently(t)
+	ctx := withTimeout(t)
 	var stdout, stderr strings.Builder
 	code, err := runExec(ctx, engine(t), c.Name, argv, &stdout, &stderr)
 	if err != nil {
@@ -59,7 +59,7 @@ func (c *Container) execOverAPI(t testing.TB, argv []string) Result {
 	}
 	r := Result{Code: code, Stdout: stdout.String(), Stderr: stderr.String(), t: t, command: "docker " + strings.Join(c.execArgs(nil, argv), " ")}
 	if ctx.Err() != nil {
-		t.Fatalf("still running after %v: %v", Patience, r)
+		t.Fatalf("still running after %v: %v", Timeout, r)
 	}
 	return r
 }
@@ -92,7 +92,7 @@ func (c *Container) statusFromHost(t testing.TB) (status control.Status, ok bool
 	if c.viaCLI {
 		return status, false
 	}
-	ctx := patiently(t)
+	ctx := withTimeout(t)
 	found, err := engine(t).ContainerInspect(ctx, c.Name)
 	if err != nil || !found.State.Running {
 		return status, false

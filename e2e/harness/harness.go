@@ -20,9 +20,9 @@ const Label = "io.hermes-supervisor.test"
 // EngineSocket is where the engine's socket is, on the host and in a container.
 const EngineSocket = "/var/run/docker.sock"
 
-// Patience is how long any one thing may take. It is far more than is needed, so that a busy
+// Timeout is how long any one thing may take. It is far more than is needed, so that a busy
 // machine fails no test.
-const Patience = 3 * time.Minute
+const Timeout = 3 * time.Minute
 
 // Image is the tag of the image under test.
 func Image() string { return cmp.Or(os.Getenv("E2E_IMAGE"), "hermes-supervisor:dev") }
@@ -51,12 +51,12 @@ func Name() string { return "hermes-e2e-" + strings.ToLower(rand.Text()[:12]) }
 func Eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
 	if !poll(done) {
-		t.Fatalf("gave up after %v waiting until %s", Patience, what)
+		t.Fatalf("gave up after %v waiting until %s", Timeout, what)
 	}
 }
 
 func poll(done func() bool) bool {
-	deadline := time.Now().Add(Patience)
+	deadline := time.Now().Add(Timeout)
 	for pause := 20 * time.Millisecond; !done(); pause = min(2*pause, 500*time.Millisecond) {
 		if time.Now().After(deadline) {
 			return false

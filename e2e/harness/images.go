@@ -71,6 +71,6 @@ func BuildFolder(t testing.TB, dir string, buildArgs ...string) string {
 // because another test's build may be using them.
 func newTag(t testing.TB) string {
 	tag := "hermes-e2e:" + Name()
-	t.Cleanup(func() { _, _ = engine(t).ImageRemove(patiently(t), tag, image.RemoveOptions{}) }) // It may never have been made.
+	t.Cleanup(func() { _, _ = engine(t).ImageRemove(withTimeout(t), tag, image.RemoveOptions{}) }) // It may never have been made.
 	return tag
 }

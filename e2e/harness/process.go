@@ -138,7 +138,7 @@ func newProcess(t testing.TB, program string, args []string) *Process {
 func (p *Process) start() {
 	p.t.Helper()
 	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
-	p.cmd.WaitDelay = Patience
+	p.cmd.WaitDelay = Timeout
 	Must(p.t, p.cmd.Start())
 	p.watch(func() {})
 }
@@ -207,8 +207,8 @@ func (p *Process) Wait() Result {
 	p.t.Helper()
 	select {
 	case <-p.ended:
-	case <-time.After(Patience):
-		p.t.Fatalf("still running after %v: %v", Patience, p.result(-1))
+	case <-time.After(Timeout):
+		p.t.Fatalf("still running after %v: %v", Timeout, p.result(-1))
 	}
 	return p.result(p.cmd.ProcessState.ExitCode())
 }

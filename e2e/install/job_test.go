@@ -41,7 +41,7 @@ func runMake(t *testing.T, dir string, args ...string) harness.Result {
 	return harness.Command(t, nil, "env", makeArgs(dir, args...)...)
 }
 
-// compile makes a target that, with nothing in Go's cache, takes longer than harness.Patience.
+// compile makes a target that, with nothing in Go's cache, takes longer than harness.Timeout.
 func compile(t *testing.T, dir, target string) {
 	t.Helper()
 	if output, err := exec.CommandContext(t.Context(), "env", makeArgs(dir, target)...).CombinedOutput(); err != nil {

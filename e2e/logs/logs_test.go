@@ -34,7 +34,7 @@ func say(t *testing.T, c *harness.Container, text string) {
 	in, err := os.OpenFile(c.Data.Path("in"), os.O_WRONLY, 0)
 	harness.Must(t, err)
 	defer in.Close()
-	harness.Must(t, in.SetWriteDeadline(time.Now().Add(harness.Patience)))
+	harness.Must(t, in.SetWriteDeadline(time.Now().Add(harness.Timeout)))
 	// Writes that end with a line and are atomic: were this test held up mid-line, the supervisor
 	// would rightly end that line.
 	for text != "" {

@@ -125,7 +125,7 @@ func TestAFullLogDiskIsSurvivedWithFlatMemoryAndCounted(t *testing.T) {
 	}
 }
 
-func TestOutputByNameAndLastWordsAtShutdown(t *testing.T) {
+func TestOutputByNameAndFinalOutputAtShutdown(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Config: `
 services:

@@ -114,7 +114,7 @@ func TestIntentSurvivesKillsAtRandomMoments(t *testing.T) {
 		harness.WriteFile(t, b.volume.At(name).StateFile(), wantedDown)
 		operators = append(operators, &operator{profile: name, random: rand.New(rand.NewPCG(seed, uint64(i+1))), answered: "down", asked: "down"})
 	}
-	deadline := time.Now().Add(harness.Patience)
+	deadline := time.Now().Add(harness.Timeout)
 	for kills, commands := 0, 0; kills <= leastKills || commands < leastCommands; kills++ {
 		if time.Now().After(deadline) {
 			t.Fatalf("only %d commands were answered in %d boots", commands, kills)

@@ -200,7 +200,7 @@ func (s *soak) closeBooks(orderly bool) {
 
 // patience is the context of one request.
 func (s *soak) patience() context.Context {
-	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Timeout)
 	s.t.Cleanup(cancel)
 	return ctx
 }
@@ -222,11 +222,11 @@ func (s *soak) service(name string) control.Service {
 // await waits until look finds nothing wrong, and fails with what it found last.
 func (s *soak) await(look func() error) {
 	s.t.Helper()
-	deadline := time.Now().Add(harness.Patience)
+	deadline := time.Now().Add(harness.Timeout)
 	for err := look(); err != nil; err = look() {
 		s.stopIfBroken()
 		if time.Now().After(deadline) {
-			s.t.Fatalf("still, after %v: %v", harness.Patience, err)
+			s.t.Fatalf("still, after %v: %v", harness.Timeout, err)
 		}
 		time.Sleep(100 * time.Millisecond)
 	}

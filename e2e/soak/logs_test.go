@@ -96,7 +96,7 @@ func (f *feed) send(count int) error {
 		for i := range atOnce {
 			lines = append(lines, numberedLine(f.sent+1+i)...)
 		}
-		if err := f.pipe.SetWriteDeadline(time.Now().Add(harness.Patience)); err != nil {
+		if err := f.pipe.SetWriteDeadline(time.Now().Add(harness.Timeout)); err != nil {
 			return err
 		}
 		if _, err := f.pipe.Write(lines); err != nil {

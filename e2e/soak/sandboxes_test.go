@@ -62,7 +62,7 @@ func (b *box) gateway(l *life) *remote.Client {
 
 // run runs the next command. The end of a life does not cancel it: the kill is to catch it running.
 func (b *box) run(t *testing.T, l *life) {
-	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), harness.Timeout)
 	defer cancel()
 	var output strings.Builder
 	number := b.ended()

@@ -72,15 +72,15 @@ func (s *session) withSandbox(run func(ctx context.Context, service sandbox.Serv
 		select {
 		case err := <-ended:
 			return err
-		case <-time.After(stuckPatience):
+		case <-time.After(stuckTimeout):
 			return cmd.Context().Err()
 		}
 	}
 }
 
-// stuckPatience is how long an interrupted command may go on waiting to write to a pipe that
+// stuckTimeout is how long an interrupted command may go on waiting to write to a pipe that
 // nobody reads.
-const stuckPatience = 5 * time.Second
+const stuckTimeout = 5 * time.Second
 
 // notice prints a line of ours between a command's own output.
 func (s *session) notice(line string) {

@@ -15,8 +15,8 @@ import (
 	"hermes-supervisor/internal/text/truncate"
 )
 
-// healthPatience is shorter than the image's HEALTHCHECK timeout, so that the reason gets recorded.
-const healthPatience = 4 * time.Second
+// healthTimeout is shorter than the image's HEALTHCHECK timeout, so that the reason gets recorded.
+const healthTimeout = 4 * time.Second
 
 func newStatus(s *session) *cobra.Command {
 	cmd := &cobra.Command{Use: "status", Short: "Show every gateway and service, with its CPU and memory", Args: cobra.NoArgs, Example: "  hermes status\n  hermes status --json"}
@@ -105,7 +105,7 @@ func newHealth(s *session) *cobra.Command {
 	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		ctx, cancel := context.WithTimeout(cmd.Context(), healthPatience)
+		ctx, cancel := context.WithTimeout(cmd.Context(), healthTimeout)
 		defer cancel()
 		health, err := s.supervisor().Health(ctx)
 		switch {

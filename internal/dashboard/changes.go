@@ -18,7 +18,7 @@ import (
 	"hermes-supervisor/internal/sys/paths"
 )
 
-const changePatience = 5 * time.Minute
+const changeTimeout = 5 * time.Minute
 
 // outcome is the answer to a change.
 type outcome struct {
@@ -40,7 +40,7 @@ func (s *server) change(apply changer) http.HandlerFunc {
 			return
 		}
 		// A phone that loses its signal must not leave a change half made.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), changePatience)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), changeTimeout)
 		defer cancel()
 		o, err := apply(ctx, r.PostForm)
 		status := http.StatusOK

@@ -25,9 +25,9 @@ import (
 
 const (
 	maxLogStreams, maxTerminals = 32, 8
-	// writePatience is how long a browser may take over one answer, or one batch of a stream.
-	writePatience = 30 * time.Second
-	drainPatience = 5 * time.Second
+	// writeTimeout is how long a browser may take over one answer, or one batch of a stream.
+	writeTimeout = 30 * time.Second
+	drainTimeout = 5 * time.Second
 )
 
 // Options are what the dashboard is made of.
@@ -126,7 +126,7 @@ func Run(ctx context.Context, o Options) error {
 		return fmt.Errorf("the dashboard stopped serving: %w", err)
 	case <-ctx.Done():
 	}
-	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainPatience)
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 	defer cancel()
 	if err := web.Shutdown(drain); errors.Is(err, context.DeadlineExceeded) {
 		return web.Close()

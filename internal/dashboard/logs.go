@@ -108,7 +108,7 @@ func sendEvent(w http.ResponseWriter, b batch) error {
 		return err
 	}
 	stream := http.NewResponseController(w)
-	if err := stream.SetWriteDeadline(time.Now().Add(writePatience)); err != nil {
+	if err := stream.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
 		return err
 	}
 	if _, err := fmt.Fprintf(w, "data: %s\n\n", data); err != nil {

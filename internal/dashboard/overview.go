@@ -52,9 +52,9 @@ type row struct {
 // problem is an unwell service, and the others that are degraded for the same reason.
 type problem struct {
 	row
-	LastWords  []logLine
-	Namesakes  []string
-	MoreOfThem int
+	FinalOutput []logLine
+	Namesakes   []string
+	MoreOfThem  int
 }
 
 type table struct {
@@ -172,15 +172,15 @@ func (s *server) problems(ctx context.Context, unwell []monitor.Service, now tim
 			more++
 		default:
 			secrets := s.vault.Secrets(service.Name)
-			problems = append(problems, problem{row: newRow(service, secrets, now), LastWords: s.lastWords(ctx, service, secrets)})
+			problems = append(problems, problem{row: newRow(service, secrets, now), FinalOutput: s.finalOutput(ctx, service, secrets)})
 		}
 	}
 	return problems, more
 }
 
-// lastWords returns the end of a service's log. It leaves out the repeats that a crash loop
+// finalOutput returns the end of a service's log. It leaves out the repeats that a crash loop
 // makes, and a line that only gives the reason which the card has already.
-func (s *server) lastWords(ctx context.Context, service monitor.Service, secrets redact.Secrets) []logLine {
+func (s *server) finalOutput(ctx context.Context, service monitor.Service, secrets redact.Secrets) []logLine {
 	const wanted, searched, width = 3, 12, 240
 	var words []logLine
 	query := history.Query{Sources: []history.Source{history.Service(string(s.Volume), service.Name)}, Last: searched}

@@ -12,8 +12,8 @@ import (
 	"hermes-supervisor/internal/logs/history"
 )
 
-// pollPatience ends a wait for news before a proxy or the page's script would give up on it.
-const pollPatience = 15 * time.Second
+// pollTimeout ends a wait for news before a proxy or the page's script would give up on it.
+const pollTimeout = 15 * time.Second
 
 // frame is what every page has around its content.
 type frame struct {
@@ -75,7 +75,7 @@ func (s *server) showPage(w http.ResponseWriter, r *http.Request) {
 		case <-r.Context().Done():
 			http.Error(w, "The session or the dashboard has ended.", http.StatusServiceUnavailable)
 			return
-		case <-time.After(pollPatience):
+		case <-time.After(pollTimeout):
 		}
 		snapshot, _ = s.monitor.Latest()
 	}

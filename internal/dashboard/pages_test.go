@@ -70,7 +70,7 @@ func TestTheHeadlineSaysWhatIsWorst(t *testing.T) {
 	}
 }
 
-func TestACrashShowsItsLastWordsAsTextAndWithoutSecrets(t *testing.T) {
+func TestACrashShowsItsFinalOutputAsTextAndWithoutSecrets(t *testing.T) {
 	service := crashing("a")
 	service.Reason = "<i>probe</i> said tok-1234-abcd"
 	s := openSite(t, service)

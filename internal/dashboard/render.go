@@ -34,7 +34,7 @@ func render[T any](s *server, w http.ResponseWriter, r *http.Request, status int
 // send compresses, because a phone fetches the page every few seconds.
 func send(w http.ResponseWriter, r *http.Request, status int, kind string, body []byte) {
 	deadlines := http.NewResponseController(w)
-	_ = deadlines.SetWriteDeadline(time.Now().Add(writePatience)) // Every real connection has deadlines.
+	_ = deadlines.SetWriteDeadline(time.Now().Add(writeTimeout)) // Every real connection has deadlines.
 	w.Header().Set("Content-Type", kind)
 	w.Header().Set("Vary", "Accept-Encoding")
 	if !strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {

@@ -20,7 +20,7 @@ import (
 const (
 	maxSandboxes, maxJobs = 20, 20
 	jobOutputBytes        = 64 << 10
-	enginePatience        = 15 * time.Second
+	engineTimeout         = 15 * time.Second
 )
 
 // sandboxList is the part of a profile's page that the engine is asked for.
@@ -54,7 +54,7 @@ func (s *server) withSandboxes(form url.Values, use func(sandbox.Service) error)
 }
 
 func (s *server) showSandboxes(w http.ResponseWriter, r *http.Request) {
-	ctx, cancel := context.WithTimeout(r.Context(), enginePatience)
+	ctx, cancel := context.WithTimeout(r.Context(), engineTimeout)
 	defer cancel()
 	list := sandboxList{Service: r.URL.Query().Get("service"), Terminal: s.Terminal}
 	err := s.withSandboxes(r.URL.Query(), func(service sandbox.Service) error {
@@ -92,7 +92,7 @@ func describeSandbox(ctx context.Context, service sandbox.Service, one sandbox.S
 }
 
 func (s *server) showJobOutput(w http.ResponseWriter, r *http.Request) {
-	ctx, cancel := context.WithTimeout(r.Context(), enginePatience)
+	ctx, cancel := context.WithTimeout(r.Context(), engineTimeout)
 	defer cancel()
 	query := r.URL.Query()
 	var printed strings.Builder

@@ -34,9 +34,9 @@ const (
 	// firstCheckTime is how long serving waits to learn whether it starts out degraded.
 	firstCheckTime = time.Second
 
-	headerPatience = 10 * time.Second
-	stallPatience  = 30 * time.Second
-	idlePatience   = 2 * time.Minute
+	headerTimeout  = 10 * time.Second
+	stallTimeout   = 30 * time.Second
+	idleTimeout    = 2 * time.Minute
 	maxHeaderBytes = 64 << 10
 )
 
@@ -59,7 +59,7 @@ type gateway struct {
 	started time.Time
 	state   *state
 	journal *journal
-	gate    *gate
+	limiter *limiter
 	tcp     *tcpFront
 	// requests counts those being answered, the upgraded ones too, which http.Server forgets.
 	requests tally
@@ -107,10 +107,10 @@ func (g *gateway) serve(ctx context.Context) error {
 		return err
 	}
 
-	g.gate = newGate(g.Open(sandbox.Hooks{Command: g.journal.command, Event: g.journal.event}), g.journal.refusal)
+	g.limiter = newLimiter(g.Open(sandbox.Hooks{Command: g.journal.command, Event: g.journal.event}), g.journal.refusal)
 	routes := httpapi.NewServer(httpapi.Options{
-		Service: g.gate, Health: g.state.health, Stats: g.stats,
-		MCP:       mcp.NewHandler(g.gate),
+		Service: g.limiter, Health: g.state.health, Stats: g.stats,
+		MCP:       mcp.NewHandler(g.limiter),
 		SpoolDirs: []string{os.TempDir(), g.Profile.Home},
 	})
 	defer routes.Close()
@@ -137,7 +137,7 @@ func (g *gateway) serve(ctx context.Context) error {
 	_ = socket.Close()
 	g.tcp.stop()
 	g.drain(endRequests, local, remote)
-	if err := g.gate.Close(); err != nil {
+	if err := g.limiter.Close(); err != nil {
 		g.log.Warn().Msgf("cannot remove the sandboxes that are not persisted, and the next start will: %v", err)
 	}
 	watchers.Wait()
@@ -155,10 +155,10 @@ func (g *gateway) newServer(ctx context.Context, routes http.Handler) *http.Serv
 		routes.ServeHTTP(w, r)
 	})
 	return &http.Server{
-		Handler:           httpapi.DropStalled(stallPatience, counted),
+		Handler:           httpapi.DropStalled(stallTimeout, counted),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
-		ReadHeaderTimeout: headerPatience,
-		IdleTimeout:       idlePatience,
+		ReadHeaderTimeout: headerTimeout,
+		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          log.New(warnings{g.log}, "", 0),
 	}
@@ -173,11 +173,11 @@ func serveOn(server *http.Server, listener net.Listener, logger zerolog.Logger) 
 // drain takes no more work, lets what runs finish for a while, and ends the rest.
 func (g *gateway) drain(endRequests func(), servers ...*http.Server) {
 	idle := g.requests.close()
-	g.gate.refuse()
-	if running := g.gate.running(); running > 0 {
+	g.limiter.refuse()
+	if running := g.limiter.running(); running > 0 {
 		g.log.Info().Msgf("stopping: %d running commands get %s to finish", running, drainTime)
 	}
-	overdue := time.AfterFunc(drainTime, g.gate.endCommands)
+	overdue := time.AfterFunc(drainTime, g.limiter.endCommands)
 	defer overdue.Stop()
 	ctx, cancel := context.WithTimeout(context.Background(), drainTime+answerTime)
 	defer cancel()
@@ -200,7 +200,7 @@ func (g *gateway) drain(endRequests func(), servers ...*http.Server) {
 func (g *gateway) stats() httpapi.Stats {
 	stats := g.journal.counts()
 	stats.Health, stats.Version, stats.PID, stats.StartedAt = g.state.health(), version.Version, os.Getpid(), g.started.UTC()
-	stats.Listen, stats.Running = g.tcp.address(), g.gate.running()
+	stats.Listen, stats.Running = g.tcp.address(), g.limiter.running()
 	return stats
 }
 

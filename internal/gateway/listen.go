@@ -29,7 +29,7 @@ const (
 	// maxConnections keeps the network from using up the descriptors that the unix socket, and
 	// so the health check, needs. Further connections wait to be accepted.
 	maxConnections = 1024
-	holderPatience = 3 * time.Second
+	holderTimeout  = 3 * time.Second
 )
 
 // listenUnix makes the gateway's socket. The caller holds the profile's lock.
@@ -194,7 +194,7 @@ func (t *tcpFront) stop() {
 
 // portHolder asks the other profiles' gateways which of them listens on a port.
 func (g *gateway) portHolder(ctx context.Context, port string) string {
-	ctx, cancel := context.WithTimeout(ctx, holderPatience)
+	ctx, cancel := context.WithTimeout(ctx, holderTimeout)
 	defer cancel()
 	entries, _ := os.ReadDir(g.RunDir.Gateways()) // Without the list, the holder goes unnamed.
 	holders := make(chan string, len(entries))

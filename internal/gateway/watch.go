@@ -36,7 +36,7 @@ func (g *gateway) watchHealth(ctx context.Context, checked chan<- struct{}) {
 	check := func() {
 		err := g.CheckSettings()
 		if err == nil {
-			err = g.gate.Health(ctx)
+			err = g.limiter.Health(ctx)
 		}
 		if ctx.Err() == nil {
 			g.state.report(sandboxPart, err)

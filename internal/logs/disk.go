@@ -193,13 +193,13 @@ func (d *disk) work(rotator *lumberjack.Logger) {
 	for len(d.waiting) > 0 {
 		f := d.waiting[0]
 		d.waiting[0], d.waiting = nil, d.waiting[1:]
-		f.takeTurn(rotator)
+		f.lock(rotator)
 	}
 	d.spare = append(d.spare, rotator)
 }
 
-// takeTurn writes the file's queue. It is called with the lock, and lets go of it meanwhile.
-func (f *file) takeTurn(rotator *lumberjack.Logger) {
+// lock writes the file's queue. It is called with the lock, and lets go of it meanwhile.
+func (f *file) lock(rotator *lumberjack.Logger) {
 	d := f.disk
 	t := turn{chunks: f.queue, gap: f.gap, limits: f.limits, last: f.users == 0, rotator: rotator}
 	f.writing, f.queue, f.gap = f.queue, nil, 0

@@ -137,7 +137,7 @@ func TestALineThatKeepsGrowingIsEndedToo(t *testing.T) {
 	})
 }
 
-func TestLastWordsComeBeforeTheNextProcessSpeaks(t *testing.T) {
+func TestFinalOutputComeBeforeTheNextProcessSpeaks(t *testing.T) {
 	t.Parallel()
 	g := newRig(t)
 	s := g.Stream("a", g.options("a"))
@@ -167,7 +167,7 @@ func TestPipesOfOneStreamKeepTheirOwnLines(t *testing.T) {
 	}
 }
 
-func TestShutdownKeepsLastWordsOfPipesThatAreStillOpen(t *testing.T) {
+func TestShutdownKeepsFinalOutputOfPipesThatAreStillOpen(t *testing.T) {
 	t.Parallel()
 	g := newDeafRig(t)
 	ended := g.listen()

@@ -117,8 +117,8 @@ func writeDraft(path string, data []byte) error {
 
 // How long each side waits for the other to finish with the state file.
 const (
-	supervisorPatience = time.Second
-	gatewayPatience    = 10 * time.Second
+	supervisorTimeout = time.Second
+	gatewayTimeout    = 10 * time.Second
 )
 
 // lockState keeps PID 1 and the built-in gateway from undoing each other's edit of the state

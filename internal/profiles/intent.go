@@ -75,7 +75,7 @@ func (p Profile) syncState() error {
 // commitDesired commits the updates and, after them, desired_state if it differs.
 func (p Profile) commitDesired(want string, updates ...update) error {
 	if state, _ := p.ReadState(); state.Desired != want { // changeState deals with a bad file.
-		defer p.lockState(supervisorPatience)()
+		defer p.lockState(supervisorTimeout)()
 		next, err := p.changeState(func(doc document) { doc.setText(keyDesired, want) })
 		if err != nil {
 			return err

@@ -119,7 +119,7 @@ func TestTheGatewayAndTheSupervisorLoseNoUpdate(t *testing.T) {
 		both.Wait()
 		check.Must(t, errors.Join(recordErr, reportErr))
 		// On a disk this slow the supervisor has stopped waiting, as it should.
-		patient := time.Since(began) < supervisorPatience
+		patient := time.Since(began) < supervisorTimeout
 		if state, _ := p.ReadState(); patient && (state.PID != round || state.Desired != intentWord(running)) {
 			t.Fatalf("round %d: %+v", round, state)
 		}

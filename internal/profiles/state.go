@@ -68,7 +68,7 @@ func (p Profile) DegradedSince(started time.Time) string {
 
 // ReportState records what the gateway says of itself, and keeps the rest of the file.
 func (p Profile) ReportState(state string, pid int, reason string) error {
-	defer p.lockState(gatewayPatience)()
+	defer p.lockState(gatewayTimeout)()
 	update, err := p.changeState(func(doc document) {
 		doc.setText(keyGateway, state)
 		doc.set(keyPID, json.RawMessage(strconv.Itoa(pid)))

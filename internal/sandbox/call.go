@@ -18,8 +18,8 @@ import (
 const (
 	// attempts bounds the recoveries for one request.
 	attempts = 6
-	// endPatience is how long a caller that cancels waits for sandboxd to end the command.
-	endPatience = 2 * time.Second
+	// endTimeout is how long a caller that cancels waits for sandboxd to end the command.
+	endTimeout = 2 * time.Second
 	// overdue is how long after its timeout a command may be silent before sandboxd counts as broken.
 	overdue = 15 * time.Second
 )
@@ -181,7 +181,7 @@ func (c *call) run(caller context.Context, op operation) (wire.Done, error) {
 	ctx, cancel := context.WithCancelCause(caller)
 	defer cancel(nil)
 	defer context.AfterFunc(ctx, func() {
-		_ = c.stream.SetDeadline(time.Now().Add(endPatience))
+		_ = c.stream.SetDeadline(time.Now().Add(endTimeout))
 		c.stream.Close()
 	})()
 	taken := make(chan struct{}, wire.InputWindow)

@@ -20,8 +20,8 @@ const (
 	silentBeats = 10
 	// lateAnswer is how long sandboxd may take before the backend is asked whether it is paused.
 	lateAnswer = 250 * time.Millisecond
-	// answerPatience bounds the wait for a greeting, and for Ready behind a slow login shell.
-	answerPatience = 20 * time.Second
+	// answerTimeout bounds the wait for a greeting, and for Ready behind a slow login shell.
+	answerTimeout = 20 * time.Second
 )
 
 var (
@@ -85,7 +85,7 @@ func (l *link) await(ctx context.Context, answer <-chan error, report func(Event
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-late.C:
-			if time.Since(started) > answerPatience {
+			if time.Since(started) > answerTimeout {
 				return errNoAnswer
 			}
 			revived = make(chan error, 1)

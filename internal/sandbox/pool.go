@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	reapInterval  = 10 * time.Minute
-	closePatience = 15 * time.Second
+	reapInterval = 10 * time.Minute
+	closeTimeout = 15 * time.Second
 )
 
 // Config is what a Pool is made of.
@@ -140,10 +140,10 @@ func (p *Pool) removeIdle(name string) {
 			return
 		}
 	}
-	if t.takeTurn(p.ctx) != nil {
+	if t.lock(p.ctx) != nil {
 		return
 	}
-	defer t.endTurn()
+	defer t.unlock()
 	p.mu.Lock()
 	alone := t.users == 1
 	p.mu.Unlock()
@@ -176,10 +176,10 @@ func (p *Pool) Reset(ctx context.Context, task string, purge bool) error {
 		return err
 	}
 	defer p.leave(t, s)
-	if err := t.takeTurn(ctx); err != nil {
+	if err := t.lock(ctx); err != nil {
 		return err
 	}
-	defer t.endTurn()
+	defer t.unlock()
 	return p.remove(ctx, t, s, backend, purge, "the sandbox was reset")
 }
 
@@ -266,13 +266,13 @@ func (p *Pool) Close() error {
 	if closed {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), closePatience)
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	for _, t := range tasks {
 		t.disconnect(errClosed())
 		// A sandbox that is being made has to be there, or given up, before it can be removed.
-		if t.takeTurn(ctx) == nil {
-			t.endTurn()
+		if t.lock(ctx) == nil {
+			t.unlock()
 		}
 	}
 	p.chores.Wait()

@@ -50,7 +50,7 @@ func taskName(typed string) (string, error) {
 	return cmp.Or(typed, DefaultTask), nil
 }
 
-func (t *task) takeTurn(ctx context.Context) error {
+func (t *task) lock(ctx context.Context) error {
 	select {
 	case t.turn <- struct{}{}:
 		return nil
@@ -59,7 +59,7 @@ func (t *task) takeTurn(ctx context.Context) error {
 	}
 }
 
-func (t *task) endTurn() { <-t.turn }
+func (t *task) unlock() { <-t.turn }
 
 func (t *task) currentLink() *link {
 	t.mu.Lock()
@@ -113,10 +113,10 @@ func (p *Pool) reporter(t *task, progress func(string)) func(Event) {
 // to the backend's engine.
 func (p *Pool) connect(ctx context.Context, t *task, s settings.Settings, backend Backend, op operation) (*link, error) {
 	arrived := time.Now()
-	if err := t.takeTurn(ctx); err != nil {
+	if err := t.lock(ctx); err != nil {
 		return nil, err
 	}
-	defer t.endTurn()
+	defer t.unlock()
 	if p.ctx.Err() != nil {
 		return nil, errClosed()
 	}

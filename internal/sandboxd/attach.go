@@ -14,8 +14,8 @@ import (
 	"hermes-supervisor/internal/sandbox/wire"
 )
 
-// greetingPatience is how long a server may take to greet before it counts as hung.
-const greetingPatience = 3 * time.Second
+// greetingTimeout is how long a server may take to greet before it counts as hung.
+const greetingTimeout = 3 * time.Second
 
 // attach hands its stdin and stdout to the server and waits until that is done with them. The
 // server then reads and writes the engine's pipes itself, which saves copying every byte.
@@ -66,7 +66,7 @@ func findServer(at place) (*os.File, error) {
 func awaitGreeting(server *os.File) (err error) {
 	const steps = 6
 	for range steps {
-		if err = server.SetReadDeadline(time.Now().Add(greetingPatience / steps)); err != nil {
+		if err = server.SetReadDeadline(time.Now().Add(greetingTimeout / steps)); err != nil {
 			return err
 		}
 		if err = wire.ReadGreeting(server); !errors.Is(err, os.ErrDeadlineExceeded) {

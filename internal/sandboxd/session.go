@@ -122,8 +122,8 @@ func findShell() (string, error) {
 	return "", failuref(0, "the sandbox has no shell: terminal.docker_image must name an image with sh or bash")
 }
 
-// loginPatience bounds a profile script that hangs.
-const loginPatience = 10 * time.Second
+// loginTimeout bounds a profile script that hangs.
+const loginTimeout = 10 * time.Second
 
 // loginEnv runs a login shell to see what it exports. If that fails, commands get the image's
 // environment as it is.
@@ -133,7 +133,7 @@ func (s *server) loginEnv() shell.Env {
 	if c, err := s.spawn(launch{dir: "/", env: image, login: true}); err == nil {
 		defer c.close()
 		c.feed(":")
-		c.wait(nil, loginPatience, c.process.Exited)
+		c.wait(nil, loginTimeout, c.process.Exited)
 		report, _ = c.report()
 	}
 	delete(report.Env, "OLDPWD")

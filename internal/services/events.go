@@ -25,7 +25,7 @@ type (
 	// Want is an operator's wish.
 	Want struct {
 		Name   string
-		Wish   Wish
+		Action Action
 		Reason string
 	}
 	// Send asks for a signal to a service's main process.
@@ -54,16 +54,16 @@ type (
 	}
 )
 
-// Wish is what an operator can ask of a service.
-type Wish int
+// Action is what an operator can ask of a service.
+type Action int
 
 // The wishes.
 const (
-	WishUp Wish = iota
-	WishDown
-	WishRestart
-	// WishOnce is WishUp until the next exit.
-	WishOnce
+	ActionUp Action = iota
+	ActionDown
+	ActionRestart
+	// ActionOnce is ActionUp until the next exit.
+	ActionOnce
 )
 
 func (Apply) event()    {}

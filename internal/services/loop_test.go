@@ -30,8 +30,8 @@ func runLoop(t *testing.T, specs ...*Spec) *Loop {
 	return loop
 }
 
-func askAndWait(ctx context.Context, loop *Loop, name string, wish Wish) (Status, error) {
-	request, err := loop.Ask(Want{Name: name, Wish: wish, Reason: "asked"})
+func askAndWait(ctx context.Context, loop *Loop, name string, wish Action) (Status, error) {
+	request, err := loop.Ask(Want{Name: name, Action: wish, Reason: "asked"})
 	if err != nil {
 		return Status{}, err
 	}
@@ -44,18 +44,18 @@ func TestRequestsWaitForTheirOutcome(t *testing.T) {
 		loop := runLoop(t, longrun("web"), longrun("bad", crash), longrun("job", crash, oneshot), longrun("after", needs("job")))
 		for _, c := range []struct {
 			name    string
-			wish    Wish
+			wish    Action
 			state   State
 			problem string
 		}{
-			{"web", WishDown, Stopped, ""},
-			{"web", WishDown, Stopped, ""},
-			{"web", WishUp, Running, ""},
-			{"web", WishUp, Running, ""},
-			{"web", WishRestart, Running, ""},
-			{"bad", WishUp, Backoff, "bad did not start: exited with code 3"},
-			{"after", WishUp, Waiting, "needs job, which failed"},
-			{"wbe", WishUp, "", `did you mean "web"?`},
+			{"web", ActionDown, Stopped, ""},
+			{"web", ActionDown, Stopped, ""},
+			{"web", ActionUp, Running, ""},
+			{"web", ActionUp, Running, ""},
+			{"web", ActionRestart, Running, ""},
+			{"bad", ActionUp, Backoff, "bad did not start: exited with code 3"},
+			{"after", ActionUp, Waiting, "needs job, which failed"},
+			{"wbe", ActionUp, "", `did you mean "web"?`},
 		} {
 			status, err := askAndWait(t.Context(), loop, c.name, c.wish)
 			if status.State != c.state || (err == nil) != (c.problem == "") || (err != nil && !strings.Contains(err.Error(), c.problem)) {
@@ -63,7 +63,7 @@ func TestRequestsWaitForTheirOutcome(t *testing.T) {
 			}
 		}
 		loop.Post(Shutdown{})
-		if _, err := askAndWait(t.Context(), loop, "web", WishUp); !errors.Is(err, ErrClosed) {
+		if _, err := askAndWait(t.Context(), loop, "web", ActionUp); !errors.Is(err, ErrClosed) {
 			t.Errorf("a start during the shutdown gave %v", err)
 		}
 	})
@@ -74,10 +74,10 @@ func TestWaitersThatLeaveAreForgotten(t *testing.T) {
 		loop := runLoop(t, longrun("slow", withReady))
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		if _, err := askAndWait(ctx, loop, "slow", WishUp); !errors.Is(err, context.DeadlineExceeded) {
+		if _, err := askAndWait(ctx, loop, "slow", ActionUp); !errors.Is(err, context.DeadlineExceeded) {
 			t.Fatalf("the wait ended with %v", err)
 		}
-		request, _ := loop.Ask(Want{Name: "slow", Wish: WishUp})
+		request, _ := loop.Ask(Want{Name: "slow", Action: ActionUp})
 		request.Abandon()
 		loop.call(func() {
 			if len(loop.watches) != 0 {

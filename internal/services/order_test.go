@@ -19,12 +19,12 @@ func TestAfterOrdersTheFirstStartAndNothingLater(t *testing.T) {
 
 	w.exit("db", 1)
 	w.pass(500 * time.Millisecond)
-	w.ask("web", WishRestart)
+	w.ask("web", ActionRestart)
 	w.exit("web", 143)
 	w.is("db", Backoff)
 	w.is("web", Running)
 
-	w.ask("db", WishDown)
+	w.ask("db", ActionDown)
 	w.is("web", Running)
 }
 
@@ -34,14 +34,14 @@ func TestAfterIsBlockedByAFailureButNotByADisabledService(t *testing.T) {
 	w.exit("job", 1)
 	w.is("a", Running)
 	w.is("b", Waiting, "job, which failed")
-	w.ask("job", WishUp)
+	w.ask("job", ActionUp)
 	w.exit("job", 0)
 	w.is("b", Running)
 }
 
 func TestShutdownFollowsAfterThroughAStoppedService(t *testing.T) {
 	w := newWorld(t, longrun("c"), longrun("b", after("c")), longrun("a", after("b")))
-	w.ask("b", WishDown)
+	w.ask("b", ActionDown)
 	w.exit("b", 143)
 	w.history = nil
 	w.send(Shutdown{})
@@ -79,6 +79,6 @@ func TestCleanExitThatFinishMakesFinalIsNoFailure(t *testing.T) {
 	w.exit("a", 0)
 	w.exit("a", 125)
 	w.is("a", Done, "forbade")
-	w.ask("a", WishUp)
+	w.ask("a", ActionUp)
 	w.is("a", Running)
 }

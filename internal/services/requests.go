@@ -61,7 +61,7 @@ func (l *Loop) Ask(want Want) (*Request, error) {
 		r.Status, _ = l.machine.Status(time.Now(), want.Name)
 		// The watch is set in the same turn as the wish, so that no outcome can slip past it.
 		r.watch = &watch{met: make(chan Status, 1), until: func(s Status) bool {
-			if want.Wish == WishDown {
+			if want.Action == ActionDown {
 				return !s.State.active() || s.WantedUp
 			}
 			return s.Up() || s.Blocked || !s.WantedUp || s.Setbacks != before.Setbacks || l.machine.closing
@@ -84,9 +84,9 @@ func (r *Request) Wait(ctx context.Context) (Status, error) {
 		return status, err
 	case status.Spec == nil:
 		return status, &UnknownError{Name: name}
-	case r.want.Wish == WishDown && status.WantedUp:
+	case r.want.Action == ActionDown && status.WantedUp:
 		return status, fmt.Errorf("%s was started again before it had stopped", name)
-	case r.want.Wish == WishDown:
+	case r.want.Action == ActionDown:
 		return status, nil
 	case status.State == Running && !status.Spec.Ready.Awaited():
 		if status, err = r.probation(ctx, status); err != nil {

@@ -59,7 +59,7 @@ func TestBadConfigurationFailsUntilAnOperatorStarts(t *testing.T) {
 	w.exit("a", 78)
 	w.pass(time.Hour)
 	w.is("a", Failed, "code 78", "bad configuration")
-	w.ask("a", WishUp)
+	w.ask("a", ActionUp)
 	w.is("a", Running)
 }
 
@@ -74,10 +74,10 @@ func TestStartCutsABackoffShortAndStopEndsIt(t *testing.T) {
 	if !w.status("a").CrashLoop {
 		t.Error("the status shows no crash loop")
 	}
-	w.ask("a", WishUp)
+	w.ask("a", ActionUp)
 	w.is("a", Running)
 	w.exit("a", 1)
-	w.ask("a", WishDown)
+	w.ask("a", ActionDown)
 	w.pass(time.Hour)
 	w.is("a", Stopped)
 }
@@ -95,7 +95,7 @@ func TestEssentialServiceGivesUpWithItsCode(t *testing.T) {
 func TestOnceIsNotRestarted(t *testing.T) {
 	w := newWorld(t, longrun("a", func(s *Spec) { s.Enabled = false }))
 	w.is("a", Stopped, "disabled")
-	w.ask("a", WishOnce)
+	w.ask("a", ActionOnce)
 	w.exit("a", 1)
 	w.pass(time.Hour)
 	w.did("a run")
@@ -120,7 +120,7 @@ func TestFinishRunsBetweenRunsAndCanForbidTheNext(t *testing.T) {
 func TestOneshotsFinishRunsWhenItIsStopped(t *testing.T) {
 	w := newWorld(t, longrun("a", oneshot, withFinish))
 	w.exit("a", 0)
-	w.ask("a", WishUp)
+	w.ask("a", ActionUp)
 	w.did("a run")
 	w.send(Shutdown{})
 	w.did("a finish")

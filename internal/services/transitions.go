@@ -109,15 +109,15 @@ func (m *Machine) want(s *service, e Want) {
 	defer m.touch(s)
 	m.touchDependents(s)
 	wasWanted := s.wanted
-	s.wanted, s.once = e.Wish != WishDown, e.Wish == WishOnce
-	if e.Wish == WishUp && wasWanted && (s.state == Starting || s.state == Running) {
+	s.wanted, s.once = e.Action != ActionDown, e.Action == ActionOnce
+	if e.Action == ActionUp && wasWanted && (s.state == Starting || s.state == Running) {
 		m.raiseNeeds(s, make(map[*service]bool))
 		return
 	}
 	s.why = e.Reason
 	if s.wanted {
 		m.raiseNeeds(s, make(map[*service]bool))
-		m.afresh(s, e.Wish == WishRestart)
+		m.afresh(s, e.Action == ActionRestart)
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 
 func TestStopSignalsTheMainProcessAndThenKillsTheGroup(t *testing.T) {
 	w := newWorld(t, longrun("a"))
-	w.ask("a", WishDown)
+	w.ask("a", ActionDown)
 	w.pass(8*time.Second - 1)
 	w.did("a run", "a signal 15 group=false")
 	w.pass(1)
@@ -19,8 +19,8 @@ func TestStopSignalsTheMainProcessAndThenKillsTheGroup(t *testing.T) {
 
 func TestStartDuringAStopWaitsForTheExit(t *testing.T) {
 	w := newWorld(t, longrun("a"))
-	w.ask("a", WishDown)
-	w.ask("a", WishUp)
+	w.ask("a", ActionDown)
+	w.ask("a", ActionUp)
 	w.did("a run", "a signal 15 group=false")
 	w.exit("a", 78) // A code from a process that was told to stop means nothing.
 	w.did("a run")
@@ -30,7 +30,7 @@ func TestStopBeforeTheProcessExistsReachesIt(t *testing.T) {
 	w := newWorld(t)
 	w.manual = true
 	w.send(Apply{Specs: []*Spec{longrun("a")}})
-	w.ask("a", WishDown)
+	w.ask("a", ActionDown)
 	if !w.procs["a"].cancelled {
 		t.Error("the start was not called off")
 	}
@@ -81,7 +81,7 @@ func TestFailedOneshotBlocksWhatNeedsIt(t *testing.T) {
 	if !w.status("proxy").Blocked {
 		t.Error("proxy is not blocked")
 	}
-	w.ask("migrate", WishUp)
+	w.ask("migrate", ActionUp)
 	w.exit("migrate", 0)
 	w.is("proxy", Running)
 }
@@ -113,17 +113,17 @@ func TestShutdownAbandonsAProcessThatKillDoesNotEnd(t *testing.T) {
 
 func TestStoppingANeedStopsItsDependentsUntilItIsBack(t *testing.T) {
 	w := newWorld(t, longrun("db"), longrun("web", needs("db")))
-	w.ask("db", WishDown)
+	w.ask("db", ActionDown)
 	w.exit("web", 0)
 	w.exit("db", 0)
 	w.is("web", Waiting, "db, which is stopped")
-	w.ask("web", WishUp)
+	w.ask("web", ActionUp)
 	w.did("db run", "web run", "web signal 15 group=false", "db signal 15 group=false", "db run", "web run")
 }
 
 func TestApplyTouchesOnlyWhatChanged(t *testing.T) {
 	w := newWorld(t, longrun("same"), longrun("changed"), longrun("gone"), longrun("held"), longrun("after", needs("changed")))
-	w.ask("held", WishDown)
+	w.ask("held", ActionDown)
 	w.exit("held", 0)
 	w.history = nil
 	moved := func(s *Spec) { s.Process.Dir = "/new" }

@@ -176,9 +176,9 @@ func (w *world) pass(d time.Duration) {
 	w.now = end
 }
 
-func (w *world) ask(name string, wish Wish) {
+func (w *world) ask(name string, wish Action) {
 	w.t.Helper()
-	w.send(Want{Name: name, Wish: wish, Reason: "asked"})
+	w.send(Want{Name: name, Action: wish, Reason: "asked"})
 }
 
 func (w *world) status(name string) Status {

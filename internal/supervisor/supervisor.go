@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	// settlePatience bounds the writing of intents at shutdown.
-	settlePatience = 3 * time.Second
+	// settleTimeout bounds the writing of intents at shutdown.
+	settleTimeout = 3 * time.Second
 	// strayGrace is how long processes that outlived their services get after TERM.
 	strayGrace = time.Second
 )
@@ -181,7 +181,7 @@ func (s *supervisor) shutDown(reason string) {
 	s.launcher.DropInputs()
 	s.reaper.Sweep(s.s6.StrayGrace(strayGrace))
 	if s.gateways != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), settlePatience)
+		ctx, cancel := context.WithTimeout(context.Background(), settleTimeout)
 		defer cancel()
 		s.gateways.Close(ctx)
 	}

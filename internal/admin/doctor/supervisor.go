@@ -16,15 +16,15 @@ import (
 )
 
 const (
-	supervisorPatience = 10 * time.Second
+	supervisorTimeout = 10 * time.Second
 	// usualWait is how long a service may be on its way up before that is worth a word.
 	usualWait = 15 * time.Second
-	// recoveryPatience is longer than the built-in gateway takes to notice that a fault is mended.
-	recoveryPatience = 6 * time.Second
+	// recoveryTimeout is longer than the built-in gateway takes to notice that a fault is mended.
+	recoveryTimeout = 6 * time.Second
 )
 
 func (e *exam) checkSupervisor(ctx context.Context) string {
-	ctx, cancel := context.WithTimeout(ctx, supervisorPatience)
+	ctx, cancel := context.WithTimeout(ctx, supervisorTimeout)
 	defer cancel()
 	status, err := e.supervisor.Status(ctx)
 	switch {
@@ -32,7 +32,7 @@ func (e *exam) checkSupervisor(ctx context.Context) string {
 		e.add(e.absentSupervisor())
 		return ""
 	case errors.Is(err, context.DeadlineExceeded):
-		err = fmt.Errorf("the supervisor did not answer within %s", supervisorPatience)
+		err = fmt.Errorf("the supervisor did not answer within %s", supervisorTimeout)
 		fallthrough
 	case err != nil:
 		e.add(explained(Broken, err, "read "+here().output+" for the cause, and "+here().restart))
@@ -94,7 +94,7 @@ func (e *exam) checkServices(ctx context.Context) string {
 	if e.status == nil {
 		return ""
 	}
-	up, wanted, recoveredBy := 0, 0, time.Now().Add(recoveryPatience)
+	up, wanted, recoveredBy := 0, 0, time.Now().Add(recoveryTimeout)
 	for _, s := range e.status.Services {
 		if s.Up() {
 			up++
@@ -123,13 +123,13 @@ func (e *exam) ailment(ctx context.Context, s control.Service) Finding {
 	}
 	switch {
 	case s.State == "failed":
-		return found(Broken, "has failed: "+s.Reason+e.lastWords(ctx, s), mend)
+		return found(Broken, "has failed: "+s.Reason+e.finalOutput(ctx, s), mend)
 	case s.Wanted != "up":
 		return Finding{}
 	case s.CrashLoop:
-		return found(Broken, "is in a crash loop: "+s.Reason+e.lastWords(ctx, s), mend)
+		return found(Broken, "is in a crash loop: "+s.Reason+e.finalOutput(ctx, s), mend)
 	case s.State == "backoff":
-		return found(Broken, "is down: "+s.Reason+e.lastWords(ctx, s), mend)
+		return found(Broken, "is down: "+s.Reason+e.finalOutput(ctx, s), mend)
 	case s.Paused:
 		return found(Warning, "is paused", "run "+e.command("service signal %s CONT", s.Name))
 	case s.State == "running" && !s.Healthy:
@@ -176,8 +176,8 @@ func (e *exam) lostLines(s control.Service) Finding {
 	}
 }
 
-// lastWords quotes a service's last line with the secrets masked, since people paste a report in public.
-func (e *exam) lastWords(ctx context.Context, s control.Service) (quoted string) {
+// finalOutput quotes a service's last line with the secrets masked, since people paste a report in public.
+func (e *exam) finalOutput(ctx context.Context, s control.Service) (quoted string) {
 	if e.Volume == "" {
 		return ""
 	}

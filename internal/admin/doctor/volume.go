@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	mostStrays   = 20
-	walkPatience = 20 * time.Second
+	mostStrays  = 20
+	walkTimeout = 20 * time.Second
 )
 
 func (e *exam) checkVolume(context.Context) string {
@@ -105,7 +105,7 @@ func (e *exam) checkOwnership(ctx context.Context) string {
 	if uid == 0 || e.unwritable {
 		return ""
 	}
-	ctx, cancel := context.WithTimeout(ctx, walkPatience)
+	ctx, cancel := context.WithTimeout(ctx, walkTimeout)
 	defer cancel()
 	found, complete := 0, true
 	privilege.Strays(ctx, string(e.Volume), uid, func(stray privilege.Stray) bool {
@@ -120,7 +120,7 @@ func (e *exam) checkOwnership(ctx context.Context) string {
 		e.add(Finding{Level: Warning, Message: fmt.Sprintf("there are more such files than these %d", mostStrays), Fix: "mend these, and run doctor again"})
 	}
 	if ctx.Err() != nil {
-		return fmt.Sprintf("the files that could be looked at in %v belong to uid %d", walkPatience, uid)
+		return fmt.Sprintf("the files that could be looked at in %v belong to uid %d", walkTimeout, uid)
 	}
 	return fmt.Sprintf("the profiles and logs belong to uid %d", uid)
 }

@@ -22,8 +22,8 @@ import (
 
 // Together these are less than the 10 s that Prometheus gives a scrape by default.
 const (
-	supervisorPatience = 5 * time.Second
-	gatewayPatience    = 3 * time.Second
+	supervisorTimeout = 5 * time.Second
+	gatewayTimeout    = 3 * time.Second
 )
 
 // Collector gathers the metrics of one supervisor. It is safe for concurrent use.
@@ -50,7 +50,7 @@ func (c *Collector) Text(ctx context.Context) ([]byte, error) {
 }
 
 func (c *Collector) scrape(ctx context.Context) ([]byte, error) {
-	asking, cancel := context.WithTimeout(ctx, supervisorPatience)
+	asking, cancel := context.WithTimeout(ctx, supervisorTimeout)
 	defer cancel()
 	status, err := c.supervisor.Status(asking)
 	if err != nil {
@@ -114,7 +114,7 @@ type gateway struct {
 
 // askGateways asks all at once, so that any number of hung ones cost one wait and no other's answer.
 func (c *Collector) askGateways(ctx context.Context, services []control.Service) []*gateway {
-	ctx, cancel := context.WithTimeout(ctx, gatewayPatience)
+	ctx, cancel := context.WithTimeout(ctx, gatewayTimeout)
 	defer cancel()
 	var gateways []*gateway
 	var asking sync.WaitGroup

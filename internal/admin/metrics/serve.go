@@ -18,7 +18,7 @@ const AddressVariable = "HERMES_METRICS_ADDR"
 
 const (
 	maxConnections = 64
-	clientPatience = 30 * time.Second
+	clientTimeout  = 30 * time.Second
 )
 
 // ParseAddress reads host:port, :port or a bare port. Without a host it is every address.
@@ -52,7 +52,7 @@ func (c *Collector) Serve(ctx context.Context, listener net.Listener) error {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", c)
 	mux.Handle("GET /{$}", http.RedirectHandler("/metrics", http.StatusFound))
-	server := &http.Server{Handler: mux, ReadTimeout: clientPatience, WriteTimeout: clientPatience, MaxHeaderBytes: 64 << 10}
+	server := &http.Server{Handler: mux, ReadTimeout: clientTimeout, WriteTimeout: clientTimeout, MaxHeaderBytes: 64 << 10}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.Serve(netutil.LimitListener(listener, maxConnections)); !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("the metrics are no longer served: %w", err)

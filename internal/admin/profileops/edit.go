@@ -14,7 +14,7 @@ import (
 	"hermes-supervisor/internal/sys/safefile"
 )
 
-const editPatience = 30 * time.Second
+const editTimeout = 30 * time.Second
 
 // lockEdits keeps two commands from undoing each other's change to config.yaml or .env.
 func lockEdits(p profiles.Profile) (unlock func(), err error) {
@@ -22,11 +22,11 @@ func lockEdits(p profiles.Profile) (unlock func(), err error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot change the profile %s: %w", p.Name, err)
 	}
-	deadline := time.Now().Add(editPatience)
+	deadline := time.Now().Add(editTimeout)
 	for errors.Is(syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
 		if time.Now().After(deadline) {
 			_ = f.Close()
-			return nil, fmt.Errorf("another command has been changing the profile %s for %s; end it and try again", p.Name, editPatience)
+			return nil, fmt.Errorf("another command has been changing the profile %s for %s; end it and try again", p.Name, editTimeout)
 		}
 		time.Sleep(5 * time.Millisecond)
 	}

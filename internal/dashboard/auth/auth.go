@@ -20,8 +20,8 @@ const MetricsPath = "/metrics"
 
 // These bound a request's body.
 const (
-	formLimit    = 16 << 10
-	formPatience = 30 * time.Second
+	formLimit   = 16 << 10
+	formTimeout = 30 * time.Second
 )
 
 const policy = "default-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'; img-src 'self'"
@@ -68,7 +68,7 @@ func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.Set("Cache-Control", "no-store")
 	r.Body = http.MaxBytesReader(w, r.Body, formLimit)
 	if r.ContentLength != 0 {
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(formPatience)) // Every real connection has deadlines.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(formTimeout)) // Every real connection has deadlines.
 	}
 
 	// A proxy that serves us under a path may pass that path on, or not.

@@ -19,9 +19,9 @@ const (
 	callbackPath = "/oidc-callback"
 	// attemptCookie holds the PKCE verifier. State and nonce are derived from it, so that a
 	// stranger's attempt costs us no memory and can be finished only in the browser that began it.
-	attemptCookie  = "hermes_attempt"
-	attemptLife    = 10 * time.Minute
-	issuerPatience = 15 * time.Second
+	attemptCookie = "hermes_attempt"
+	attemptLife   = 10 * time.Minute
+	issuerTimeout = 15 * time.Second
 )
 
 // client looks the issuer up at the first sign-in, so that the dashboard starts while it is down.
@@ -29,7 +29,7 @@ func (g *Gate) client(ctx context.Context, r *http.Request) (*oidc.Provider, *oa
 	o, provider := g.settings.OpenID, g.issuer.Load()
 	if provider == nil {
 		var err error
-		if provider, err = oidc.NewProvider(oidc.ClientContext(ctx, &http.Client{Timeout: issuerPatience}), o.Issuer); err != nil {
+		if provider, err = oidc.NewProvider(oidc.ClientContext(ctx, &http.Client{Timeout: issuerTimeout}), o.Issuer); err != nil {
 			return nil, nil, fmt.Errorf("cannot use the issuer in %sOAUTH_ISSUER: %w", prefix, err)
 		}
 		g.issuer.Store(provider)
@@ -87,7 +87,7 @@ func sameAddress(a, b string) bool { return len(a) == len(b) && strings.EqualFol
 
 // identify trades a code for the e-mail address of the person who signed in.
 func (g *Gate) identify(r *http.Request, code, verifier string) (email string, err error) {
-	ctx, cancel := context.WithTimeout(r.Context(), issuerPatience)
+	ctx, cancel := context.WithTimeout(r.Context(), issuerTimeout)
 	defer cancel()
 	provider, client, err := g.client(ctx, r)
 	if err != nil {

@@ -26,9 +26,9 @@ import (
 const (
 	// maxQuoted is how much of a caller's own text an error repeats.
 	maxQuoted = 60
-	// A JSON body past smallBody waits for its turn, for largePatience at most.
-	smallBody     = 64 << 10
-	largePatience = 20 * time.Second
+	// A JSON body past smallBody waits for its turn, for largeTimeout at most.
+	smallBody    = 64 << 10
+	largeTimeout = 20 * time.Second
 )
 
 // largeBodies has the turns. They are the process's, as is the memory that they bound.
@@ -94,7 +94,7 @@ func readLarge(ctx context.Context, body io.Reader) ([]byte, error) {
 		defer func() { <-largeBodies }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
-	case <-time.After(largePatience):
+	case <-time.After(largeTimeout):
 		return nil, sandbox.Errorf(CodeBusy, "other large requests are still arriving, and this one was not run; try again")
 	}
 	buf, ok := largeBuffers.Get().(*bytes.Buffer)

@@ -69,15 +69,15 @@ func (o *Overlay) stopInOrder(ctx context.Context, names []string) error {
 
 // want makes services wanted up or down, and makes that their normal state, as s6-rc does.
 func (o *Overlay) want(names []string, up bool, reason string) []*services.Spec {
-	wish := services.WishDown
+	wish := services.ActionDown
 	if up {
-		wish = services.WishUp
+		wish = services.ActionUp
 	}
 	// A wish reaches a service that an operator has moved away from its normal state.
 	var wishes []services.Want
 	for _, name := range names {
 		if s, _ := o.service(name); s.Enabled == up {
-			wishes = append(wishes, services.Want{Name: name, Wish: wish, Reason: reason})
+			wishes = append(wishes, services.Want{Name: name, Action: wish, Reason: reason})
 		}
 	}
 	for _, want := range wishes {

@@ -49,7 +49,7 @@ type Overlay struct {
 	tools  string
 	active bool
 	// disk does the work under /run, in order and off the way of the services' starts.
-	disk *workqueue.Crew
+	disk *workqueue.Pool
 	loop *services.Loop
 	// early is what was read before anything started. It is nil while a hook may still change that.
 	early *plan

@@ -115,7 +115,7 @@ func copyLines(script *logscript.Script, longest, stop int) error {
 	for chunk := make([]byte, 64<<10); ; {
 		watched := []unix.PollFd{{Fd: 0, Events: unix.POLLIN}, {Fd: int32(stop), Events: unix.POLLIN}}
 		n, err := unix.Poll(watched, -1)
-		if lastWords := watched[0].Revents&unix.POLLHUP != 0; err == nil && watched[1].Revents != 0 && !lastWords {
+		if finalOutput := watched[0].Revents&unix.POLLHUP != 0; err == nil && watched[1].Revents != 0 && !finalOutput {
 			return nil
 		} else if err == nil {
 			n, err = unix.Read(0, chunk)

@@ -15,8 +15,8 @@ import (
 	"hermes-supervisor/internal/sandbox"
 )
 
-// upgradePatience is how long a gateway that is stuck keeps a caller from doing the work itself.
-const upgradePatience = 5 * time.Second
+// upgradeTimeout is how long a gateway that is stuck keeps a caller from doing the work itself.
+const upgradeTimeout = 5 * time.Second
 
 // errBroken means that the connection ended after the call was sent and before its answer.
 var errBroken = errors.New("the gateway went away")
@@ -51,7 +51,7 @@ func connect(ctx context.Context, socket string) (*link, error) {
 }
 
 func upgrade(l *link) error {
-	_ = l.conn.SetDeadline(time.Now().Add(upgradePatience))
+	_ = l.conn.SetDeadline(time.Now().Add(upgradeTimeout))
 	if _, err := io.WriteString(l.conn, "POST "+Path+" HTTP/1.1\r\nHost: gateway\r\nConnection: Upgrade\r\nUpgrade: "+Protocol+"\r\n\r\n"); err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func exchange(parent context.Context, l *link, c call, streams sandbox.Streams) 
 		if conn, ok := l.conn.(*net.UnixConn); ok {
 			_ = conn.CloseWrite()
 		}
-		_ = l.conn.SetDeadline(time.Now().Add(lastWords))
+		_ = l.conn.SetDeadline(time.Now().Add(lingerTimeout))
 	})()
 
 	c.Input = streams.Stdin != nil

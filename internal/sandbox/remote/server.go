@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// callPatience is how long a client has, after the upgrade, to say what it wants.
-	callPatience = 30 * time.Second
-	// lastWords is how long a call that was ended may still wait for its client to read.
-	lastWords = 5 * time.Second
+	// callTimeout is how long a client has, after the upgrade, to say what it wants.
+	callTimeout = 30 * time.Second
+	// lingerTimeout is how long a call that was ended may still wait for its client to read.
+	lingerTimeout = 5 * time.Second
 	// sendBuffer holds several frames, so that bulk output does not wait for the client after each.
 	sendBuffer = 4 * chunkSize
 )
@@ -39,7 +39,7 @@ func Serve(w http.ResponseWriter, r *http.Request, service sandbox.Service) erro
 }
 
 func accept(l *link) (c call, ok bool) {
-	_ = l.conn.SetDeadline(time.Now().Add(callPatience))
+	_ = l.conn.SetDeadline(time.Now().Add(callTimeout))
 	if _, err := io.WriteString(l.conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+Protocol+"\r\n\r\n"); err != nil {
 		return c, false
 	}
@@ -56,7 +56,7 @@ func accept(l *link) (c call, ok bool) {
 func serveCall(ctx context.Context, l *link, c call, service sandbox.Service) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { _ = l.conn.SetWriteDeadline(time.Now().Add(lastWords)) })()
+	defer context.AfterFunc(ctx, func() { _ = l.conn.SetWriteDeadline(time.Now().Add(lingerTimeout)) })()
 
 	in := &input{link: l, ctx: ctx, chunks: make(chan []byte, 1)}
 	resize := make(chan sandbox.Size, 1)

@@ -26,8 +26,8 @@ func TreeOf(pid int) Tree {
 const (
 	// termGrace is how long a tree has to clean up before it is killed.
 	termGrace = 500 * time.Millisecond
-	// killPatience bounds the wait for a process that the kernel does not let go.
-	killPatience = 3 * time.Second
+	// killTimeout bounds the wait for a process that the kernel does not let go.
+	killTimeout  = 3 * time.Second
 	pollInterval = 5 * time.Millisecond
 )
 
@@ -40,7 +40,7 @@ func (t Tree) End() {
 			return
 		}
 	}
-	for deadline := time.Now().Add(killPatience); time.Now().Before(deadline); time.Sleep(pollInterval) {
+	for deadline := time.Now().Add(killTimeout); time.Now().Before(deadline); time.Sleep(pollInterval) {
 		// A stopped process cannot fork, so the second look misses nobody.
 		send(t.members(known), syscall.SIGSTOP)
 		left := t.members(known)

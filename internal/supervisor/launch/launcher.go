@@ -28,7 +28,7 @@ type Launcher struct {
 	log     zerolog.Logger
 	base    []string
 	null    *os.File
-	crew    *workqueue.Crew
+	crew    *workqueue.Pool
 	inputs  inputs
 
 	mu   sync.Mutex

@@ -5,12 +5,12 @@ import (
 	"time"
 )
 
-// writePatience is far more than a busy disk needs for a few small files.
-const writePatience = 15 * time.Second
+// writeTimeout is far more than a busy disk needs for a few small files.
+const writeTimeout = 15 * time.Second
 
 var errDiskHangs = errors.New("the data volume does not answer")
 
-// disk runs the jobs that may block on the volume. A *workqueue.Crew is one.
+// disk runs the jobs that may block on the volume. A *workqueue.Pool is one.
 type disk interface {
 	Go(job func())
 	Do(job func() error) error

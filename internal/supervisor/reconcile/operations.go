@@ -18,10 +18,10 @@ func (g *Gateways) Do(ctx context.Context, name string, want services.Want, wait
 		return services.Status{}, err
 	}
 	var unsaved error
-	if want.Wish != services.WishOnce {
-		unsaved = g.record(gw, want.Wish != services.WishDown)
+	if want.Action != services.ActionOnce {
+		unsaved = g.record(gw, want.Action != services.ActionDown)
 	}
-	if want.Wish == services.WishDown || want.Wish == services.WishRestart {
+	if want.Action == services.ActionDown || want.Action == services.ActionRestart {
 		g.markPlannedStop(gw)
 	}
 	want.Name = paths.GatewayService(name)
@@ -38,7 +38,7 @@ func (g *Gateways) Do(ctx context.Context, name string, want services.Want, wait
 	}
 	result := make(chan outcome, 1)
 	go func() {
-		status, err := g.follow(name, want.Wish, request)
+		status, err := g.follow(name, want.Action, request)
 		result <- outcome{status, err}
 	}()
 	if !wait {
@@ -53,10 +53,10 @@ func (g *Gateways) Do(ctx context.Context, name string, want services.Want, wait
 }
 
 // follow sees a request to its end, whether or not the operator is still there.
-func (g *Gateways) follow(name string, wish services.Wish, request *services.Request) (services.Status, error) {
+func (g *Gateways) follow(name string, wish services.Action, request *services.Request) (services.Status, error) {
 	ctx := context.Background()
 	status, err := request.Wait(ctx)
-	if wish == services.WishDown {
+	if wish == services.ActionDown {
 		if gw, err := g.take(ctx, name); err == nil {
 			defer g.leave(gw)
 			g.settleIfDown(gw)

@@ -77,7 +77,7 @@ type gateway struct {
 
 // New returns gateways that know no profile until Restore.
 func New(o Options) *Gateways {
-	return &Gateways{Options: o, disk: workqueue.New(Threads), patience: writePatience, gateways: make(map[string]*gateway), restoring: true}
+	return &Gateways{Options: o, disk: workqueue.New(Threads), patience: writeTimeout, gateways: make(map[string]*gateway), restoring: true}
 }
 
 // locked runs f with mu held.
@@ -209,7 +209,7 @@ func (g *Gateways) Reconfigure(template Template, edit services.Apply) {
 		gw.spec, edit.Specs = spec, append(edit.Specs, spec)
 	}
 	for _, name := range disabled {
-		g.Loop.Post(services.Want{Name: name, Wish: services.WishDown, Reason: "disabled in the configuration"})
+		g.Loop.Post(services.Want{Name: name, Action: services.ActionDown, Reason: "disabled in the configuration"})
 	}
 	g.Loop.Post(edit)
 }

@@ -50,7 +50,7 @@ func template(enabled bool) Template {
 func newFixture(t *testing.T) *fixture {
 	f := beforeBoot(t)
 	f.Restore()
-	f.must(f.ask(services.WishUp))
+	f.must(f.ask(services.ActionUp))
 	return f
 }
 
@@ -82,12 +82,12 @@ func (f *fixture) must(err error) {
 	}
 }
 
-func (f *fixture) ask(wish services.Wish) error {
-	_, err := f.Do(f.t.Context(), "coder", services.Want{Wish: wish, Reason: "asked"}, true)
+func (f *fixture) ask(wish services.Action) error {
+	_, err := f.Do(f.t.Context(), "coder", services.Want{Action: wish, Reason: "asked"}, true)
 	return err
 }
 
-func (f *fixture) askUnsaved(wish services.Wish) {
+func (f *fixture) askUnsaved(wish services.Action) {
 	f.t.Helper()
 	if _, unsaved := errors.AsType[*UnsavedError](f.ask(wish)); !unsaved {
 		f.t.Fatal("it did not say that the intent was not saved")
@@ -119,9 +119,9 @@ func TestOnADiskThatHangsCommandsActAndTheLastOneIsSavedLater(t *testing.T) {
 	f := newFixture(t)
 	f.patience = 20 * time.Millisecond
 	f.disk.stall.Lock()
-	f.askUnsaved(services.WishRestart)
+	f.askUnsaved(services.ActionRestart)
 	f.await(services.Running)
-	f.askUnsaved(services.WishDown)
+	f.askUnsaved(services.ActionDown)
 	f.await(services.Stopped)
 
 	f.patience = time.Minute
@@ -133,7 +133,7 @@ func TestAStopThatWasNotSavedOutlastsADeleteThatFails(t *testing.T) {
 	f := newFixture(t)
 	f.patience = 20 * time.Millisecond
 	f.disk.stall.Lock()
-	f.askUnsaved(services.WishDown)
+	f.askUnsaved(services.ActionDown)
 	f.patience = time.Minute
 	// From here on the disk answers, with an error: no file can be made in /proc.
 	f.must(os.Rename(f.coder.Home, f.coder.Home+".away"))

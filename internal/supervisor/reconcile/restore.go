@@ -13,8 +13,8 @@ import (
 const (
 	// ownRetry is how often a supervisor on standby asks for the volume.
 	ownRetry = 250 * time.Millisecond
-	// restorePatience is how long a restore waits for profiles whose disk does not answer.
-	restorePatience = 5 * time.Second
+	// restoreTimeout is how long a restore waits for profiles whose disk does not answer.
+	restoreTimeout = 5 * time.Second
 )
 
 // TryOwn takes the volume if it is free. While another supervisor has it, it returns a
@@ -101,7 +101,7 @@ func collect(results <-chan profiles.BootEntry, count int) []profiles.BootEntry 
 		select {
 		case entry := <-results:
 			entries = append(entries, entry)
-		case <-time.After(restorePatience):
+		case <-time.After(restoreTimeout):
 			return entries
 		}
 	}

@@ -21,13 +21,13 @@ func (s *Server) postAction(w http.ResponseWriter, r *http.Request) {
 	want := services.Want{Name: r.PathValue("name")}
 	switch action := control.Action(r.PathValue("action")); action {
 	case control.Start:
-		want.Wish, want.Reason = services.WishUp, "an operator started it"
+		want.Action, want.Reason = services.ActionUp, "an operator started it"
 	case control.Stop:
-		want.Wish, want.Reason = services.WishDown, "an operator stopped it"
+		want.Action, want.Reason = services.ActionDown, "an operator stopped it"
 	case control.Restart:
-		want.Wish, want.Reason = services.WishRestart, "an operator restarted it"
+		want.Action, want.Reason = services.ActionRestart, "an operator restarted it"
 	case control.Once:
-		want.Wish, want.Reason = services.WishOnce, "an operator started it to run once"
+		want.Action, want.Reason = services.ActionOnce, "an operator started it to run once"
 	default:
 		refuse(w, http.StatusNotFound, control.CodeBadRequest, fmt.Sprintf("there is no action %q; use start, stop, restart, once or signal", action))
 		return

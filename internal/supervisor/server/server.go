@@ -26,8 +26,8 @@ import (
 )
 
 const (
-	// clientPatience is how long a client may take to send a request, or to read a piece of an answer.
-	clientPatience = 10 * time.Second
+	// clientTimeout is how long a client may take to send a request, or to read a piece of an answer.
+	clientTimeout = 10 * time.Second
 	// maxClients keeps clients from using up the descriptors and the memory that services need.
 	maxClients = 512
 )
@@ -67,7 +67,7 @@ func (s *Server) Serve(listener net.Listener) error {
 			}
 			// A body means nothing here, and until it is read a client that leaves goes unnoticed.
 			controller := http.NewResponseController(w)
-			_ = controller.SetReadDeadline(time.Now().Add(clientPatience)) // Fails only once the client has gone.
+			_ = controller.SetReadDeadline(time.Now().Add(clientTimeout)) // Fails only once the client has gone.
 			if _, err := io.Copy(io.Discard, http.MaxBytesReader(w, r.Body, 4<<10)); err != nil {
 				refuse(w, http.StatusBadRequest, control.CodeBadRequest, "requests take no body; put options in the query")
 				return
@@ -75,8 +75,8 @@ func (s *Server) Serve(listener net.Listener) error {
 			_ = controller.SetReadDeadline(time.Time{})
 			routes.ServeHTTP(w, r)
 		}),
-		ReadHeaderTimeout: clientPatience,
-		IdleTimeout:       clientPatience,
+		ReadHeaderTimeout: clientTimeout,
+		IdleTimeout:       clientTimeout,
 		MaxHeaderBytes:    16 << 10,
 		ErrorLog:          log.New(io.Discard, "", 0),
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
@@ -141,7 +141,7 @@ func peerUID(conn net.Conn) int {
 func send[T any](w http.ResponseWriter, value T) error {
 	controller := http.NewResponseController(w)
 	w.Header().Set("Content-Type", "application/json")
-	err := controller.SetWriteDeadline(time.Now().Add(clientPatience))
+	err := controller.SetWriteDeadline(time.Now().Add(clientTimeout))
 	return errors.Join(err, json.NewEncoder(w).Encode(value), controller.Flush())
 }
 

@@ -14,8 +14,8 @@ const (
 	maxStuck   = 32
 )
 
-// Crew is a queue of jobs. It has no goroutine while it is idle.
-type Crew struct {
+// Pool is a queue of jobs. It has no goroutine while it is idle.
+type Pool struct {
 	size int
 
 	mu      sync.Mutex
@@ -25,10 +25,10 @@ type Crew struct {
 }
 
 // New returns a crew that runs size jobs at a time.
-func New(size int) *Crew { return &Crew{size: size} }
+func New(size int) *Pool { return &Pool{size: size} }
 
 // Go queues a job. It never blocks.
-func (c *Crew) Go(job func()) {
+func (c *Pool) Go(job func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.jobs = append(c.jobs, job)
@@ -36,20 +36,20 @@ func (c *Crew) Go(job func()) {
 }
 
 // Do runs a job and returns its error.
-func (c *Crew) Do(job func() error) error {
+func (c *Pool) Do(job func() error) error {
 	result := make(chan error, 1)
 	c.Go(func() { result <- job() })
 	return <-result
 }
 
-func (c *Crew) hire() {
+func (c *Pool) hire() {
 	if len(c.jobs) > 0 && c.working < c.size+min(c.stuck, maxStuck) {
 		c.working++
 		go c.work()
 	}
 }
 
-func (c *Crew) work() {
+func (c *Pool) work() {
 	for job := c.next(); job != nil; job = c.next() {
 		watchdog := time.AfterFunc(stuckAfter, func() { c.countStuck(+1) })
 		job()
@@ -59,7 +59,7 @@ func (c *Crew) work() {
 	}
 }
 
-func (c *Crew) countStuck(change int) {
+func (c *Pool) countStuck(change int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stuck += change
@@ -67,7 +67,7 @@ func (c *Crew) countStuck(change int) {
 }
 
 // next returns the caller's next job, or nil when it is to end.
-func (c *Crew) next() func() {
+func (c *Pool) next() func() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.jobs) == 0 || c.working > c.size+max(c.stuck, 0) {

@@ -8,13 +8,13 @@ import (
 	"time"
 )
 
-// Patience is far more than anything needs, so that a busy machine fails no test.
-const Patience = 2 * time.Minute
+// Timeout is far more than anything needs, so that a busy machine fails no test.
+const Timeout = 2 * time.Minute
 
 // Eventually waits until done reports true.
 func Eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !done(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(Timeout); !done(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("gave up waiting for", what)
 		}

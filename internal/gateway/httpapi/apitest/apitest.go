@@ -185,7 +185,7 @@ func (c Client) Raw(t testing.TB, start string) net.Conn {
 	conn, err := new(net.Dialer).DialContext(t.Context(), c.Network, c.Address)
 	check.Must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	check.Must(t, conn.SetDeadline(time.Now().Add(check.Patience)))
+	check.Must(t, conn.SetDeadline(time.Now().Add(check.Timeout)))
 	_, err = io.WriteString(conn, start)
 	check.Must(t, err)
 	return conn

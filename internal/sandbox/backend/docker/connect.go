@@ -107,7 +107,7 @@ func (c *connection) try(ctx context.Context) (*stream, error) {
 	var s *stream
 	if next == stepStart && c.Reinstall && found.ID == c.Previous && failedByItself(found.State) {
 		// It ended before sandboxd could greet. If it is new, another would do the same.
-		if err = c.withLastWords(ctx, found); c.note(c.Task, func(*memory) {}).made == found.ID {
+		if err = c.withFinalOutput(ctx, found); c.note(c.Task, func(*memory) {}).made == found.ID {
 			c.discard(ctx, found.ID, found.Name)
 			return nil, err
 		}
@@ -203,7 +203,7 @@ func (c *connection) unlessChanged(ctx context.Context, before *container.Inspec
 	case tried.starts() && nextStep(&now, c.spec.Shape) == stepStart && (errors.Is(err, errNoStart) || errors.Is(err, errNotSetUp)):
 		return err
 	case tried.starts() && failedByItself(now.State):
-		return c.withLastWords(ctx, &now)
+		return c.withFinalOutput(ctx, &now)
 	case !tried.starts() && now.State.Status == before.State.Status && now.State.StartedAt == before.State.StartedAt && !errdefs.IsConflict(err):
 		return err
 	}

@@ -191,13 +191,13 @@ type readCloser struct {
 
 func (r readCloser) Close() error { return r.close() }
 
-// withLastWords explains a container that ended by itself just after its start.
-func (b *Backend) withLastWords(ctx context.Context, c *container.InspectResponse) error {
+// withFinalOutput explains a container that ended by itself just after its start.
+func (b *Backend) withFinalOutput(ctx context.Context, c *container.InspectResponse) error {
 	return sandbox.Errorf(sandbox.CodeFailed, "the sandbox ended right after its start, with code %d: %q; check terminal.docker_image and docker_extra_args",
-		c.State.ExitCode, b.lastWords(ctx, c.ID))
+		c.State.ExitCode, b.finalOutput(ctx, c.ID))
 }
 
-func (b *Backend) lastWords(ctx context.Context, id string) string {
+func (b *Backend) finalOutput(ctx context.Context, id string) string {
 	var out bytes.Buffer
 	_ = b.engine.do(ctx, lookLimit, func(ctx context.Context, api *client.Client) error { // Without them, the exit code must do.
 		logs, err := api.ContainerLogs(ctx, id, container.LogsOptions{ShowStdout: true, ShowStderr: true, Tail: "5"})

@@ -25,7 +25,7 @@ func (c *connection) makeFolders(user string) error {
 		if err == nil {
 			err = os.MkdirAll(folder, 0o755)
 		}
-		if err == nil && c.spec.IsStranger(user) {
+		if err == nil && c.spec.IsOtherUser(user) {
 			// Safe inside a private folder. It fails once the sandbox has taken the folder for itself.
 			_ = os.Chmod(folder, 0o777)
 		}

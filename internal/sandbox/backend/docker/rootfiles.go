@@ -48,7 +48,7 @@ func (b *Backend) Reclaim(ctx context.Context, dir string) error {
 		}
 	})
 	if err == nil && code != 0 {
-		err = fmt.Errorf("exit code %d: %q", code, b.lastWords(ctx, id))
+		err = fmt.Errorf("exit code %d: %q", code, b.finalOutput(ctx, id))
 	}
 	return failed("take over the files that a sandbox left in "+dir, err)
 }

@@ -310,7 +310,7 @@ func sizeOption(size int64) string {
 // opened to its user. The uid of a user known by name is not known before then.
 func (sp *Spec) Closed(user string) []string {
 	var targets []string
-	if sp.IsStranger(user) {
+	if sp.IsOtherUser(user) {
 		targets = slices.Clone(sp.VolumeTargets)
 	}
 	if !sp.persistent && !IsRoot(user) && !numeric(user) {

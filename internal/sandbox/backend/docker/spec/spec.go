@@ -228,8 +228,8 @@ func IsRoot(user string) bool {
 	return name == "" || name == "0" || name == "root"
 }
 
-// IsStranger reports whether a container's user is neither root nor the owner of its folders.
-func (sp *Spec) IsStranger(user string) bool {
+// IsOtherUser reports whether a container's user is neither root nor the owner of its folders.
+func (sp *Spec) IsOtherUser(user string) bool {
 	return !IsRoot(user) && (user != sp.hostUser || sp.site.Paths.Remote)
 }
 
