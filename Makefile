@@ -4,7 +4,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PREFIX  ?= /usr/local
 BIN     := bin
 # Which end-to-end tests to run: make e2e PKG=./e2e/users RUN=TestShim ARGS=-v
-PKG     ?= ./e2e/...
+PKG     ?= $(sort $(dir $(wildcard ./e2e/*/*_test.go)))
 RUN     ?= .
 ARGS    ?=
 
@@ -12,10 +12,12 @@ ARGS    ?=
 # for the Go image share their compiled packages. Nothing here keeps debug information.
 GOFLAGS := $(shell go env GOFLAGS 2>/dev/null) -trimpath -gcflags=all=-dwarf=false
 STATIC  := CGO_ENABLED=0
+# The product, and the modules that keep the tests' dependencies out of its go.mod.
+MODULES := . e2e deploy/manifest
 
 export IMAGE VERSION GOFLAGS
 
-.PHONY: build install image overlay dist up down tools test test-full unit e2e bench soak lint clean help
+.PHONY: build install image overlay dist up down tools test test-full unit e2e bench soak lint tidy clean help
 
 build: ## Build the programs into bin/
 	$(STATIC) go build -ldflags '-s -w -X hermes-supervisor/internal/version.Version=$(VERSION)' -o '$(BIN)/' ./cmd/...
@@ -48,11 +50,12 @@ test-full: test ## The same, with the slow tests too
 
 unit: tools ## Run the unit tests, which need no Docker
 	go test -vet=off -race ./...
+	go test -C e2e -vet=off -race ./interop/...
 	$(STATIC) go test -C deploy/manifest -vet=off -count=1 ./...
 
 e2e: tools ## Rebuild the image, pulling nothing, and run the end-to-end tests
 	OFFLINE=1 scripts/build-image $(IMAGE) -q
-	$(STATIC) E2E_IMAGE=$(IMAGE) go test -vet=off -tags e2e -count=1 -p 2 -parallel 4 -timeout 60m -run '$(value RUN)' $(ARGS) $(PKG)
+	$(STATIC) E2E_IMAGE=$(IMAGE) go test -C e2e -vet=off -tags e2e -count=1 -p 2 -parallel 4 -timeout 60m -run '$(value RUN)' $(ARGS) $(patsubst ./e2e/%,./%,$(PKG))
 
 soak: export SOAK_TIME ?= 10m
 soak: export SOAK_SEED ?= $(shell date +%s)
@@ -63,10 +66,13 @@ bench: build ## Measure this product and its peers, as root: make bench ROWS=boo
 	$(STATIC) go build -o bin/bench/ ./bench
 	peers=$$(bench/install-peers) && PATH="$$peers:$$PATH:/usr/sbin" bin/bench/bench -rows '$(ROWS)' -json bin/bench/results.json $(ARGS)
 
-lint: ## Run go vet and golangci-lint
-	$(STATIC) go vet -tags e2e ./...
-	$(STATIC) scripts/golangci-lint run
-	cd deploy/manifest && $(STATIC) ../../scripts/golangci-lint run
+lint: ## Run go vet and golangci-lint in every module
+	for module in $(MODULES); do \
+	  (cd $$module && $(STATIC) go vet -tags e2e ./... && $(STATIC) '$(CURDIR)/scripts/golangci-lint' run) || exit; \
+	done
+
+tidy: ## Run go mod tidy in every module; do it after changing a dependency
+	for module in $(MODULES); do go mod tidy -C $$module || exit; done
 
 clean: ## Remove bin/ and dist/
 	rm -rf bin dist

@@ -11,7 +11,7 @@ import (
 	"github.com/mark3labs/mcp-go/client/transport"
 
 	"hermes-supervisor/e2e/harness"
-	"hermes-supervisor/internal/gateway/mcp/mcptest"
+	"hermes-supervisor/e2e/interop/mcptest"
 	"hermes-supervisor/internal/testutil/check"
 )
 

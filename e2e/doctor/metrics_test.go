@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"hermes-supervisor/e2e/harness"
-	"hermes-supervisor/internal/admin/metrics/metricstest"
+	"hermes-supervisor/e2e/interop/metricstest"
 )
 
 func get(t *testing.T, url, password string) (status int, body string) {

@@ -1,3 +1,4 @@
+// These tests call internal/gateway/mcp with another project's client. They need no Docker.
 package mcp_test
 
 import (
@@ -14,9 +15,9 @@ import (
 	"github.com/mark3labs/mcp-go/client/transport"
 	protocol "github.com/mark3labs/mcp-go/mcp"
 
+	"hermes-supervisor/e2e/interop/mcptest"
 	"hermes-supervisor/internal/gateway/httpapi/apitest"
 	"hermes-supervisor/internal/gateway/mcp"
-	"hermes-supervisor/internal/gateway/mcp/mcptest"
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/sandboxtest"
 	"hermes-supervisor/internal/testutil/check"
