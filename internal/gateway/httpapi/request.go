@@ -18,6 +18,7 @@ import (
 	"unicode/utf8"
 
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/text/bom"
 	"hermes-supervisor/internal/text/parse"
 	"hermes-supervisor/internal/text/suggest"
 	"hermes-supervisor/internal/text/truncate"
@@ -83,7 +84,7 @@ func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	if len(body) == smallBody {
 		body, err = readLarge(r.Context(), io.MultiReader(bytes.NewReader(body), limited))
 	}
-	return bytes.TrimPrefix(body, []byte("\uFEFF")), err
+	return bom.Trim(body), err
 }
 
 // readLarge waits for a turn, and reuses its buffer, so that bodies which turn out too large

@@ -17,6 +17,7 @@ import (
 
 	"hermes-supervisor/internal/gateway/httpapi"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/text/bom"
 )
 
 // lastCalls is how long calls may go on after the input has ended. Someone who pipes in a few
@@ -62,7 +63,7 @@ func (f *messageFilter) Read(p []byte) (int, error) {
 		if len(line) == 0 && err != nil {
 			return 0, err
 		}
-		text := bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\uFEFF")))
+		text := bytes.TrimSpace(bom.Trim(line))
 		switch {
 		case len(line) > httpapi.MaxJSON:
 			f.refuse(jsonrpc.CodeInvalidRequest, fmt.Sprintf("the message is over the limit of %d MB", httpapi.MaxJSON>>20))

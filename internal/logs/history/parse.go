@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"hermes-supervisor/internal/text/bom"
 )
 
 // parser finds the time and level of each line of one log, in order.
@@ -35,7 +37,7 @@ func (p *parser) parse(raw string) (line Line, continues bool) {
 	if p.stamped {
 		at, text = cutStamp(raw)
 	}
-	plain := withoutColour(strings.TrimPrefix(strings.TrimSuffix(text, "\r"), "\ufeff"))
+	plain := withoutColour(bom.Trim(strings.TrimSuffix(text, "\r")))
 	found := readFields(plain, !p.stamped)
 	if !p.stamped {
 		at = found.time

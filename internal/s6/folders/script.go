@@ -15,6 +15,7 @@ import (
 	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/sys/privilege"
 	"hermes-supervisor/internal/sys/safefile"
+	"hermes-supervisor/internal/text/bom"
 )
 
 // scriptHead is how much of a script is looked at.
@@ -33,7 +34,7 @@ func (r *reading) script(path, name string) []string {
 		r.Problems.add(Broken, path, "it is not executable; run chmod +x %s", path)
 	}
 	head, _ := io.ReadAll(io.LimitReader(f, scriptHead)) // Running it reports a file that cannot be read.
-	if bytes.HasPrefix(head, []byte("\ufeff#!")) {
+	if bytes.HasPrefix(head, []byte(bom.Mark+"#!")) {
 		r.Problems.add(Broken, path, "a byte order mark hides its #! line; save it as UTF-8 without one")
 	}
 	text, isScript := strings.CutPrefix(string(head), "#!")

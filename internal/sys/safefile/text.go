@@ -3,15 +3,12 @@ package safefile
 import (
 	"bytes"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"hermes-supervisor/internal/text/bom"
 )
 
-// Text undoes what editors add to a text file: it decodes UTF-16, drops a byte order mark
-// and ends every line with "\n".
+// Text normalises a file as any editor may have saved it: it decodes UTF-16, removes a byte order
+// mark, and turns CRLF and lone CR line endings into LF.
 func Text(data []byte) []byte {
-	// These decoders replace what they cannot read, and so return no error.
-	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+	data = bytes.ReplaceAll(bom.Decode(data), []byte("\r\n"), []byte("\n"))
 	return bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 }

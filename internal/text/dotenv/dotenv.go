@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"hermes-supervisor/internal/sys/safefile"
+	"hermes-supervisor/internal/text/bom"
 )
 
 // Error is a mistake in a .env file.
@@ -74,7 +75,7 @@ func scanEntry(text string, start int) (entry, error) {
 	line, end := restOfLine(text, start)
 	e := entry{start: start, end: end}
 	// Files that were joined have a byte order mark in the middle.
-	content := strings.TrimLeft(line, blanks+"\uFEFF")
+	content := strings.TrimLeft(line, blanks+bom.Mark)
 	if content == "" || content[0] == '#' {
 		return e, nil
 	}
