@@ -121,7 +121,10 @@ func (p *Pool) prepare(ctx context.Context, t *task, s settings.Settings, backen
 	go func() {
 		defer close(asked)
 		var err error
-		refusal, err = c.ask(asking, op.request)
+		var request wire.Request
+		if request, err = l.translate(asking, op.request); err == nil {
+			refusal, err = c.ask(asking, request)
+		}
 		answer <- err
 	}()
 	err = l.await(ctx, answer, p.reporter(t, nil))
@@ -159,7 +162,11 @@ func (c *call) ask(ctx context.Context, request wire.Request) (refusal, err erro
 	if err != nil || frame.Kind == wire.KindReady {
 		return nil, err
 	}
-	return decodeFailure(frame)
+	failure, err := wire.Decode[wire.FailureError](frame, wire.KindFailure)
+	if err != nil {
+		return nil, err
+	}
+	return errorFrom(failure), nil
 }
 
 func (c *call) close() {
@@ -210,11 +217,11 @@ func (c *call) run(caller context.Context, op operation) (wire.Done, error) {
 				return done, nil
 			}
 		case frame.Kind == wire.KindFailure:
-			var refusal error
-			if refusal, err = decodeFailure(frame); err == nil && !op.runsCommand() {
-				return wire.Done{}, refusal
+			var failure wire.FailureError
+			if failure, err = wire.Decode[wire.FailureError](frame, wire.KindFailure); err == nil && (failure.NotStarted || !op.runsCommand()) {
+				return wire.Done{}, errorFrom(failure)
 			}
-			err = cmp.Or(err, refusal)
+			err = cmp.Or(err, errorFrom(failure))
 		default:
 			if err = op.deliver(frame, taken); err != nil && !errors.Is(err, wire.ErrProtocol) {
 				cancel(err)
@@ -294,12 +301,8 @@ func (c *call) sendSizes(ctx context.Context, sizes <-chan Size) {
 	}
 }
 
-// decodeFailure returns the refusal in a frame, or the error of a frame that holds none.
-func decodeFailure(frame wire.Frame) (refusal, err error) {
-	failure, err := wire.Decode[wire.FailureError](frame, wire.KindFailure)
-	if err != nil {
-		return nil, err
-	}
+// errorFrom gives one of sandboxd's failures its code.
+func errorFrom(failure wire.FailureError) error {
 	code := CodeFailed
 	switch failure.Errno {
 	case syscall.ENOENT:
@@ -323,7 +326,7 @@ func decodeFailure(frame wire.Frame) (refusal, err error) {
 	if failure.BadWorkdir {
 		code = CodeBadWorkdir
 	}
-	return &Error{Code: code, Message: oneLine(failure.Message)}, nil
+	return &Error{Code: code, Message: oneLine(failure.Message)}
 }
 
 // oneLine makes a sandbox's text fit for a message or a log.

@@ -17,8 +17,9 @@ import (
 
 const (
 	// MaxCommand bounds a command's text and variables together.
-	MaxCommand = 8 << 20
-	labelRunes = 200
+	MaxCommand  = 8 << 20
+	maxArgument = 128 << 10
+	labelRunes  = 200
 )
 
 // Exec implements Service.
@@ -78,8 +79,16 @@ func (cmd Command) operation(s settings.Settings, label string, streams Streams)
 		return operation{}, err
 	}
 	asked := wire.Command{
-		Line: wire.Exact(cmd.line()), Workdir: wire.Exact(cmd.Workdir), Stateless: cmd.Stateless,
-		Configured: pairs(s.Env), Secrets: pairs(s.Forwarded), Once: pairs(cmd.Env),
+		Workdir: wire.Exact(cmd.Workdir), Stateless: cmd.Stateless || cmd.Direct,
+		MergeOutput: cmd.MergeOutput && !cmd.Background && cmd.Terminal == nil, // Those have one stream anyway.
+		Configured:  pairs(s.Env), Secrets: pairs(s.Forwarded), Once: pairs(cmd.Env),
+	}
+	if cmd.Direct {
+		for _, arg := range cmd.Argv {
+			asked.Argv = append(asked.Argv, wire.Exact(arg))
+		}
+	} else {
+		asked.Line = wire.Exact(cmd.line())
 	}
 	switch {
 	case cmd.Timeout != nil:
@@ -99,6 +108,9 @@ func (cmd Command) operation(s settings.Settings, label string, streams Streams)
 	}
 	asked.Stdin, op.input = streams.Stdin != nil, streams.Stdin
 	op.stdout, op.stderr = orDiscard(streams.Stdout), orDiscard(streams.Stderr)
+	if cmd.MergeOutput {
+		op.stderr = op.stdout
+	}
 	op.request = wire.Request{Op: wire.OpExec, Command: asked}
 	return op, nil
 }
@@ -111,7 +123,7 @@ func orDiscard(w io.Writer) io.Writer {
 }
 
 func (cmd Command) check() error {
-	texts := append([]string{cmd.line(), cmd.Workdir}, slices.Collect(maps.Values(cmd.Env))...)
+	texts := slices.Concat([]string{cmd.Line, cmd.Workdir}, cmd.Argv, slices.Collect(maps.Values(cmd.Env)))
 	for name := range cmd.Env {
 		if name == "" || strings.Contains(name, "=") {
 			return Errorf(CodeInvalid, "%.60q is not the name of a variable", name)
@@ -128,7 +140,11 @@ func (cmd Command) check() error {
 	switch {
 	case cmd.Line != "" && len(cmd.Argv) > 0:
 		return Errorf(CodeInvalid, "give a shell line or arguments, not both")
-	case texts[0] == "" && cmd.Terminal == nil:
+	case cmd.Direct && len(cmd.Argv) == 0:
+		return Errorf(CodeInvalid, "a direct command has no shell to read a line; give the program and its arguments")
+	case cmd.Direct && slices.ContainsFunc(cmd.Argv, func(arg string) bool { return len(arg) >= maxArgument }):
+		return Errorf(CodeTooLarge, "an argument is over the %d kB that Linux passes to a program; pass the data on stdin or in a file", maxArgument>>10)
+	case cmd.Line == "" && len(cmd.Argv) == 0 && cmd.Terminal == nil:
 		return Errorf(CodeInvalid, "the command is empty")
 	case cmd.Background && cmd.Terminal != nil:
 		return Errorf(CodeInvalid, "a background job cannot have a terminal")
@@ -147,9 +163,13 @@ func (cmd Command) line() string {
 	if len(cmd.Argv) == 0 {
 		return cmd.Line
 	}
-	words := make([]string, len(cmd.Argv))
-	for i, arg := range cmd.Argv {
-		words[i] = shell.Quote(arg)
+	return quoteAll(cmd.Argv)
+}
+
+func quoteAll[S ~string](argv []S) string {
+	words := make([]string, len(argv))
+	for i, arg := range argv {
+		words[i] = shell.Quote(string(arg))
 	}
 	return strings.Join(words, " ")
 }

@@ -35,6 +35,9 @@ type link struct {
 	backend Backend
 	conn    Conn
 	session *yamux.Session
+	welcome wire.Welcome
+	// environ caches the environment of a sandboxd that lacks wire.CanRunDirect.
+	environ atomic.Pointer[[]string]
 	heard   atomic.Bool
 	wake    chan struct{}
 
@@ -67,7 +70,7 @@ func (l *link) greet(ctx context.Context, report func(Event)) (welcome wire.Welc
 		l.conn.Close()
 		return wire.Welcome{}, err
 	}
-	l.session, l.wake = session, make(chan struct{}, 1)
+	l.session, l.welcome, l.wake = session, welcome, make(chan struct{}, 1)
 	go l.watch()
 	return welcome, nil
 }

@@ -78,6 +78,12 @@ type Command struct {
 	Background bool `json:"background,omitempty"`
 	// Stateless leaves the shell's folder and variables as they were, whatever the command does.
 	Stateless bool `json:"stateless,omitempty"`
+	// Direct runs Argv as `docker exec` would: with no shell around it, and none of the shell's state
+	// read or saved. It gets the container's environment, the settings' variables and Env, and runs
+	// in Workdir or else where a new shell starts. A program that is not found is exit code 127.
+	Direct bool `json:"direct,omitempty"`
+	// MergeOutput makes stderr the same pipe as stdout, so that Stdout gets both in their exact order.
+	MergeOutput bool `json:"merge_output,omitempty"`
 	// Terminal runs the command on a terminal, all of whose output goes to Stdout.
 	Terminal *Terminal `json:"terminal,omitempty"`
 }

@@ -17,7 +17,7 @@ import (
 	"hermes-supervisor/internal/sandboxd/shell"
 )
 
-// launch says how to start a shell. A stream that is not asked for is /dev/null.
+// launch says how to start a child. A stream that is not asked for is /dev/null.
 type launch struct {
 	dir   string
 	env   shell.Env
@@ -27,7 +27,7 @@ type launch struct {
 	terminal              *wire.Size
 }
 
-// child is a shell that waits to be fed a line, and this side of its streams.
+// child is a program, or a shell that waits to be fed a line, and this side of its streams.
 type child struct {
 	process               *proc.Process
 	shell                 string
@@ -37,34 +37,49 @@ type child struct {
 	ledger                *proc.Ledger
 }
 
+// spawn starts a shell that waits to be fed.
 func (s *server) spawn(l launch) (*child, error) {
 	path, err := findShell()
 	if err != nil {
 		return nil, err
 	}
-	c := &child{shell: path, ledger: &s.ledger}
-	theirs, err := c.open(l)
+	c, argv := &child{shell: path}, []string{filepath.Base(path)}
+	if l.login {
+		argv = append(argv, "-l")
+	}
+	script, err := c.openScript()
+	if err == nil {
+		defer script.Close()
+		err = s.start(c, l, path, append(argv, "-c", shell.Boot), script)
+	}
+	if err != nil {
+		closeAll(c.script, c.reportFile)
+		return nil, cannotStart(err)
+	}
+	return c, nil
+}
+
+// start runs a program as the child. It gets the extra files from descriptor 3 on.
+func (s *server) start(c *child, l launch, path string, argv []string, extra ...*os.File) error {
+	theirs, err := c.openStreams(l)
 	defer closeAll(theirs[:]...)
 	if err == nil {
-		spec := proc.Spec{Path: path, Argv: []string{filepath.Base(path)}, Env: l.env.Pairs(), Dir: l.dir, Terminal: l.terminal != nil}
-		if l.login {
-			spec.Argv = append(spec.Argv, "-l")
-		}
-		spec.Argv = append(spec.Argv, "-c", shell.Boot)
-		for _, file := range theirs {
+		spec := proc.Spec{Path: path, Argv: argv, Env: l.env.Pairs(), Dir: l.dir, Terminal: l.terminal != nil}
+		for _, file := range append(theirs[:], extra...) {
 			spec.Files = append(spec.Files, file.Fd())
 		}
 		c.process, err = s.reaper.Start(spec)
 	}
 	if err != nil {
-		closeAll(c.stdin, c.stdout, c.stderr, c.script, c.reportFile)
-		return nil, cannotStart(err)
+		closeAll(c.stdin, c.stdout, c.stderr)
+		return err
 	}
-	s.ledger.Add(c.process.Tree)
-	return c, nil
+	c.ledger = &s.ledger
+	c.ledger.Add(c.process.Tree)
+	return nil
 }
 
-func cannotStart(err error) error {
+func cannotStart(err error) *wire.FailureError {
 	switch {
 	case errors.Is(err, syscall.EAGAIN):
 		return failuref(0, "cannot start the command: the sandbox is at its process limit; kill a job, raise terminal.container_pids, or reset the sandbox")
@@ -76,17 +91,20 @@ func cannotStart(err error) error {
 	return failuref(0, "cannot start the command: %v", err)
 }
 
-// open makes the child's streams and returns its descriptors 0 to 3.
-func (c *child) open(l launch) (theirs [4]*os.File, err error) {
+// openScript makes a shell's report file and the pipe that feeds it, and returns the shell's end.
+func (c *child) openScript() (theirs *os.File, err error) {
 	// The report lives in memory only: it holds the forwarded secrets.
 	fd, err := unix.MemfdCreate("report", unix.MFD_CLOEXEC)
 	if err != nil {
-		return theirs, err
+		return nil, err
 	}
 	c.reportFile = os.NewFile(uintptr(fd), "report")
-	if c.script, theirs[3], err = pipeToChild(); err != nil {
-		return theirs, err
-	}
+	c.script, theirs, err = pipeToChild()
+	return theirs, err
+}
+
+// openStreams makes the child's streams and returns its descriptors 0 to 2.
+func (c *child) openStreams(l launch) (theirs [3]*os.File, err error) {
 	if l.terminal != nil {
 		c.stdout, theirs[0], err = openTerminal(*l.terminal)
 		c.stdin, theirs[1], theirs[2] = c.stdout, theirs[0], theirs[0]

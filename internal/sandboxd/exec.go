@@ -1,6 +1,7 @@
 package sandboxd
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -15,9 +16,11 @@ import (
 
 // The exit codes of a command that did not end by itself.
 const (
-	codeTimedOut = 124
-	codeLost     = 125
-	codeKilled   = 137
+	codeTimedOut      = 124
+	codeLost          = 125
+	codeNotExecutable = 126
+	codeNotFound      = 127
+	codeKilled        = 137
 )
 
 // command is a request's shell, and the state in which it started.
@@ -34,6 +37,9 @@ type command struct {
 // shell starts up while that word is on its way.
 func (s *server) begin(c *channel, l launch) (*command, error) {
 	asked := c.request.Command
+	if len(asked.Argv) > 0 {
+		return s.beginDirect(c, l)
+	}
 	cmd := &command{layers: shell.Layers{
 		Login: s.shell.login(), Configured: shell.ParseEnv(asked.Configured),
 		Secrets: shell.ParseEnv(asked.Secrets), Once: shell.ParseEnv(asked.Once),
@@ -74,7 +80,10 @@ func environment(state shell.State, layers shell.Layers, dir string) shell.Env {
 
 func (s *server) exec(c *channel) (wire.Done, error) {
 	asked := c.request.Command
-	cmd, err := s.begin(c, launch{stdin: asked.Stdin, stdout: true, stderr: true, terminal: asked.Terminal})
+	cmd, err := s.begin(c, launch{stdin: asked.Stdin, stdout: true, stderr: !asked.MergeOutput, terminal: asked.Terminal})
+	if unrunnable, ok := errors.AsType[*unrunnableError](err); ok {
+		return unrunnable.answer(c)
+	}
 	if err != nil {
 		return wire.Done{}, err
 	}
@@ -89,7 +98,10 @@ func (s *server) exec(c *channel) (wire.Done, error) {
 		}
 	}
 	exit.Notices = slices.Concat(cmd.notices, s.checkLimits(cmd))
-	cwd, _ := folder(s.shell.current(), c.request.Start)
+	direct, cwd := len(asked.Argv) > 0, cmd.shellDir
+	if !direct {
+		cwd, _ = folder(s.shell.current(), c.request.Start)
+	}
 	exit.Cwd = fmt.Sprintf("%.4096s", cwd)
 	finish(pumps...)
 	// While the ledger names a tree, a kill of this server ends what the command left running.
@@ -98,8 +110,10 @@ func (s *server) exec(c *channel) (wire.Done, error) {
 	} else {
 		c.tidy = cmd.close
 	}
-	cmd.layers.Once = nil
-	s.prepareSpare(launch{dir: cwd, env: environment(s.shell.current(), cmd.layers, cwd), stdin: asked.Stdin, stdout: true, stderr: true})
+	if !direct {
+		cmd.layers.Once = nil
+		s.prepareSpare(launch{dir: cwd, env: environment(s.shell.current(), cmd.layers, cwd), stdin: asked.Stdin, stdout: true, stderr: !asked.MergeOutput})
+	}
 	return wire.Done{Exit: exit}, c.left.Err()
 }
 
@@ -112,7 +126,8 @@ func (cmd *command) connect(c *channel) []*pump {
 	onTerminal := c.request.Command.Terminal != nil
 	if onTerminal {
 		go cmd.followSize(c)
-	} else {
+	}
+	if cmd.stderr != nil {
 		pumps = append(pumps, startPump(cmd.stderr, as(wire.KindStderr)))
 	}
 	if c.request.Command.Stdin {

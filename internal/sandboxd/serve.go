@@ -192,6 +192,7 @@ func (s *server) serveClient(attached *os.File) {
 	welcome := s.welcome
 	s.welcome = wire.Welcome{}
 	s.mu.Unlock()
+	welcome.Capabilities = wire.Capabilities()
 	session, err := wire.Serve(stream, welcome)
 	if err != nil {
 		return

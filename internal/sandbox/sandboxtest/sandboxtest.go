@@ -81,8 +81,11 @@ func (p Profile) Workspace() string {
 }
 
 // Backend returns a new backend for the profile.
-func (p Profile) Backend() *local.Backend {
-	return local.New(local.Options{Profile: "test", RunDir: p.RunDir, Sandboxd: sandboxd})
+func (p Profile) Backend() *local.Backend { return p.BackendWith(sandboxd) }
+
+// BackendWith returns a new backend that runs another build of sandboxd.
+func (p Profile) BackendWith(program string) *local.Backend {
+	return local.New(local.Options{Profile: "test", RunDir: p.RunDir, Sandboxd: program})
 }
 
 // Open returns a pool over backend, as a new gateway would have. It is closed with the test.

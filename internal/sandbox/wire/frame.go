@@ -20,7 +20,8 @@ import (
 	"sync"
 )
 
-// Greeting names the protocol's version. Any change to frames or messages needs a new one.
+// Greeting opens every stream. It must not change: a sandboxd that greets otherwise is killed, and
+// its jobs with it. The protocol grows by a Capability instead.
 const Greeting = "sandboxd protocol 001\n"
 
 // Kind is a frame's first byte. Four bytes of length and the payload follow.

@@ -22,9 +22,10 @@ func (e *Exact) UnmarshalText(text []byte) error {
 	return err
 }
 
-// Welcome tells the first client of a new sandboxd what became of the one before it.
+// Welcome says what a sandboxd can do, and tells its first client what became of the one before it.
 type Welcome struct {
-	// Restarted is set when that one died and the sandbox went on running.
+	Capabilities []Capability `json:"capabilities,omitempty"`
+	// Restarted is set when the one before died and the sandbox went on running.
 	Restarted bool     `json:"restarted,omitempty"`
 	LostJobs  []string `json:"lost_jobs,omitempty"`
 }
@@ -70,6 +71,10 @@ type Request struct {
 type Command struct {
 	// Line empty, with a terminal, is an interactive shell.
 	Line Exact `json:"line"`
+	// Argv, if set, is run with no shell and none of the shell's state. It needs CanRunDirect.
+	Argv []Exact `json:"argv,omitempty"`
+	// MergeOutput makes stderr the same pipe as stdout. It needs CanMergeOutput.
+	MergeOutput bool `json:"merge_output,omitempty"`
 	// Label stands for the line in a job's record. It holds no secret.
 	Label   string `json:"label,omitempty"`
 	Workdir Exact  `json:"workdir,omitempty"`
@@ -143,6 +148,8 @@ type FailureError struct {
 	Message    string        `json:"message"`
 	Errno      syscall.Errno `json:"errno,omitempty"`
 	BadWorkdir bool          `json:"bad_workdir,omitempty"`
+	// NotStarted says that a command did not run, although the client had said Go.
+	NotStarted bool `json:"not_started,omitempty"`
 }
 
 func (f *FailureError) Error() string { return f.Message }

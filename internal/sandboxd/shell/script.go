@@ -4,6 +4,8 @@ package shell
 
 import (
 	"bytes"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -125,4 +127,13 @@ func cEscape(text string) (byte, string) {
 		}
 	}
 	return text[0], text[1:]
+}
+
+// UnsetAllBut returns a line that unsets every exported variable whose name is not in keep. Bash
+// can list the names; another shell is made to run the output of `export -p` with export redefined.
+func UnsetAllBut(keep Env) string {
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(keep)), func(name string) bool { return !isName(name) })
+	return `__hermes_drop() { case ${1%%=*} in ` + strings.Join(append(names, "''"), "|") + `) ;; *) command unset "${1%%=*}";; esac; }; ` +
+		`if [ -n "${BASH_VERSION-}" ]; then for __hermes_name in $(compgen -e); do __hermes_drop "$__hermes_name"; done; ` +
+		`else __hermes_all=$(export -p); alias export=__hermes_drop; eval "$__hermes_all"; unalias export; fi 2>/dev/null; `
 }

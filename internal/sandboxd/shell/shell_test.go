@@ -84,3 +84,13 @@ func FuzzParseReport(f *testing.F) {
 		}
 	})
 }
+
+func TestUnsetAllButWorksInEveryShell(t *testing.T) {
+	for _, program := range []string{"sh", "bash"} {
+		cmd := exec.CommandContext(t.Context(), program, "-c", UnsetAllBut(Env{"KEPT": "", "a.b": ""})+`echo "$KEPT ${GONE-unset}"`)
+		cmd.Env = []string{"KEPT=a b", "GONE=it's\nexport KEPT=$(echo no)"}
+		if said, err := cmd.CombinedOutput(); string(said) != "a b unset\n" {
+			t.Errorf("%s: %q, %v", program, said, err)
+		}
+	}
+}

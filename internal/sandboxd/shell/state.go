@@ -155,3 +155,10 @@ func (e Env) occurIn(text string, atLeast int) bool {
 	}
 	return false
 }
+
+// DirectEnv returns the environment of a command that runs with no shell, given the container's.
+func DirectEnv(container []string, cmd wire.Command) Env {
+	env := ParseEnv(container)
+	maps.Copy(env, ParseEnv(slices.Concat(cmd.Configured, cmd.Secrets, cmd.Once)))
+	return env
+}
