@@ -17,8 +17,6 @@ import (
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/backend"
-	"hermes-supervisor/internal/sandbox/backend/docker/spec"
-	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sys/exitcode"
 	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/text/parse"
@@ -102,15 +100,9 @@ func (s *session) serveGateway(ctx context.Context, p profiles.Profile, replace 
 	go profileops.New(volume, s.supervisor(), func(message string) { fmt.Fprintln(s.errOut, "WARNING", message) }).KeepSwept(ctx)
 	return gateway.Run(ctx, gateway.Options{
 		Profile: p, RunDir: usableRunDir(), Replace: replace, Log: s.errOut,
-		CheckSettings: func() error {
-			terminal, err := settings.Load(p.Home)
-			if err != nil || terminal.Backend != settings.Docker {
-				return err
-			}
-			return spec.Check(terminal)
-		},
+		CheckSettings: func() error { return backend.CheckSettings(p.Home) },
 		Open: func(hooks sandbox.Hooks) sandbox.Service {
-			return backend.Open(volume, p, backend.Options{Hooks: hooks, Resident: true})
+			return backend.Open(sandboxOwner(volume, p), backend.Options{Hooks: hooks, Resident: true})
 		},
 	})
 }

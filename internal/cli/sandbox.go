@@ -46,8 +46,12 @@ func (s *session) sandbox(_ context.Context) (sandbox.Service, error) {
 
 func sandboxesOf(volume profiles.Volume, profile profiles.Profile) sandbox.Service {
 	return remote.NewClient(paths.FindRunDir().GatewaySocket(profile.Name), func() sandbox.Service {
-		return backend.Open(volume, profile, backend.Options{})
+		return backend.Open(sandboxOwner(volume, profile), backend.Options{})
 	})
+}
+
+func sandboxOwner(volume profiles.Volume, profile profiles.Profile) backend.Profile {
+	return backend.Profile{Volume: string(volume), Name: profile.Name, Home: profile.Home}
 }
 
 // withSandbox makes a command's RunE out of a function that needs the profile's sandboxes.

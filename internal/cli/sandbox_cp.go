@@ -74,5 +74,5 @@ func (s *session) checkCopyPath(path string) error {
 	if err != nil {
 		return err
 	}
-	return backend.CheckPath(volume, profile, path)
+	return backend.CheckPath(sandboxOwner(volume, profile), path)
 }

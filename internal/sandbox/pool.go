@@ -60,8 +60,8 @@ func errClosed() error { return Errorf(CodeClosed, "the gateway is shutting down
 
 func (p *Pool) load() (settings.Settings, Backend, error) {
 	s, err := p.config.Settings()
-	if err == nil {
-		err = s.CheckBackend()
+	if err == nil && p.config.Backends[s.Backend] == nil {
+		err = s.Errorf("backend", "%q is not supported", s.Backend)
 	}
 	if err != nil {
 		return s, nil, Errorf(CodeBadSettings, "%w", err)

@@ -14,6 +14,7 @@ import (
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/backend"
 	"hermes-supervisor/internal/sys/identity"
 	"hermes-supervisor/internal/sys/paths"
 )
@@ -126,7 +127,9 @@ func examine(ctx context.Context, o Options) *exam {
 		e.run(ctx, "settings", e.checkSettings)
 		e.run(ctx, "state", e.checkState)
 		e.run(ctx, "ports", e.checkPorts)
-		e.run(ctx, "docker", e.checkEngines)
+		for _, kind := range backend.Kinds() {
+			e.run(ctx, kind.Name, func(ctx context.Context) string { return e.checkEngines(ctx, kind) })
+		}
 		e.run(ctx, "limits", e.checkLimits)
 		e.run(ctx, "leftovers", e.checkLeftovers)
 	}

@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +14,8 @@ import (
 
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
-	"hermes-supervisor/internal/sandbox/backend/docker"
+	"hermes-supervisor/internal/sandbox/backend"
+	"hermes-supervisor/internal/sandbox/backend/driver"
 	"hermes-supervisor/internal/sandbox/settings"
 )
 
@@ -25,43 +25,48 @@ const (
 	mostNames = 5
 )
 
-// backend returns a profile's containers on the engine that the profile at home uses. It must be closed.
-func (e *exam) backend(profile, home string) *docker.Backend {
-	return docker.New(docker.Options{Volume: string(e.Volume), Profile: profile, Home: home})
+// open returns the driver for the sandboxes of a profile name, on the engine that p uses. It must be closed.
+func (e *exam) open(name string, p *patient) driver.Driver {
+	kind, _ := backend.Find(p.settings.Backend) // Only a profile whose backend exists is in a group of engines.
+	return backend.New(kind, backend.Profile{Volume: string(e.Volume), Name: name, Home: p.Home})
 }
 
-// engines groups the profiles that use Docker by the engine that they name.
-func (e *exam) engines() [][]*patient {
-	byHost := map[string][]*patient{}
+// engines groups the profiles that use a backend by the engine that they name.
+func (e *exam) engines(ctx context.Context, kind driver.Kind) [][]*patient {
+	byEngine := map[string][]*patient{}
 	for _, p := range e.patients {
-		if p.settings.Backend == settings.Docker {
-			host := cmp.Or(os.Getenv("DOCKER_HOST"), p.env["DOCKER_HOST"])
-			byHost[host] = append(byHost[host], p)
+		if p.settings.Backend == kind.Name {
+			d := e.open(p.Name, p)
+			engine := d.Engine(p.settings)
+			_ = d.Close(ctx) // It made nothing.
+			byEngine[engine] = append(byEngine[engine], p)
 		}
 	}
 	var groups [][]*patient
-	for _, host := range slices.Sorted(maps.Keys(byHost)) {
-		groups = append(groups, byHost[host])
+	for _, engine := range slices.Sorted(maps.Keys(byEngine)) {
+		groups = append(groups, byEngine[engine])
 	}
 	return groups
 }
 
-func (e *exam) checkEngines(ctx context.Context) string {
+func (e *exam) checkEngines(ctx context.Context, kind driver.Kind) string {
 	if e.unwritable {
 		return ""
 	}
 	var hosts []string
-	for _, group := range e.engines() {
+	for _, group := range e.engines(ctx, kind) {
 		for i, err := range e.diagnoseAll(ctx, group) {
 			p := group[i]
 			if err != nil {
-				e.addFor(p, explained(e.sandboxFault(), err, "check the engine with `docker info` on its host"))
+				e.addFor(p, explained(e.sandboxFault(), err, "check that the engine works, on its own host"))
+			}
+			if p.diagnosis == nil {
 				continue
 			}
 			if err := p.diagnosis.SettingsErr; err != nil && p.usable {
 				e.addFor(p, e.wrongSetting(p, err))
 			}
-			if host := strings.TrimPrefix(p.diagnosis.Host, "unix://"); !slices.Contains(hosts, host) {
+			if host := p.diagnosis.Host; !slices.Contains(hosts, host) {
 				hosts = append(hosts, host)
 			}
 		}
@@ -92,11 +97,11 @@ func (e *exam) diagnoseAll(ctx context.Context, group []*patient) []error {
 }
 
 func (e *exam) diagnose(ctx context.Context, p *patient) error {
-	backend := e.backend(p.Name, p.Home)
-	defer backend.Close(ctx)
-	d, err := backend.Diagnose(ctx, p.settings)
-	if err == nil {
-		p.diagnosis = &d
+	d := e.open(p.Name, p)
+	defer d.Close(ctx)
+	diagnosis, err := d.Diagnose(ctx, p.settings)
+	if err == nil && diagnosis.Host != "" {
+		p.diagnosis = &diagnosis
 	}
 	return err
 }
@@ -107,29 +112,28 @@ func (e *exam) checkLimits(context.Context) (fine string) {
 			continue
 		}
 		fine = "the engine can apply every sandbox limit"
-		for _, key := range p.diagnosis.Lacking {
-			level, needs := Warning, "the cgroup controller for it (on rootless Docker, cgroup v2 with delegation)"
-			if key == "container_disk" {
-				needs = "its storage on btrfs, on ZFS, or on XFS with pquota"
-				if p.settings.Source(key) == settings.SourceDefault {
-					level = Note // Most engines cannot, and nobody asked.
-				}
+		for _, limit := range p.diagnosis.Unsupported {
+			level := Warning
+			if limit.Common && p.settings.Source(limit.Key) == settings.SourceDefault {
+				level = Note // Most engines cannot, and nobody asked.
 			}
 			e.addFor(p, Finding{
-				Level: level, Message: "the engine cannot apply terminal." + key + ", so sandboxes run without that limit",
-				Fix: "the engine needs " + needs + "; to do without, run " + e.command("-p PROFILE config set terminal.%s 0", key),
+				Level: level, Message: "the engine cannot apply terminal." + limit.Key + ", so sandboxes run without that limit",
+				Fix: "the engine needs " + limit.Needs + "; to do without, run " + e.command("-p PROFILE config set terminal.%s 0", limit.Key),
 			})
 		}
 	}
 	return fine
 }
 
-func (e *exam) checkLeftovers(context.Context) (fine string) {
-	for _, group := range e.engines() {
-		if first := group[0]; first.diagnosis != nil {
-			fine = "no sandbox is left over"
-			e.checkOrphans(first)
-			e.checkForeign(first.diagnosis.Foreign)
+func (e *exam) checkLeftovers(ctx context.Context) (fine string) {
+	for _, kind := range backend.Kinds() {
+		for _, group := range e.engines(ctx, kind) {
+			if first := group[0]; first.diagnosis != nil {
+				fine = "no sandbox is left over"
+				e.checkOrphans(kind, first)
+				e.checkForeign(kind, first.diagnosis.Foreign)
+			}
 		}
 	}
 	for _, p := range e.patients {
@@ -150,14 +154,14 @@ func (e *exam) checkLeftovers(context.Context) (fine string) {
 }
 
 func (e *exam) reap(ctx context.Context, p *patient) (string, error) {
-	backend := e.backend(p.Name, p.Home)
-	defer backend.Close(ctx)
-	reaped, err := backend.Reap(ctx, p.settings, sandbox.ReapOptions{})
+	d := e.open(p.Name, p)
+	defer d.Close(ctx)
+	reaped, err := d.Reap(ctx, p.settings, sandbox.ReapOptions{})
 	return fmt.Sprintf("removed %s of %s", count(len(reaped), "abandoned sandbox", "abandoned sandboxes"), p.Name), err
 }
 
 // checkOrphans finds this install's sandboxes whose profile is gone, and which no gateway will reap.
-func (e *exam) checkOrphans(asker *patient) {
+func (e *exam) checkOrphans(kind driver.Kind, asker *patient) {
 	orphans := map[string][]sandbox.Sandbox{}
 	for _, box := range asker.diagnosis.Own {
 		if _, err := os.Lstat(e.Volume.At(box.Profile).Home); errors.Is(err, fs.ErrNotExist) && box.Profile != profiles.Default {
@@ -172,26 +176,26 @@ func (e *exam) checkOrphans(asker *patient) {
 		}
 		f := Finding{
 			Level: Warning, Message: fmt.Sprintf("the profile %s is gone, but has left %s: %s", profile, count(len(boxes), "sandbox", "sandboxes"), names(boxes)),
-			Fix: "on the engine's host, run `docker rm -f " + strings.Join(ids, " ") + "`",
+			Fix: "on the engine's host, run `" + kind.RemoveCommand + " " + strings.Join(ids, " ") + "`",
 		}
 		// One that runs may be in the middle of someone's work.
 		if !slices.ContainsFunc(boxes, func(box sandbox.Sandbox) bool { return box.State != "exited" }) {
 			f.repair = func(ctx context.Context) (string, error) {
-				backend := e.backend(profile, asker.Home)
-				defer backend.Close(ctx)
-				return "removed what the profile " + profile + " had left: " + names(boxes), backend.RemoveProfile(ctx, false)
+				d := e.open(profile, asker)
+				defer d.Close(ctx)
+				return "removed what the profile " + profile + " had left: " + names(boxes), d.RemoveProfile(ctx, asker.settings, driver.Removal{})
 			}
 		}
 		e.add(f)
 	}
 }
 
-func (e *exam) checkForeign(foreign []sandbox.Sandbox) {
+func (e *exam) checkForeign(kind driver.Kind, foreign []sandbox.Sandbox) {
 	if len(foreign) > 0 {
 		e.add(Finding{
 			Level:   Note,
 			Message: count(len(foreign), "sandbox on the engine is", "sandboxes on the engine are") + " not this install's, and so never used or reaped here: " + names(foreign),
-			Fix:     e.command("sandbox list --all") + " shows them; remove with `docker rm -f` those that no other install uses",
+			Fix:     e.command("sandbox list --all") + " shows them; remove with `" + kind.RemoveCommand + "` those that no other install uses",
 		})
 	}
 }

@@ -14,8 +14,8 @@ import (
 
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/profiles"
-	"hermes-supervisor/internal/sandbox/backend/docker"
-	"hermes-supervisor/internal/sandbox/backend/docker/spec"
+	"hermes-supervisor/internal/sandbox/backend"
+	"hermes-supervisor/internal/sandbox/backend/driver"
 	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/sys/safefile"
@@ -33,7 +33,7 @@ type patient struct {
 	settings settings.Settings
 	usable   bool
 	// diagnosis is nil unless its engine answered.
-	diagnosis *docker.Diagnosis
+	diagnosis *driver.Diagnosis
 }
 
 func (p *patient) wanted() bool {
@@ -154,8 +154,8 @@ func (e *exam) checkTerminal(p *patient) {
 		return
 	}
 	s, err := settings.Parse(p.Home, text, p.env, os.LookupEnv)
-	if err == nil && s.Backend == settings.Docker {
-		err = spec.Check(s)
+	if err == nil {
+		err = backend.CheckValues(s)
 	}
 	if err != nil {
 		for _, problem := range each(err) {
@@ -164,8 +164,8 @@ func (e *exam) checkTerminal(p *patient) {
 		return
 	}
 	p.settings, p.usable = s, p.env != nil
-	if err := s.CheckBackend(); err != nil {
-		e.addFor(p, explained(e.sandboxFault(), err, "set terminal.backend to docker"))
+	if err := backend.CheckUse(s); err != nil {
+		e.addFor(p, explained(e.sandboxFault(), err, "set terminal.backend to "+settings.DefaultBackend))
 	}
 	for _, warning := range s.Warnings {
 		e.addFor(p, Finding{Level: Warning, Message: warning, Fix: "correct it in " + p.ConfigFile()})

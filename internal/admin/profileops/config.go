@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"hermes-supervisor/internal/profiles"
-	"hermes-supervisor/internal/sandbox/backend/docker/spec"
+	"hermes-supervisor/internal/sandbox/backend"
 	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/text/suggest"
 	"hermes-supervisor/internal/text/yamledit"
@@ -70,8 +70,10 @@ func (o *Ops) SetConfig(p profiles.Profile, typedKey, text string) (string, erro
 	if err != nil {
 		return "", err
 	}
-	if key == "backend" && value.Value != settings.Docker && value.Value != settings.Local {
-		return "", fmt.Errorf("terminal.backend: %.80q is not supported; it must be docker or local", text)
+	if key == "backend" {
+		if err := backend.CheckName(value.Value); err != nil {
+			return "", err
+		}
 	}
 	return section + "." + key, o.editConfig(p, key, func(old []byte) ([]byte, error) {
 		return yamledit.Set(old, []string{section, key}, value)
@@ -133,7 +135,7 @@ func checkConfig(p profiles.Profile, config []byte) error {
 	if err != nil {
 		return err
 	}
-	return spec.Check(s)
+	return backend.CheckAllValues(s)
 }
 
 // warnOfEffect says when the file's value is not the one in force.
@@ -143,7 +145,7 @@ func (o *Ops) warnOfEffect(p profiles.Profile, key string) {
 		if source := s.Source(key); strings.HasPrefix(source, settings.Variable(key)) {
 			o.warnf("%s overrides config.yaml", source)
 		}
-		err = cmp.Or(s.CheckBackend(), spec.Check(s))
+		err = cmp.Or(backend.CheckUse(s), backend.CheckValues(s))
 	}
 	if err != nil {
 		o.warnf("sandbox commands will fail until this is mended: %v", err)

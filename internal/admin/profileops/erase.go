@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sandbox/backend"
 )
 
 // workPrefix starts the name of a folder in profiles/ that is being built or erased. It is on the
@@ -101,9 +102,9 @@ func (o *Ops) erase(ctx context.Context, dir string) error {
 	}
 	err := remove()
 	if errors.Is(err, fs.ErrPermission) {
-		engine := o.engine(o.volume.At(profiles.Default))
-		defer engine.Close(ctx)
-		if err := engine.Reclaim(ctx, dir); err != nil {
+		rootFiles := backend.OpenRootFiles(o.owner(o.volume.At(profiles.Default)))
+		defer rootFiles.Close(ctx)
+		if err := rootFiles.Reclaim(ctx, dir); err != nil {
 			return fmt.Errorf("%s holds files that only root can remove, and removing them through a container failed: %w", dir, err)
 		}
 		err = remove()

@@ -3,11 +3,10 @@ package profileops
 import (
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
 
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sandbox/backend"
 	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sys/paths"
 )
@@ -53,7 +52,7 @@ func (o *Ops) List(ctx context.Context) ([]Summary, error) {
 
 // Show describes a profile. A file that is broken is one of its problems, not an error.
 func (o *Ops) Show(ctx context.Context, p profiles.Profile) Details {
-	d := Details{Summary: summarize(p, o.services(ctx)), Logs: o.logsOf(p.Name), Workspaces: map[string]string{}, Problems: []string{}}
+	d := Details{Summary: summarize(p, o.services(ctx)), Logs: o.logsOf(p.Name), Workspaces: backend.Workspaces(settingsOf(p)), Problems: []string{}}
 	d.Saved, _ = p.ReadState() // Plan reports the error.
 	if warning := p.Plan(false).Warning; warning != nil {
 		d.Problems = append(d.Problems, warning.Error())
@@ -63,17 +62,10 @@ func (o *Ops) Show(ctx context.Context, p profiles.Profile) Details {
 	if err == nil {
 		d.Backend, d.Image = s.Backend, s.Image
 		d.Problems = append(d.Problems, s.Warnings...)
-		err = s.CheckBackend()
+		err = backend.CheckUse(s)
 	}
 	if err != nil {
 		d.Problems = append(d.Problems, err.Error())
-	}
-	dir := filepath.Join(settingsOf(p).SandboxDir, "docker")
-	tasks, _ := os.ReadDir(dir) // It appears with the first sandbox.
-	for _, task := range tasks {
-		if task.IsDir() {
-			d.Workspaces[task.Name()] = filepath.Join(dir, task.Name(), "workspace")
-		}
 	}
 	return d
 }

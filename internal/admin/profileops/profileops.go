@@ -1,12 +1,11 @@
 // Package profileops creates, changes, moves and removes profiles, keeping the supervisor and the
-// Docker engine in step with the folders. A profile appears and disappears by one rename.
+// sandboxes in step with the folders. A profile appears and disappears by one rename.
 package profileops
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"slices"
@@ -14,9 +13,8 @@ import (
 
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/profiles"
-	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/backend"
-	"hermes-supervisor/internal/sandbox/backend/docker"
+	"hermes-supervisor/internal/sandbox/backend/driver"
 	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sys/paths"
 )
@@ -29,28 +27,16 @@ type Supervisor interface {
 	HoldProfile(ctx context.Context, profile string) (release func(), err error)
 }
 
-// Engine is what the operations need of Docker, for one profile.
-type Engine interface {
-	RemoveProfile(ctx context.Context, purge bool) error
-	Reclaim(ctx context.Context, dir string) error
-	ReadTar(ctx context.Context, dir string) (io.ReadCloser, error)
-	Close(ctx context.Context) error
-}
-
 // Ops operates on one volume's profiles. It also works while the supervisor is down.
 type Ops struct {
 	volume     profiles.Volume
 	supervisor Supervisor
-	engine     func(profiles.Profile) Engine
 	warn       func(message string)
 }
 
 // New returns the operations on a volume. They pass warn whatever is worth saying but stops nothing.
 func New(volume profiles.Volume, supervisor Supervisor, warn func(message string)) *Ops {
-	engine := func(p profiles.Profile) Engine {
-		return docker.New(docker.Options{Volume: string(volume), Profile: p.Name, Home: p.Home})
-	}
-	return &Ops{volume: volume, supervisor: supervisor, engine: engine, warn: warn}
+	return &Ops{volume: volume, supervisor: supervisor, warn: warn}
 }
 
 func (o *Ops) warnf(format string, args ...any) { o.warn(fmt.Sprintf(format, args...)) }
@@ -148,36 +134,15 @@ func (o *Ops) checkUnowned() error {
 		&profiles.HeldError{Volume: o.volume, Holder: holder})
 }
 
-// removeContainers removes a profile's sandboxes. One left behind would serve the next profile of
-// this name with the wrong workspace, so only a profile without any may do without the engine.
-func (o *Ops) removeContainers(ctx context.Context, p profiles.Profile, purge bool) error {
-	if err := backend.Local(p).RemoveProfile(ctx); err != nil {
-		return fmt.Errorf("cannot end the local commands of %s: %w", p.Name, err)
-	}
-	s := settingsOf(p)
-	mayHaveSandbox := exists(s.SandboxDir) || !s.Persistent || s.MountCwd || len(s.Volumes) > 0
-	engine := o.engine(p)
-	defer engine.Close(ctx)
-	switch err := engine.RemoveProfile(ctx, purge); {
-	case err == nil:
-		return nil
-	case sandbox.CodeOf(err) == sandbox.CodeNoEngine && !mayHaveSandbox:
-		if remoteWorkspaces(p) {
-			o.warnf("any sandbox of %s stays on the engine: %v", p.Name, err)
-		}
-		return nil
-	case sandbox.CodeOf(err) == sandbox.CodeNoEngine && errors.Is(err, fs.ErrNotExist):
-		o.warnf("this container has no Docker socket, so any sandbox of %s stays on the engine; find it with: docker ps -a --filter label=hermes-profile=%s", p.Name, p.Name)
-		return nil
-	default:
-		return fmt.Errorf("cannot remove the sandboxes of %s, so its folder stays where it is: %w", p.Name, err)
-	}
+func (o *Ops) owner(p profiles.Profile) backend.Profile {
+	return backend.Profile{Volume: string(o.volume), Name: p.Name, Home: p.Home}
 }
 
-// remoteWorkspaces reports whether a profile's workspaces, if it has any, are volumes on another machine.
-func remoteWorkspaces(p profiles.Profile) bool {
-	host, s := os.Getenv("DOCKER_HOST"), settingsOf(p)
-	return host != "" && !strings.HasPrefix(host, "unix:") && s.Persistent && !exists(s.SandboxDir)
+func (o *Ops) removeSandboxes(ctx context.Context, p profiles.Profile, purge bool) error {
+	if err := backend.RemoveProfile(ctx, o.owner(p), settingsOf(p), driver.Removal{Purge: purge, Warn: o.warn}); err != nil {
+		return fmt.Errorf("cannot remove the sandboxes of %s, so its folder stays where it is: %w", p.Name, err)
+	}
+	return nil
 }
 
 // settingsOf returns the defaults for a profile whose settings are broken: it can still be moved or saved.

@@ -2,7 +2,6 @@ package profileops
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -15,7 +14,6 @@ import (
 
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/profiles"
-	"hermes-supervisor/internal/sandbox"
 )
 
 // fixture is a volume whose supervisor is down, and which has never reached an engine.
@@ -232,22 +230,11 @@ func TestAFolderIsNotMovedUnderAnotherContainersGateway(t *testing.T) {
 	f.holds("profiles", "coder")
 }
 
-type failingEngine struct {
-	Engine
-	err error
-}
-
-func (e failingEngine) RemoveProfile(context.Context, bool) error { return e.err }
-func (failingEngine) Close(context.Context) error                 { return nil }
-
 func TestOnlyAProfileWithASandboxNeedsTheEngine(t *testing.T) {
 	f := newFixture(t, usedProfile())
-	failWith := func(cause error) {
-		f.engine = func(profiles.Profile) Engine {
-			return failingEngine{err: sandbox.Errorf(sandbox.CodeNoEngine, "cannot reach Docker: %w", cause)}
-		}
-	}
-	failWith(context.DeadlineExceeded)
+	f.write(".install-id", "an install that has had sandboxes")
+	f.write("engine.sock", "no socket")
+	t.Setenv("DOCKER_HOST", "unix://"+f.path("engine.sock"))
 	f.write("profiles/plain/config.yaml", "")
 	_, err := f.Delete(t.Context(), "plain")
 	f.must(err)
@@ -255,7 +242,7 @@ func TestOnlyAProfileWithASandboxNeedsTheEngine(t *testing.T) {
 	f.refused(err, "cannot reach Docker")
 	f.holds("profiles", "coder")
 
-	failWith(fs.ErrNotExist)
+	f.must(os.Remove(f.path("engine.sock")))
 	_, err = f.Delete(t.Context(), "coder")
 	f.must(err)
 	if len(f.warnings) != 1 || !strings.Contains(f.warnings[0], "no Docker socket") {

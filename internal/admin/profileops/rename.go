@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sandbox/backend"
 	"hermes-supervisor/internal/sys/paths"
 )
 
@@ -38,7 +39,7 @@ func (o *Ops) Rename(ctx context.Context, oldName, newName string) (profiles.Pro
 	if err := o.checkFree(to); err != nil {
 		return to, err
 	}
-	if err := o.removeContainers(ctx, from, false); err != nil {
+	if err := o.removeSandboxes(ctx, from, false); err != nil {
 		return to, err
 	}
 	if err := o.moveTo(from.Home, to); err != nil {
@@ -47,8 +48,8 @@ func (o *Ops) Rename(ctx context.Context, oldName, newName string) (profiles.Pro
 	if dir := settingsOf(to).SandboxDir; within(from.Home, dir) != "" {
 		o.warnf("terminal.sandbox_dir still names the old folder; mend it with: hermes -p %s config set terminal.sandbox_dir %s", to.Name, within(from.Home, dir))
 	}
-	if remoteWorkspaces(to) {
-		o.warnf("workspaces on the engine at DOCKER_HOST stay with the name %s; rename it back to reach them", from.Name)
+	if where := backend.RemoteWorkspaces(ctx, o.owner(to), settingsOf(to)); where != "" {
+		o.warnf("workspaces are %s, and stay with the name %s; rename it back to reach them", where, from.Name)
 	}
 	o.moveLogs(o.logsOf(from.Name), o.logsOf(to.Name))
 	return to, nil

@@ -16,6 +16,7 @@ import (
 
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/profiles/export"
+	"hermes-supervisor/internal/sandbox/backend"
 	"hermes-supervisor/internal/sys/safefile"
 )
 
@@ -48,8 +49,8 @@ func (o *Ops) Export(ctx context.Context, p profiles.Profile, w io.Writer, withS
 	if dir := settingsOf(p).SandboxDir; within(p.Home, dir) == "" {
 		report.LeftOut = append(report.LeftOut, export.Omission{Path: dir, Reason: "terminal.sandbox_dir is outside the profile"})
 	}
-	if remoteWorkspaces(p) {
-		report.LeftOut = append(report.LeftOut, export.Omission{Path: "sandboxes", Reason: "workspaces are volumes on the engine at DOCKER_HOST"})
+	if where := backend.RemoteWorkspaces(ctx, o.owner(p), settingsOf(p)); where != "" {
+		report.LeftOut = append(report.LeftOut, export.Omission{Path: "sandboxes", Reason: "workspaces are " + where})
 	}
 	return report, errors.Join(compressed.Close(), buffered.Flush())
 }
@@ -91,7 +92,7 @@ func (o *Ops) pack(ctx context.Context, w io.Writer, p profiles.Profile, chosen 
 		switch {
 		case chosen.output != nil && os.SameFile(info, chosen.output):
 			return "this archive"
-		case top && profiles.RunFile(path), sandboxes != "" && isContainerRecord(within(sandboxes, path)):
+		case top && profiles.RunFile(path), sandboxes != "" && backend.IsRunState(within(sandboxes, path)):
 			return runState
 		case p.Name == profiles.Default && slices.Contains([]string{"profiles", "logs", trashFolder, exportFolder, ".install-id", "lost+found"}, path):
 			return "belongs to the whole volume"
@@ -102,11 +103,11 @@ func (o *Ops) pack(ctx context.Context, w io.Writer, p profiles.Profile, chosen 
 		}
 		return ""
 	}
-	engine := o.engine(p)
-	defer engine.Close(ctx)
+	rootFiles := backend.OpenRootFiles(o.owner(p))
+	defer rootFiles.Close(ctx)
 	report, err := export.Pack(ctx, w, export.Source{
 		Name: p.Name, Home: p.Home, Exclude: exclude, Follow: []string{"config.yaml", ".env"},
-		Sandboxes: sandboxes, ReadAsRoot: engine.ReadTar,
+		Sandboxes: sandboxes, ReadAsRoot: rootFiles.ReadTar,
 	})
 	if errors.Is(err, fs.ErrPermission) {
 		err = fmt.Errorf("%w; give it to the service user (uid %d), or move it out of %s", err, os.Getuid(), p.Home)
@@ -115,12 +116,6 @@ func (o *Ops) pack(ctx context.Context, w io.Writer, p profiles.Profile, chosen 
 }
 
 const runState = "state of a run"
-
-// isContainerRecord knows the file, under sandboxes/, that names a task's last container.
-func isContainerRecord(path string) bool {
-	matches, _ := filepath.Match("docker/*/.container", path) // The pattern is well formed.
-	return matches
-}
 
 func runFileReason(name string) string {
 	if profiles.RunFile(name) {

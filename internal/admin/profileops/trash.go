@@ -157,7 +157,7 @@ func (o *Ops) retire(ctx context.Context, name string, purge bool) (p profiles.P
 	}
 	// Another command may have had the hold before us.
 	if _, err = o.volume.Get(p.Name); err == nil {
-		err = o.removeContainers(ctx, p, purge)
+		err = o.removeSandboxes(ctx, p, purge)
 	}
 	if err != nil {
 		release()

@@ -1,20 +1,41 @@
-// Package backend joins a profile to its sandboxes: its settings, and the backends that they
-// can choose.
+// Package backend is the registry of sandbox backends. The rest of the product reaches a backend
+// only through it. Package driver says what a backend implements.
 package backend
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
-	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/backend/docker"
+	"hermes-supervisor/internal/sandbox/backend/driver"
 	"hermes-supervisor/internal/sandbox/backend/local"
 	"hermes-supervisor/internal/sandbox/settings"
-	"hermes-supervisor/internal/sys/paths"
 )
+
+// Kinds lists the backends. A new one is added here, and nowhere else.
+func Kinds() []driver.Kind {
+	return []driver.Kind{docker.Kind(), local.Kind()}
+}
+
+// Find returns the backend that has this name.
+func Find(name string) (driver.Kind, bool) {
+	kinds := Kinds()
+	if at := slices.IndexFunc(kinds, func(kind driver.Kind) bool { return kind.Name == name }); at >= 0 {
+		return kinds[at], true
+	}
+	return driver.Kind{}, false
+}
+
+// Profile says whose sandboxes are meant.
+type Profile = driver.Profile
+
+// New returns a profile's driver for one backend. It must be closed.
+func New(kind driver.Kind, profile Profile) driver.Driver {
+	self, _ := os.Executable() // Without it the path is relative, and the error names that.
+	return kind.New(profile, filepath.Join(filepath.Dir(self), "sandboxd"))
+}
 
 // Options are what differs between a gateway and a single command.
 type Options struct {
@@ -25,40 +46,17 @@ type Options struct {
 
 // Open returns a profile's sandboxes, which must be closed. What is wrong with the settings or
 // the engine shows in each call, and in Health.
-func Open(volume profiles.Volume, profile profiles.Profile, options Options) *sandbox.Pool {
-	return sandbox.NewPool(sandbox.Config{
-		Settings: func() (settings.Settings, error) { return settings.Load(profile.Home) },
-		Backends: map[string]sandbox.Backend{
-			settings.Docker: docker.New(docker.Options{Volume: string(volume), Profile: profile.Name, Home: profile.Home, Sandboxd: sandboxd()}),
-			settings.Local:  Local(profile),
-		},
-		Hooks: options.Hooks, Resident: options.Resident,
-	})
-}
-
-// CheckPath refuses a path on this side that leads through a link which a sandbox may have made.
-func CheckPath(volume profiles.Volume, profile profiles.Profile, path string) error {
-	s, err := settings.Load(profile.Home)
-	if err != nil {
-		return err
+func Open(profile Profile, options Options) *sandbox.Pool {
+	backends := map[string]sandbox.Backend{}
+	for _, kind := range Kinds() {
+		backends[kind.Name] = New(kind, profile)
 	}
-	return docker.CheckLinks(string(volume), s, path)
-}
-
-// Local returns a profile's local backend.
-func Local(profile profiles.Profile) *local.Backend {
-	// Sockets do not work on every kind of volume, so they go in the run folder. Where no supervisor
-	// has made one, they go beside the task's files.
-	dir := paths.FindRunDir().Local()
-	if _, err := os.Stat(dir); err != nil {
-		dir = filepath.Join(profile.Home, "sandboxes")
+	load := func() (settings.Settings, error) {
+		s, err := settings.Load(profile.Home)
+		if err != nil {
+			return s, err
+		}
+		return s, CheckUse(s)
 	}
-	home := sha256.Sum256([]byte(profile.Home))
-	return local.New(local.Options{Profile: profile.Name, RunDir: filepath.Join(dir, fmt.Sprintf(".local-%x", home[:6])), Sandboxd: sandboxd()})
-}
-
-// sandboxd returns the path of that program, which is installed beside this one.
-func sandboxd() string {
-	self, _ := os.Executable() // Without it the path is relative, and the error names that.
-	return filepath.Join(filepath.Dir(self), "sandboxd")
+	return sandbox.NewPool(sandbox.Config{Settings: load, Backends: backends, Hooks: options.Hooks, Resident: options.Resident})
 }

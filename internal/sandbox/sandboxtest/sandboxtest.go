@@ -50,7 +50,7 @@ func NewProfile(t testing.TB) Profile {
 	p := Profile{Home: t.TempDir(), RunDir: t.TempDir()}
 	p.Configure(t, "")
 	t.Cleanup(func() {
-		if err := p.Backend().RemoveProfile(context.Background()); err != nil {
+		if err := p.Backend().StopAll(context.Background()); err != nil {
 			t.Error(err)
 		}
 	})
@@ -77,7 +77,7 @@ func (p Profile) Write(t testing.TB, name, text string) {
 
 // Workspace is the default task's workspace.
 func (p Profile) Workspace() string {
-	return filepath.Join(p.Home, "sandboxes", settings.Local, sandbox.DefaultTask, "workspace")
+	return filepath.Join(p.Home, "sandboxes", local.Name, sandbox.DefaultTask, "workspace")
 }
 
 // Backend returns a new backend for the profile.
@@ -93,7 +93,7 @@ func (p Profile) Open(t testing.TB, backend sandbox.Backend, hooks sandbox.Hooks
 	t.Helper()
 	pool := sandbox.NewPool(sandbox.Config{
 		Settings: func() (settings.Settings, error) { return settings.Load(p.Home) },
-		Backends: map[string]sandbox.Backend{settings.Local: backend},
+		Backends: map[string]sandbox.Backend{local.Name: backend},
 		Hooks:    hooks,
 	})
 	t.Cleanup(func() {

@@ -31,7 +31,7 @@ func isCollection(f field) bool {
 
 type word struct{ to *string }
 
-func (f word) wants() string { return "docker or local" }
+func (f word) wants() string { return "the name of a backend, such as " + DefaultBackend }
 func (f word) get() any      { return *f.to }
 func (f word) set(in input) bool {
 	text, ok := in.scalar()

@@ -14,24 +14,18 @@ import (
 
 	"hermes-supervisor/internal/sys/safefile"
 	"hermes-supervisor/internal/text/dotenv"
-	"hermes-supervisor/internal/text/parse"
-)
-
-// The backends that exist.
-const (
-	Docker = "docker"
-	Local  = "local"
 )
 
 // Defaults that other packages treat specially.
 const (
-	DefaultImage = "nikolaik/python-nodejs:python3.11-nodejs20"
-	Workspace    = "/workspace"
+	DefaultBackend = "docker"
+	DefaultImage   = "nikolaik/python-nodejs:python3.11-nodejs20"
+	Workspace      = "/workspace"
 )
 
 // Settings are the values in force for one profile. A limit or timeout of 0 is none.
 type Settings struct {
-	Backend  string // any name is kept; see CheckBackend
+	Backend  string // any name is kept; the registry of backends judges it
 	Image    string
 	Cwd      string // as written; see Workdir
 	Timeout  time.Duration
@@ -121,7 +115,7 @@ func Parse(home string, config []byte, secrets map[string]string, lookupEnv func
 // Defaults are the settings of a profile that sets nothing.
 func Defaults(home string) Settings {
 	return Settings{
-		Backend: Docker, Image: DefaultImage, Cwd: Workspace,
+		Backend: DefaultBackend, Image: DefaultImage, Cwd: Workspace,
 		Timeout: 180 * time.Second, Lifetime: 300 * time.Second,
 		CPU: 1, MemoryMB: 5120, DiskMB: 51200, Pids: 256,
 		Persistent: true, PersistAcrossProcesses: true, OrphanReaper: true, Network: true,
@@ -159,10 +153,7 @@ func (s *Settings) resolvePaths(home string) error {
 
 // Workdir is where a new shell starts in the sandbox: an absolute path, "~", or one that starts with "~/".
 func (s Settings) Workdir() string {
-	switch {
-	case s.MountCwd && s.Backend == Docker:
-		return Workspace
-	case s.Cwd == "~" || strings.HasPrefix(s.Cwd, "~/") || path.IsAbs(s.Cwd):
+	if s.Cwd == "~" || strings.HasPrefix(s.Cwd, "~/") || path.IsAbs(s.Cwd) {
 		return s.Cwd
 	}
 	return path.Join(Workspace, s.Cwd)
@@ -173,24 +164,16 @@ func (s Settings) ReapAge() time.Duration {
 	return max(2*s.Lifetime, s.Lifetime, 120*time.Second) // the middle term covers an overflow
 }
 
-// CheckBackend says why commands cannot run on the chosen backend, and the fix. Load accepts
-// any backend, so that a gateway can stay up and report this.
-func (s Settings) CheckBackend() error {
-	fix := "run `hermes config set terminal.backend docker`"
+// HowToSet tells the user how to give a key this value, in the place that now decides it.
+func (s Settings) HowToSet(key, value string) string {
+	if strings.HasPrefix(s.Source(key), Variable(key)) {
+		return "set that variable to " + value
+	}
+	profile := ""
 	if filepath.Base(filepath.Dir(s.home)) == "profiles" {
-		fix = "run `hermes -p " + filepath.Base(s.home) + " config set terminal.backend docker`"
+		profile = " -p " + filepath.Base(s.home)
 	}
-	if strings.HasPrefix(s.Source("backend"), Variable("backend")) {
-		fix = "set that variable to docker"
-	}
-	switch {
-	case s.Backend == Docker, s.Backend == Local && parse.EnvOn("HERMES_ALLOW_LOCAL_BACKEND"):
-		return nil
-	case s.Backend == Local:
-		return s.Errorf("backend", "local would run commands in this container, with no sandbox; %s, "+
-			"or allow it by starting the container with -e HERMES_ALLOW_LOCAL_BACKEND=1", fix)
-	}
-	return s.Errorf("backend", "%q is not supported (there are docker and local); %s", s.Backend, fix)
+	return fmt.Sprintf("run `hermes%s config set terminal.%s %s`", profile, key, value)
 }
 
 // Errorf makes an error about a key's value that names the key and its source.

@@ -128,7 +128,6 @@ func TestMisplacedKeysAreWarnedOf(t *testing.T) {
 func TestWorkdir(t *testing.T) {
 	for cwd, want := range map[string]string{
 		".": "/workspace", "src": "/workspace/src", "'~'": "~", "~/a": "~/a", "/srv": "/srv",
-		"/srv, docker_mount_cwd_to_workspace: true": "/workspace",
 	} {
 		if got := parsed(t, "terminal: {cwd: "+cwd+"}", nil, nil).Workdir(); got != want {
 			t.Errorf("cwd %s: got %s, want %s", cwd, got, want)
@@ -139,21 +138,6 @@ func TestWorkdir(t *testing.T) {
 func TestABareTildeIsTheSandboxHome(t *testing.T) {
 	if got := parsed(t, "terminal:\n  cwd: ~\n", nil, nil).Workdir(); got != "~" {
 		t.Errorf("got %s", got)
-	}
-}
-
-func TestTheLocalBackendMustBeAllowed(t *testing.T) {
-	local := parsed(t, "terminal: {backend: Local}", nil, nil)
-	t.Setenv("HERMES_ALLOW_LOCAL_BACKEND", "")
-	if err := local.CheckBackend(); err == nil || !strings.Contains(err.Error(), "HERMES_ALLOW_LOCAL_BACKEND=1") {
-		t.Errorf("got %v", err)
-	}
-	t.Setenv("HERMES_ALLOW_LOCAL_BACKEND", "1")
-	if err := local.CheckBackend(); err != nil {
-		t.Error(err)
-	}
-	if parsed(t, "terminal: {backend: modal}", nil, nil).CheckBackend() == nil {
-		t.Error("modal was accepted")
 	}
 }
 

@@ -79,7 +79,7 @@ func TestCorePackagesDoNotLinkOneAnother(t *testing.T) {
 	for name, links := range packages {
 		own := within(name, core...)
 		for _, link := range links {
-			if other := within(link, core...); own != "" && name != "internal/sandbox/backend" && other != "" && other != own {
+			if other := within(link, core...); own != "" && other != "" && other != own {
 				t.Errorf("%s links %s", name, link)
 			}
 		}

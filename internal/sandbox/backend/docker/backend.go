@@ -13,8 +13,22 @@ import (
 
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/backend/docker/spec"
+	"hermes-supervisor/internal/sandbox/backend/driver"
+	"hermes-supervisor/internal/sandbox/naming"
 	"hermes-supervisor/internal/sandbox/settings"
 )
+
+const name = "docker"
+
+// Kind is this backend's entry in the registry.
+func Kind() driver.Kind {
+	return driver.Kind{
+		Name: name, CheckValues: spec.Check, RunState: name + "/*/" + recordName, RemoveCommand: "docker rm -f",
+		New: func(p driver.Profile, sandboxd string) driver.Driver {
+			return New(Options{Volume: p.Volume, Profile: p.Name, Home: p.Home, Sandboxd: sandboxd})
+		},
+	}
+}
 
 // Options say whose sandboxes a Backend keeps.
 type Options struct {
@@ -25,7 +39,7 @@ type Options struct {
 	Sandboxd string
 }
 
-// Backend is the sandbox.Backend of one profile.
+// Backend is the driver.Driver of one profile.
 type Backend struct {
 	opts   Options
 	engine *engine
@@ -62,11 +76,11 @@ func (b *Backend) note(task string, change func(*memory)) memory {
 	return before
 }
 
-var _ sandbox.Backend = (*Backend)(nil)
+var _ driver.RootFiles = (*Backend)(nil)
 
 // New returns a Backend. It reaches for the engine only when it is used.
 func New(opts Options) *Backend {
-	b := &Backend{opts: opts, process: spec.Hash(rand.Text()), tasks: map[string]memory{}, downloads: map[pullKey]*download{}}
+	b := &Backend{opts: opts, process: naming.Hash(rand.Text()), tasks: map[string]memory{}, downloads: map[pullKey]*download{}}
 	b.engine = &engine{variable: b.variable}
 	return b
 }

@@ -62,13 +62,17 @@ func (b *Backend) variable(name string) string {
 	return values[name]
 }
 
+func (e *engine) host() string {
+	return strings.TrimSpace(cmp.Or(e.variable("DOCKER_HOST"), client.DefaultDockerHost))
+}
+
 func (e *engine) open() (*client.Client, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.client != nil {
 		return e.client, nil
 	}
-	host := strings.TrimSpace(cmp.Or(e.variable("DOCKER_HOST"), client.DefaultDockerHost))
+	host := e.host()
 	tcp := strings.HasPrefix(host, "tcp://")
 	if !tcp && !strings.HasPrefix(host, "unix://") {
 		return nil, sandbox.Errorf(sandbox.CodeNoEngine, "DOCKER_HOST must start with unix:// or tcp://, as in %s", client.DefaultDockerHost)

@@ -51,7 +51,7 @@ func makePrivate(dir string) error {
 		return nil
 	}
 	// Someone else's folder, such as a mount of its own: close the level below instead.
-	inner := filepath.Join(dir, "docker")
+	inner := filepath.Join(dir, name)
 	if err := os.MkdirAll(inner, 0o700); err != nil {
 		return err
 	}
@@ -67,8 +67,10 @@ type record struct {
 	Folders []uint64 `json:"folders"`
 }
 
+const recordName = ".container"
+
 func recordFile(s settings.Settings, task string) string {
-	return filepath.Join(spec.TaskFolder(s, task), ".container")
+	return filepath.Join(spec.TaskFolder(s, task), recordName)
 }
 
 // inodes gives 0 for a folder that is missing.

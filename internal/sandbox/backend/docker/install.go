@@ -15,7 +15,7 @@ import (
 	"github.com/docker/docker/client"
 	"golang.org/x/sys/unix"
 
-	"hermes-supervisor/internal/sandbox/backend/docker/spec"
+	"hermes-supervisor/internal/sandbox/naming"
 	"hermes-supervisor/internal/sys/safefile"
 )
 
@@ -46,7 +46,7 @@ func installID(volume string) (string, error) {
 }
 
 func lockFor(kind int16, name ...string) *unix.Flock_t {
-	offset, _ := strconv.ParseInt(spec.Hash(name...)[:15], 16, 64) // 15 hex digits always fit
+	offset, _ := strconv.ParseInt(naming.Hash(name...)[:15], 16, 64) // 15 hex digits always fit
 	return &unix.Flock_t{Type: kind, Whence: io.SeekStart, Start: offset, Len: 1}
 }
 
@@ -63,7 +63,7 @@ func (b *Backend) lockTask(ctx context.Context, task string) (unlock func(), err
 	}
 	unlock = func() { _ = f.Close() }
 	held := func() bool {
-		err := unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, lockFor(unix.F_WRLCK, "task", b.opts.Profile, spec.Clean(task)))
+		err := unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, lockFor(unix.F_WRLCK, "task", b.opts.Profile, naming.Clean(task)))
 		return errors.Is(err, unix.EAGAIN)
 	}
 	// Waiting counts as a call, so that a hung engine is reported however many are in line.

@@ -2,17 +2,15 @@ package docker
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
-	"golang.org/x/sys/unix"
 
 	"hermes-supervisor/internal/sandbox/backend/docker/spec"
+	"hermes-supervisor/internal/sandbox/backend/hostpath"
+	"hermes-supervisor/internal/sandbox/naming"
 	"hermes-supervisor/internal/sandbox/settings"
 )
 
@@ -57,10 +55,10 @@ func (b *Backend) survey(ctx context.Context, p *place) error {
 	if err != nil {
 		return err
 	}
-	if p.volume, _, err = resolve(b.opts.Volume, nowhere); err != nil {
+	if p.volume, _, err = hostpath.Resolve(b.opts.Volume); err != nil {
 		return err
 	}
-	if p.home, _, err = resolve(b.opts.Home, nowhere); err != nil {
+	if p.home, _, err = hostpath.Resolve(b.opts.Home); err != nil {
 		return err
 	}
 	self, err := b.findSelf(ctx, mounts, p.volume)
@@ -85,73 +83,13 @@ func (b *Backend) survey(ctx context.Context, p *place) error {
 		m := mountOf(mounts, p.volume)
 		where = filepath.Join(m.Root, strings.TrimPrefix(p.volume, m.Mountpoint))
 	}
-	p.install = spec.Hash(id, where)
+	p.install = naming.Hash(id, where)
 	return nil
 }
 
 func (p *place) site(s settings.Settings) spec.Site {
-	untrusted := writtenBySandboxes(p.volume, s.SandboxDir)
 	return spec.Site{
 		Volume: p.volume, Home: p.home, UID: os.Getuid(), GID: os.Getgid(), Paths: p.paths,
-		Resolve: func(path string) (string, bool, error) { return resolve(path, untrusted) },
+		Resolve: hostpath.Guarded(p.volume, s.SandboxDir),
 	}
-}
-
-func nowhere(string) bool { return false }
-
-// writtenBySandboxes knows sandboxDir, and the default one of every profile. The volume's path has no links.
-func writtenBySandboxes(volume, sandboxDir string) func(dir string) bool {
-	sandboxDir, _, _ = resolve(sandboxDir, nowhere) // if it fails, so does resolving a path in it
-	return func(dir string) bool {
-		rel := strings.Split(strings.TrimPrefix(dir, volume+"/"), "/")
-		return sandboxDir != "" && spec.Within(sandboxDir, dir) ||
-			rel[0] == "sandboxes" || len(rel) > 2 && rel[0] == "profiles" && rel[2] == "sandboxes"
-	}
-}
-
-// CheckLinks refuses a path that leads through a link which a sandbox may have made.
-func CheckLinks(volume string, s settings.Settings, path string) error {
-	volume, _, err := resolve(volume, nowhere)
-	if err == nil {
-		_, _, err = resolve(path, writtenBySandboxes(volume, s.SandboxDir))
-	}
-	return err
-}
-
-// resolve follows the links in a path that need not exist. It refuses a link in an untrusted
-// folder: a sandbox may have put it there, and the engine would follow it on the host, as root.
-func resolve(path string, untrusted func(dir string) bool) (resolved string, exists bool, err error) {
-	const maxLinks = 40
-	if !filepath.IsAbs(path) { // filepath.Abs would drop a "link/..", which the kernel follows.
-		here, err := os.Getwd()
-		if err != nil {
-			return "", false, err
-		}
-		path = here + "/" + path
-	}
-	resolved, rest := "/", strings.Split(path, "/")
-	for links := 0; len(rest) > 0; {
-		next := filepath.Join(resolved, rest[0])
-		rest = rest[1:]
-		target, err := os.Readlink(next)
-		switch {
-		case errors.Is(err, unix.EINVAL): // It is there, and is no link.
-			resolved = next
-		case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission) && !untrusted(resolved):
-			return filepath.Join(next, filepath.Join(rest...)), !errors.Is(err, fs.ErrNotExist), nil
-		case err != nil:
-			return "", false, err
-		case untrusted(resolved):
-			return "", false, fmt.Errorf("%s is a link in a folder that sandboxes write to, so it is not followed; remove it", next)
-		case links == maxLinks:
-			return "", false, &fs.PathError{Op: "resolve", Path: path, Err: unix.ELOOP}
-		default:
-			links++
-			if filepath.IsAbs(target) {
-				resolved = "/"
-			}
-			rest = append(strings.Split(target, "/"), rest...)
-		}
-	}
-	return resolved, true, nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -133,26 +132,6 @@ func (b *Backend) Reset(ctx context.Context, s settings.Settings, task string, p
 		return failed("remove the sandbox's folders", folderErr)
 	}
 	return b.erase(ctx, folder)
-}
-
-// RemoveProfile removes all of the profile's containers and, with purge, the volumes that hold its
-// workspaces on a remote engine. The profile's folder need not exist any more.
-func (b *Backend) RemoveProfile(ctx context.Context, purge bool) error {
-	if _, err := os.Stat(filepath.Join(b.opts.Volume, idFile)); errors.Is(err, os.ErrNotExist) {
-		return nil // This install has never reached an engine.
-	}
-	p, err := b.locate(ctx)
-	if err != nil {
-		return err
-	}
-	found, err := b.list(ctx, b.profileLabels(p))
-	if err == nil {
-		err = b.removeAll(ctx, found)
-	}
-	if err != nil {
-		return err
-	}
-	return b.removeVolumes(ctx, p, b.profileLabels(p), purge)
 }
 
 // Close ends the pulls under way, and removes the containers that were to end with this process.

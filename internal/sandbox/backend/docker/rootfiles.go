@@ -18,6 +18,7 @@ import (
 
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/backend/docker/spec"
+	"hermes-supervisor/internal/sandbox/naming"
 	"hermes-supervisor/internal/sandbox/settings"
 )
 
@@ -117,7 +118,7 @@ func (b *Backend) makeHelper(ctx context.Context, dir string, m mount.Mount, arg
 		host.Tmpfs[volume] = ""
 	}
 	made, err := ask(context.WithoutCancel(ctx), b.engine, changeLimit, func(ctx context.Context, c *client.Client) (container.CreateResponse, error) {
-		return c.ContainerCreate(ctx, config, host, nil, nil, "hermes-"+spec.Hash(rand.Text()))
+		return c.ContainerCreate(ctx, config, host, nil, nil, "hermes-"+naming.Hash(rand.Text()))
 	})
 	return made.ID, failed("make a container to reach "+dir+" as root", err)
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"hermes-supervisor/internal/sandbox/backend/docker/spec"
+	"hermes-supervisor/internal/sandbox/backend/hostpath"
 )
 
 const hexDigits = "0123456789abcdef"
@@ -84,7 +85,7 @@ func containerIDs(mounts []*mountinfo.Info) []string {
 	var ids []string
 	for _, prefix := range []string{"/sys/fs/cgroup", "/run/.containerenv", "/etc/hostname", "/etc/hosts", "/etc/resolv.conf"} {
 		for _, m := range mounts {
-			if !spec.Within(prefix, m.Mountpoint) {
+			if !hostpath.Within(prefix, m.Mountpoint) {
 				continue
 			}
 			for word := range strings.FieldsFuncSeq(m.Root, func(c rune) bool { return !strings.ContainsRune(hexDigits, c) }) {
@@ -108,7 +109,7 @@ func destination(m container.MountPoint) string {
 func mountOf(mounts []*mountinfo.Info, path string) mountinfo.Info {
 	best := mountinfo.Info{Mountpoint: "/", Root: "/"}
 	for _, m := range mounts {
-		if spec.Within(m.Mountpoint, path) && len(m.Mountpoint) >= len(best.Mountpoint) {
+		if hostpath.Within(m.Mountpoint, path) && len(m.Mountpoint) >= len(best.Mountpoint) {
 			best = *m
 		}
 	}

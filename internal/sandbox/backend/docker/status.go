@@ -11,6 +11,7 @@ import (
 
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/backend/docker/spec"
+	"hermes-supervisor/internal/sandbox/naming"
 	"hermes-supervisor/internal/sandbox/settings"
 )
 
@@ -30,7 +31,7 @@ func (b *Backend) Status(ctx context.Context, s settings.Settings, task string) 
 	}
 	status := sandbox.Status{
 		Sandbox: sandbox.Sandbox{State: sandbox.StateAbsent, Image: s.Image, Task: task, Profile: b.opts.Profile},
-		Backend: settings.Docker, Workspace: sp.Workspace, MissingEnv: s.MissingSkillEnv(b.opts.Home),
+		Backend: name, Workspace: sp.Workspace, MissingEnv: s.MissingSkillEnv(b.opts.Home),
 	}
 	if found != nil {
 		status.ContainerID, status.Name = found.ID, strings.TrimPrefix(found.Name, "/")
@@ -51,7 +52,7 @@ func (b *Backend) differences(ctx context.Context, sp *spec.Spec, found *contain
 		return []string{"the settings have changed; the next command replaces the sandbox"}
 	}
 	pending := sp.Pending(labels, found.HostConfig, abilities)
-	sameName := labels[spec.LabelImage] == spec.Hash(sp.Image)
+	sameName := labels[spec.LabelImage] == naming.Hash(sp.Image)
 	if now, err := b.inspectImage(ctx, sp.Image); sameName && err == nil && now.ID != found.Image {
 		pending = append(pending, "the image tagged "+sp.Image)
 	}
@@ -65,7 +66,7 @@ func resetCommand(id spec.Identity) string {
 		command = "hermes -p " + id.Profile + " sandbox reset"
 	}
 	if id.Task != sandbox.DefaultTask {
-		command += " --task " + spec.Clean(id.Task)
+		command += " --task " + naming.Clean(id.Task)
 	}
 	return "`" + command + "`"
 }
@@ -99,51 +100,4 @@ func (b *Backend) List(ctx context.Context, _ settings.Settings, all bool) ([]sa
 		return cmp.Or(cmp.Compare(x.Profile, y.Profile), cmp.Compare(x.Task, y.Task), cmp.Compare(x.Name, y.Name))
 	})
 	return list, nil
-}
-
-// Diagnosis is what can be told of a reachable engine without running anything on it.
-type Diagnosis struct {
-	Host string
-	// Remote is set when the engine shares no disk with this process.
-	Remote bool
-	// SettingsErr is why the profile's settings give no sandbox.
-	SettingsErr error
-	// Lacking names the settings whose limits the engine cannot apply.
-	Lacking []string
-	// Foreign are the sandboxes of other installs or of none, which are never used or reaped.
-	Foreign []sandbox.Sandbox
-	// Own are this install's sandboxes, of every profile, including any that no longer exists.
-	Own []sandbox.Sandbox
-	// Abandoned are this profile's sandboxes that the reaper would remove now.
-	Abandoned []sandbox.Sandbox
-}
-
-// Diagnose examines the engine. An error says why it cannot be used, and the fix.
-func (b *Backend) Diagnose(ctx context.Context, s settings.Settings) (Diagnosis, error) {
-	p, err := b.locate(ctx)
-	if err != nil {
-		return Diagnosis{}, err
-	}
-	d := Diagnosis{Host: p.host, Remote: p.paths.Remote}
-	abilities, err := b.limits(ctx)
-	if err != nil {
-		return d, err
-	}
-	var sp *spec.Spec
-	if sp, d.SettingsErr = b.plan(ctx, s, sandbox.DefaultTask); d.SettingsErr == nil {
-		d.Lacking = sp.Lacking(abilities)
-	}
-	all, err := b.List(ctx, s, true)
-	if err != nil {
-		return d, err
-	}
-	for _, box := range all {
-		if box.Foreign {
-			d.Foreign = append(d.Foreign, box)
-		} else {
-			d.Own = append(d.Own, box)
-		}
-	}
-	d.Abandoned, err = b.Reap(ctx, s, sandbox.ReapOptions{DryRun: true})
-	return d, err
 }

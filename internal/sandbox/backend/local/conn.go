@@ -60,7 +60,7 @@ func (c *conn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (*conn) ContainerID() string { return settings.Local }
+func (*conn) ContainerID() string { return Name }
 
 // Workdir puts the task's own folder in the place of /workspace.
 func (c *conn) Workdir(s settings.Settings) string {

@@ -5,6 +5,7 @@ package local
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,9 +15,44 @@ import (
 	"sync"
 
 	"hermes-supervisor/internal/sandbox"
-	"hermes-supervisor/internal/sandbox/backend/docker/spec"
+	"hermes-supervisor/internal/sandbox/backend/driver"
+	"hermes-supervisor/internal/sandbox/naming"
 	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/text/parse"
 )
+
+// Name is this backend's value of terminal.backend.
+const Name = "local"
+
+// Kind is this backend's entry in the registry.
+func Kind() driver.Kind {
+	return driver.Kind{
+		Name: Name, CheckUse: checkAllowed,
+		New: func(p driver.Profile, sandboxd string) driver.Driver {
+			return New(Options{Profile: p.Name, RunDir: runDirOf(p), Sandboxd: sandboxd})
+		},
+	}
+}
+
+func checkAllowed(s settings.Settings) error {
+	if parse.EnvOn("HERMES_ALLOW_LOCAL_BACKEND") {
+		return nil
+	}
+	return s.Errorf("backend", "local would run commands in this container, with no sandbox; %s, "+
+		"or allow it by starting the container with -e HERMES_ALLOW_LOCAL_BACKEND=1", s.HowToSet("backend", settings.DefaultBackend))
+}
+
+// runDirOf is in the run folder, because sockets do not work on every kind of volume. Where no
+// supervisor has made one, it is beside the tasks' files.
+func runDirOf(p driver.Profile) string {
+	dir := paths.FindRunDir().Local()
+	if _, err := os.Stat(dir); err != nil {
+		dir = filepath.Join(p.Home, "sandboxes")
+	}
+	home := sha256.Sum256([]byte(p.Home))
+	return filepath.Join(dir, fmt.Sprintf(".local-%x", home[:6]))
+}
 
 // Options say where a profile's local tasks live.
 type Options struct {
@@ -27,26 +63,26 @@ type Options struct {
 	Sandboxd string
 }
 
-// Backend implements sandbox.Backend.
+// Backend implements driver.Driver.
 type Backend struct {
 	options Options
 
 	mu sync.Mutex
-	// fleeting holds the tasks that are not persisted, and so end with this process.
-	fleeting map[string]bool
+	// temporary holds the tasks that are not persisted, and so end with this process.
+	temporary map[string]bool
 }
 
 // New returns a profile's backend. It touches nothing.
 func New(options Options) *Backend {
-	return &Backend{options: options, fleeting: map[string]bool{}}
+	return &Backend{options: options, temporary: map[string]bool{}}
 }
 
 func (b *Backend) runDir(task string) string {
-	return filepath.Join(b.options.RunDir, spec.Clean(task))
+	return filepath.Join(b.options.RunDir, naming.Clean(task))
 }
 
 func filesDir(s settings.Settings, task string) string {
-	return filepath.Join(s.SandboxDir, settings.Local, spec.Clean(task))
+	return filepath.Join(s.SandboxDir, Name, naming.Clean(task))
 }
 
 // nameFile holds a task's name as it was typed, and exists for as long as its sandbox does.
@@ -72,7 +108,7 @@ func (b *Backend) Connect(_ context.Context, s settings.Settings, req sandbox.Co
 		req.Report(sandbox.Event{Kind: sandbox.EventCreated, Message: "started a local shell, which has no sandbox around it"})
 	}
 	b.mu.Lock()
-	b.fleeting[req.Task] = !s.PersistAcrossProcesses
+	b.temporary[req.Task] = !s.PersistAcrossProcesses
 	b.mu.Unlock()
 	cmd := exec.Command(b.options.Sandboxd, "attach", run+"/state") // The stream outlives the call.
 	// The gateway's own variables hold secrets, so a command gets only these.
@@ -88,7 +124,7 @@ func (b *Backend) Connect(_ context.Context, s settings.Settings, req sandbox.Co
 // Status implements sandbox.Backend.
 func (b *Backend) Status(_ context.Context, s settings.Settings, task string) (sandbox.Status, error) {
 	return sandbox.Status{
-		Sandbox: b.describe(task), Backend: settings.Local, Workspace: filesDir(s, task) + "/workspace",
+		Sandbox: b.describe(task), Backend: Name, Workspace: filesDir(s, task) + "/workspace",
 		Notices: []string{"commands run in this container with no sandbox: the image, limits, mounts and network settings do not apply"},
 	}, nil
 }
@@ -96,7 +132,7 @@ func (b *Backend) Status(_ context.Context, s settings.Settings, task string) (s
 func (b *Backend) describe(task string) sandbox.Sandbox {
 	box := sandbox.Sandbox{Task: task, Profile: b.options.Profile, State: sandbox.StateAbsent}
 	if info, err := os.Stat(filepath.Join(b.runDir(task), nameFile)); err == nil {
-		box.ContainerID, box.State, box.CreatedAt = settings.Local, sandbox.StateRunning, info.ModTime()
+		box.ContainerID, box.State, box.CreatedAt = Name, sandbox.StateRunning, info.ModTime()
 	}
 	return box
 }
@@ -126,14 +162,30 @@ func (b *Backend) Reset(ctx context.Context, s settings.Settings, task string, p
 
 func (b *Backend) stop(ctx context.Context, task string) error {
 	run := b.runDir(task)
-	if said, err := exec.CommandContext(ctx, b.options.Sandboxd, "stop", run+"/state").CombinedOutput(); err != nil {
-		return fmt.Errorf("cannot stop the task's sandboxd: %w %s", err, bytes.TrimSpace(said))
+	if output, err := exec.CommandContext(ctx, b.options.Sandboxd, "stop", run+"/state").CombinedOutput(); err != nil {
+		return fmt.Errorf("cannot stop the task's sandboxd: %w %s", err, bytes.TrimSpace(output))
 	}
 	return os.RemoveAll(run)
 }
 
-// RemoveProfile ends all of the profile's tasks, and leaves their files.
-func (b *Backend) RemoveProfile(ctx context.Context) error {
+// Engine implements driver.Driver.
+func (*Backend) Engine(settings.Settings) string { return Name }
+
+// Diagnose implements driver.Driver. There is no engine, so only sandboxd can be missing.
+func (b *Backend) Diagnose(ctx context.Context, _ settings.Settings) (driver.Diagnosis, error) {
+	return driver.Diagnosis{}, b.Ping(ctx)
+}
+
+// RemoteWorkspaces implements driver.Driver.
+func (*Backend) RemoteWorkspaces(settings.Settings) string { return "" }
+
+// RemoveProfile implements driver.Driver.
+func (b *Backend) RemoveProfile(ctx context.Context, _ settings.Settings, _ driver.Removal) error {
+	return b.StopAll(ctx)
+}
+
+// StopAll ends all of the profile's tasks, and leaves their files.
+func (b *Backend) StopAll(ctx context.Context) error {
 	list, err := b.List(ctx, settings.Settings{}, false)
 	for _, box := range list {
 		err = errors.Join(err, b.stop(ctx, box.Task))
@@ -156,8 +208,8 @@ func (b *Backend) Ping(context.Context) error {
 func (b *Backend) Close(ctx context.Context) (err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for task, fleeting := range b.fleeting {
-		if fleeting {
+	for task, temporary := range b.temporary {
+		if temporary {
 			err = errors.Join(err, b.stop(ctx, task))
 		}
 	}

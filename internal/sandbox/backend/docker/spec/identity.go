@@ -1,13 +1,10 @@
 package spec
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
-	"strings"
+	"hermes-supervisor/internal/sandbox/naming"
 )
 
-// The labels on a sandbox. Every value keeps to what Clean allows.
+// The labels on a sandbox. Every value keeps to what naming.Clean allows.
 const (
 	LabelAgent   = "hermes-agent"
 	LabelInstall = "hermes-install"
@@ -42,7 +39,7 @@ type Identity struct {
 
 // Name is the container's name. The engine keeps names unique, so racing callers make one container.
 func (id Identity) Name() string {
-	return "hermes-" + Hash(id.Install, id.Profile, Clean(id.Task), id.Process)
+	return "hermes-" + naming.Hash(id.Install, id.Profile, naming.Clean(id.Task), id.Process)
 }
 
 // Shared is the identity without its process. The persistent folders belong to that.
@@ -53,36 +50,9 @@ func (id Identity) Shared() Identity {
 
 // Labels returns the labels by which the sandbox is found.
 func (id Identity) Labels() map[string]string {
-	labels := map[string]string{LabelAgent: "1", LabelInstall: id.Install, LabelProfile: Clean(id.Profile), LabelTask: Clean(id.Task)}
+	labels := map[string]string{LabelAgent: "1", LabelInstall: id.Install, LabelProfile: naming.Clean(id.Profile), LabelTask: naming.Clean(id.Task)}
 	if id.Process != "" {
 		labels[LabelProcess] = id.Process
 	}
 	return labels
-}
-
-// Clean makes a name fit for a label and a folder. A name that has to change gets a hash of the
-// original, so that two names stay two. Cleaning a clean name leaves it as it is.
-func Clean(name string) string {
-	const most, suffix = 63, 12
-	clean := strings.Map(func(c rune) rune {
-		if 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '.' || c == '-' {
-			return c
-		}
-		return '_'
-	}, name)
-	if clean == name && len(name) <= most && strings.Trim(name, ".") != "" {
-		return name
-	}
-	return clean[:min(len(clean), most-suffix-1)] + "-" + Hash(name)[:suffix]
-}
-
-// Hash is 16 hex digits that stand for these strings in this order. Names and labels on existing
-// containers come from it, so it must never change.
-func Hash(parts ...string) string {
-	var joined []byte
-	for _, part := range parts {
-		joined = fmt.Appendf(joined, "%d:%s", len(part), part)
-	}
-	sum := sha256.Sum256(joined)
-	return hex.EncodeToString(sum[:8])
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/go-units"
+
+	"hermes-supervisor/internal/sandbox/naming"
 )
 
 // Abilities says which limits an engine can apply.
@@ -117,7 +119,7 @@ func (sp *Spec) Updates(have container.Resources, engine Abilities) []Update {
 // Pending names what an existing container does not have of the spec, short of its Shape.
 func (sp *Spec) Pending(labels map[string]string, host *container.HostConfig, engine Abilities) []string {
 	var what []string
-	if labels[LabelImage] != Hash(sp.Image) {
+	if labels[LabelImage] != naming.Hash(sp.Image) {
 		what = append(what, "terminal.docker_image ("+sp.Image+")")
 	}
 	for _, u := range sp.Updates(host.Resources, engine) {

@@ -15,6 +15,8 @@ import (
 	"github.com/docker/go-units"
 
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/backend/hostpath"
+	"hermes-supervisor/internal/sandbox/naming"
 	"hermes-supervisor/internal/sandbox/settings"
 )
 
@@ -26,7 +28,7 @@ const (
 
 // TaskFolder holds a task's workspace and home.
 func TaskFolder(s settings.Settings, task string) string {
-	return filepath.Join(s.SandboxDir, "docker", Clean(task))
+	return filepath.Join(s.SandboxDir, "docker", naming.Clean(task))
 }
 
 // SandboxdVolume names the volume that holds sandboxd in a container with a read-only root.
@@ -112,7 +114,7 @@ func (sp *Spec) bindSource(source string, create bool) (string, error) {
 		return "", fmt.Errorf("the source %q must be an absolute path or a volume's name; no shell expands it", source)
 	}
 	here := filepath.Clean(source)
-	if _, ours := site.Paths.OnEngine(here); !ours && !Within(site.Volume, here) {
+	if _, ours := site.Paths.OnEngine(here); !ours && !hostpath.Within(site.Volume, here) {
 		return source, site.refuseHome(source)
 	}
 	there, exists, err := site.Shared(here)
@@ -131,7 +133,7 @@ func (sp *Spec) claim(target string) error {
 	switch {
 	case !path.IsAbs(target) || clean == "/":
 		return fmt.Errorf("the target %q must be an absolute path in the sandbox, other than /", target)
-	case Within(sandbox.SandboxdDir, clean):
+	case hostpath.Within(sandbox.SandboxdDir, clean):
 		return fmt.Errorf("%s is reserved for the sandbox's own program; choose another target", sandbox.SandboxdDir)
 	case sp.taken(clean):
 		return fmt.Errorf("%s is the target of two mounts; remove one", clean)
@@ -249,7 +251,7 @@ func (sp *Spec) addCredential(file string) error {
 	switch {
 	case err != nil:
 		return err
-	case !Within(sp.site.Home, resolved) || Within(filepath.Join(sp.site.Home, "profiles"), resolved):
+	case !hostpath.Within(sp.site.Home, resolved) || hostpath.Within(filepath.Join(sp.site.Home, "profiles"), resolved):
 		return errors.New(file + " leads out of this profile; copy the file into it")
 	case !exists:
 		sp.warn("terminal.credential_files: %s does not exist, so it is not in the sandbox", here)

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+
+	"hermes-supervisor/internal/sandbox/backend/hostpath"
 )
 
 // Site is what is known of the place where the gateway runs.
@@ -46,16 +48,11 @@ func (p Paths) OnEngine(path string) (string, bool) {
 func (p Paths) mountOf(path string) Mount {
 	var best Mount
 	for _, m := range p.Mounts {
-		if Within(m.Here, path) && len(m.Here) > len(best.Here) {
+		if hostpath.Within(m.Here, path) && len(m.Here) > len(best.Here) {
 			best = m
 		}
 	}
 	return best
-}
-
-// Within reports whether path is dir or lies below it. Both must be clean.
-func Within(dir, path string) bool {
-	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
 }
 
 // Shared returns the engine's path for something that has to be the same file on both sides.
@@ -87,7 +84,7 @@ func (site Site) refuseHome(there string) error {
 	}
 	for _, home := range homes {
 		homeThere, ok := site.Paths.OnEngine(home)
-		if ok && (Within(there, homeThere) || home == profiles && filepath.Dir(there) == homeThere) {
+		if ok && (hostpath.Within(there, homeThere) || home == profiles && filepath.Dir(there) == homeThere) {
 			return fmt.Errorf("%s is or contains a profile's home, with its secrets; mount a folder beside it or inside it", there)
 		}
 	}

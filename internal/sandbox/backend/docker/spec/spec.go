@@ -15,6 +15,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/naming"
 	"hermes-supervisor/internal/sandbox/settings"
 )
 
@@ -26,7 +27,7 @@ type Spec struct {
 	Platform *ocispec.Platform
 	// Shape is a hash of all that can only be changed by replacing the container.
 	Shape string
-	// Workdir is set by --workdir only.
+	// Workdir, if set, takes the place of terminal.cwd.
 	Workdir string
 	// Workspace says, for people, where /workspace is kept.
 	Workspace string
@@ -68,6 +69,9 @@ func Plan(s settings.Settings, site Site, id Identity) (*Spec, error) {
 	sp.host.NanoCPUs = int64(s.CPU*1000+0.5) * 1e6
 	sp.host.Memory = s.MemoryMB * units.MiB
 	sp.host.PidsLimit = new(s.Pids)
+	if s.MountCwd {
+		sp.Workdir = settings.Workspace
+	}
 	if s.RunAsHostUser {
 		sp.config.User = sp.hostUser
 	}
@@ -111,7 +115,7 @@ func (sp *Spec) shape(s settings.Settings) string {
 	}
 	mounts = slices.AppendSeq(mounts, maps.Keys(sp.config.Volumes))
 	slices.Sort(mounts)
-	return Hash(sp.Identity.Process, sp.config.User, fmt.Sprint(s.Network, s.Persistent), Hash(mounts...), Hash(s.ExtraArgs...))
+	return naming.Hash(sp.Identity.Process, sp.config.User, fmt.Sprint(s.Network, s.Persistent), naming.Hash(mounts...), naming.Hash(s.ExtraArgs...))
 }
 
 func (sp *Spec) warn(format string, args ...any) {
@@ -183,7 +187,7 @@ func (sp *Spec) labels(im Image) map[string]string {
 		}
 	}
 	maps.Copy(labels, sp.config.Labels)
-	labels[LabelShape], labels[LabelImage], labels[LabelDisk] = sp.Shape, Hash(sp.Image), strconv.FormatInt(sp.diskMB, 10)
+	labels[LabelShape], labels[LabelImage], labels[LabelDisk] = sp.Shape, naming.Hash(sp.Image), strconv.FormatInt(sp.diskMB, 10)
 	if im.StandIn {
 		labels[LabelStandIn] = "1"
 	}

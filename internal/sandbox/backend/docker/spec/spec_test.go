@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
+	"hermes-supervisor/internal/sandbox/naming"
 	"hermes-supervisor/internal/sandbox/settings"
 )
 
@@ -248,9 +249,9 @@ func TestNamesStayApartAndFitInALabel(t *testing.T) {
 	names := rapid.OneOf(rapid.String(), rapid.StringMatching(`[a./_ ]{0,3}`), rapid.StringMatching(`a{62,66}`))
 	rapid.Check(t, func(t *rapid.T) {
 		a, b := names.Draw(t, "a"), names.Draw(t, "b")
-		clean := Clean(a)
-		if !valid.MatchString(clean) || clean == "." || clean == ".." || Clean(clean) != clean || (clean == Clean(b)) != (a == b) {
-			t.Fatalf("%q -> %q, %q -> %q", a, clean, b, Clean(b))
+		clean := naming.Clean(a)
+		if !valid.MatchString(clean) || clean == "." || clean == ".." || naming.Clean(clean) != clean || (clean == naming.Clean(b)) != (a == b) {
+			t.Fatalf("%q -> %q, %q -> %q", a, clean, b, naming.Clean(b))
 		}
 	})
 }
@@ -280,7 +281,7 @@ func FuzzFlags(f *testing.F) {
 }
 
 func TestTheManualListsEveryKeyAndFlag(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/sandbox-settings.md")
+	page, err := os.ReadFile("../../../../../docs/sandbox-settings.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,0 +1,89 @@
+// Package driver is what a backend implements to be in the registry, package backend. The part
+// that runs commands is sandbox.Backend; this adds the checks, the diagnosis and the clean-up.
+package driver
+
+import (
+	"context"
+	"io"
+
+	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/settings"
+)
+
+// Profile says whose sandboxes a Driver keeps.
+type Profile struct {
+	Volume string // the data volume's top folder
+	Name   string
+	Home   string
+}
+
+// Kind is one value of terminal.backend. A task's files, where they are on this machine, are in
+// SANDBOX_DIR/NAME/TASK/workspace and home.
+type Kind struct {
+	Name string
+	// New returns a profile's driver, which copies or runs the program sandboxd. It touches nothing.
+	New func(profile Profile, sandboxd string) Driver
+	// CheckValues, if set, finds the mistakes in the backend's own keys that show without an engine.
+	CheckValues func(settings.Settings) error
+	// CheckUse, if set, says why the backend must not run commands under these settings, and the fix.
+	CheckUse func(settings.Settings) error
+	// RunState is a pattern, relative to the sandbox folder, for the files that a copy of a profile leaves out.
+	RunState string
+	// RemoveCommand removes sandboxes by hand when their ids are appended to it.
+	RemoveCommand string
+}
+
+// Driver is one profile's sandboxes on one backend. It must be closed.
+type Driver interface {
+	sandbox.Backend
+	// Engine names, without reaching it, where the sandboxes run. Profiles that share an engine give the same name.
+	Engine(s settings.Settings) string
+	// Diagnose examines the engine and changes no sandbox. An error says why it cannot be used, and the fix.
+	Diagnose(ctx context.Context, s settings.Settings) (Diagnosis, error)
+	// RemoveProfile removes all of the profile's sandboxes. The profile's folder need not exist.
+	RemoveProfile(ctx context.Context, s settings.Settings, removal Removal) error
+	// RemoteWorkspaces completes "the workspaces are …" if they are on another machine, and is empty if not.
+	RemoteWorkspaces(s settings.Settings) string
+}
+
+// Removal says how a profile's sandboxes are removed.
+type Removal struct {
+	// Purge also removes the workspaces that are on another machine. Those in the profile's folder always stay.
+	Purge bool
+	// Warn, if set, lets the removal succeed without the engine where that is safe, and is told what may remain.
+	Warn func(message string)
+}
+
+// RootFiles is implemented by a Driver whose sandboxes can leave files on this machine that only
+// root may read or remove. Neither method follows a link.
+type RootFiles interface {
+	// Reclaim gives everything in a folder that no sandbox uses to this process's user.
+	Reclaim(ctx context.Context, dir string) error
+	// ReadTar returns a tar of a folder, whose names start with the folder's own.
+	ReadTar(ctx context.Context, dir string) (io.ReadCloser, error)
+}
+
+// Diagnosis is what can be told of a reachable engine without running anything on it.
+type Diagnosis struct {
+	// Host is the engine's address. It is empty for a backend that has no engine.
+	Host string
+	// SettingsErr is why the profile's settings give no sandbox.
+	SettingsErr error
+	// Unsupported are the limits that the settings ask for and the engine cannot apply.
+	Unsupported []Limit
+	// Foreign are the sandboxes of other installs or of none, which are never used or reaped.
+	Foreign []sandbox.Sandbox
+	// Own are this install's sandboxes on the engine, of every profile, including any that no longer exists.
+	Own []sandbox.Sandbox
+	// Abandoned are this profile's sandboxes that the reaper would remove now.
+	Abandoned []sandbox.Sandbox
+}
+
+// Limit is a limit that an engine cannot apply.
+type Limit struct {
+	Key string
+	// Needs completes "the engine needs …".
+	Needs string
+	// Common is set when most engines lack it.
+	Common bool
+}
