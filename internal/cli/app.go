@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -8,19 +9,65 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
 	"hermes-supervisor/internal/config/verbs"
+	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/sys/exitcode"
 	"hermes-supervisor/internal/text/parse"
 )
 
+// spellOut completes the short forms that an agent's command line has for the verbs that we take over.
+func (s *session) spellOut(args []string) []string {
+	if full := verbs.WithGatewayVerb(args); len(full) > len(args) {
+		if site, _ := s.site(); site.App != "" { // A broken configuration is reported by the command that needs it.
+			return full
+		}
+	}
+	return args
+}
+
+// hasSupervisor reports whether a supervisor can run the gateway. Without one, `gateway run` is the app's.
+func (s *session) hasSupervisor() bool {
+	ctx, cancel := context.WithTimeout(context.Background(), healthTimeout)
+	defer cancel()
+	_, err := s.supervisor().Health(ctx)
+	return !errors.Is(err, control.ErrDown)
+}
+
+// acceptAgentFlags lets the gateway's verbs take the flags that Hermes Agent has for them. They
+// choose a service manager or a depth of output, and so change nothing here.
+func acceptAgentFlags(gateway *cobra.Command) {
+	for _, cmd := range gateway.Commands() {
+		flags := pflag.NewFlagSet("agent", pflag.ContinueOnError)
+		flags.Bool("accept-hooks", false, "")
+		if cmd.Name() == "run" {
+			flags.CountP("verbose", "v", "")
+			flags.BoolP("quiet", "q", false, "")
+			flags.Bool("force", false, "")
+			flags.Bool("external-supervisor", false, "")
+		} else {
+			flags.Bool("system", false, "")
+			flags.String("platform", "", "")
+		}
+		if cmd.Name() == "status" {
+			flags.Bool("deep", false, "")
+			flags.BoolP("full", "l", false, "")
+		}
+		flags.VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
+		cmd.Flags().AddFlagSet(flags)
+	}
+}
+
 // passToApp becomes the agent's own program when the configuration names one and the command is
 // its to run. Only `hermes` does so: `hermesctl` is always ours. It returns nil when the command stays here.
 func (s *session) passToApp(name string, args []string) error {
-	if filepath.Base(name) != "hermes" || !verbs.ForApp(args, parse.EnvOn("HERMES_SUPERVISED_CHILD")) {
+	if filepath.Base(name) != "hermes" || !verbs.ForApp(args, true) {
 		return nil
 	}
 	site, _ := s.site() // A broken configuration is reported by the command that needs it.
-	if site.App == "" {
+	if site.App == "" || (!verbs.ForApp(args, parse.EnvOn("HERMES_SUPERVISED_CHILD")) && s.hasSupervisor()) {
 		return nil
 	}
 	program, err := exec.LookPath(site.App)

@@ -21,6 +21,7 @@ func newGateway(s *session) *cobra.Command {
 		newGatewayStatus(s),
 		newGatewayRun(s),
 	)
+	acceptAgentFlags(cmd)
 	cmd.Example = "  hermes -p coder gateway start\n  hermes -p coder gateway status\n  hermes gateway restart --all"
 	return cmd
 }

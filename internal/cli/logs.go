@@ -182,12 +182,13 @@ func (f *logFlags) everything(volume profiles.Volume) (sources []history.Source)
 // logRoot returns the folder that has logs/ in it, and whether it is the data volume. With no
 // volume, the services of s6 folders log to the run folder.
 func (s *session) logRoot() (root profiles.Volume, isVolume bool, err error) {
-	if root, err = s.volume(); err == nil {
+	root, err = s.volume()
+	if site, _ := s.site(); err == nil && (!site.LogsInRunDir || s.profileFlag != "") {
 		return root, true, nil
 	}
 	runDir := string(paths.FindRunDir())
 	if _, missing := os.Stat(paths.Logs(runDir)); missing != nil {
-		return "", false, err
+		return root, err == nil, err
 	}
 	return profiles.Volume(runDir), false, nil
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -56,7 +57,8 @@ func (s *session) printMCPConfig(container, task string) error {
 	if err != nil {
 		return err
 	}
-	args := []string{"exec", "-i", container, "hermes", "-p", p.Name, "mcp"}
+	args := []string{"exec", "-i", container}
+	args = append(args, strings.Fields(s.advise("hermes -p "+p.Name+" mcp"))...)
 	if task != "" {
 		args = append(args, "--task", task)
 	}

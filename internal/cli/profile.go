@@ -28,7 +28,7 @@ func (s *session) withOps(run func(ctx context.Context, ops *profileops.Ops, arg
 		if err != nil {
 			return err
 		}
-		warn := func(message string) { s.notice("warning: " + message) }
+		warn := func(message string) { s.notice("warning: " + s.advise(message)) }
 		return run(cmd.Context(), profileops.New(volume, s.supervisor(), warn), args)
 	}
 }
@@ -156,7 +156,7 @@ func newProfileDelete(s *session) *cobra.Command {
 		done := s.progress("Deleting " + name)
 		d, err := ops.Delete(ctx, name)
 		if done(); err == nil {
-			fmt.Fprintf(s.out, "Deleted profile %s\nUntil %s, bring it back with: hermes profile restore %s\n", name, minute(d.Expires), name)
+			fmt.Fprintf(s.out, s.advise("Deleted profile %s\nUntil %s, bring it back with: hermes profile restore %s\n"), name, minute(d.Expires), name)
 		}
 		return err
 	})

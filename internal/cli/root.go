@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -20,6 +21,7 @@ import (
 // Main runs one command and returns its exit code. The command's context ends on INT or TERM.
 func Main(name string, args []string) int {
 	s := &session{in: os.Stdin, out: os.Stdout, errOut: os.Stderr}
+	args = s.spellOut(args)
 	if err := s.passToApp(name, args); err != nil {
 		fmt.Fprintln(s.errOut, "hermes:", err)
 		return exitcode.Code(err)
@@ -39,9 +41,9 @@ func Main(name string, args []string) int {
 		return 128 + int(syscall.SIGINT)
 	}
 	if message := err.Error(); message != "" {
-		fmt.Fprintln(s.errOut, "hermes:", message)
+		fmt.Fprintln(s.errOut, "hermes:", s.adviseError(message))
 		if exitcode.Code(err) == exitcode.Usage {
-			fmt.Fprintf(s.errOut, "See '%s --help'.\n", cmd.CommandPath())
+			fmt.Fprintln(s.errOut, s.advise("See '"+cmd.CommandPath()+" --help'."))
 		}
 	}
 	return exitcode.Code(err)
@@ -54,10 +56,11 @@ func newRoot(s *session) *cobra.Command {
   hermes -p coder sandbox exec -- 'uname -a'
   hermes -p coder logs -f
   hermes status`
+	root.SetHelpFunc(s.advisedHelp(root.HelpFunc()))
 	root.Version = version.Version
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.PersistentPreRun = func(*cobra.Command, []string) { s.parsed = true }
-	root.PersistentFlags().StringVarP(&s.profileFlag, "profile", "p", "", "the profile (default: $HERMES_PROFILE, else \"default\")")
+	root.PersistentFlags().StringVarP(&s.profileFlag, "profile", "p", "", "the profile (default: $HERMES_PROFILE, else the agent's active profile, else \"default\")")
 	_ = root.RegisterFlagCompletionFunc("profile", s.completeProfiles) // Fails only for a flag that does not exist.
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	section(root, "Agents:", newProfile(s), newGateway(s), newConfig(s), newSecret(s))
@@ -66,6 +69,28 @@ func newRoot(s *session) *cobra.Command {
 	section(root, "Other services:", newService(s))
 	root.AddCommand(newVersion(s))
 	return root
+}
+
+// adviseError is advise for an error. Its indented lines quote other programs, and stay as they are.
+func (s *session) adviseError(message string) string {
+	return strings.Join(mapped(strings.Split(message, "\n"), func(line string) string {
+		if strings.HasPrefix(line, "  ") {
+			return line
+		}
+		return s.advise(line)
+	}), "\n")
+}
+
+// advisedHelp passes what help prints through advise.
+func (s *session) advisedHelp(help func(*cobra.Command, []string)) func(*cobra.Command, []string) {
+	return func(cmd *cobra.Command, args []string) {
+		var text strings.Builder
+		out := cmd.OutOrStdout()
+		cmd.SetOut(&text)
+		help(cmd, args)
+		cmd.SetOut(out)
+		fmt.Fprint(out, s.advise(text.String()))
+	}
 }
 
 // section adds commands under a heading of --help.

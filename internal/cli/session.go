@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"hermes-supervisor/internal/config"
+	"hermes-supervisor/internal/config/verbs"
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sys/paths"
@@ -54,7 +55,27 @@ func (s *session) profile() (profiles.Profile, error) {
 	if err != nil {
 		return profiles.Profile{}, err
 	}
-	return volume.Get(cmp.Or(s.profileFlag, os.Getenv("HERMES_PROFILE"), profiles.Default))
+	if s.profileFlag != "" {
+		return volume.Get(s.profileFlag)
+	}
+	site, _ := s.site() // It has given the volume.
+	var profile profiles.Profile
+	name, file, err := site.Profile()
+	if err == nil {
+		profile, err = volume.Get(cmp.Or(name, profiles.Default))
+	}
+	if err != nil && file != "" {
+		return profile, fmt.Errorf("%s chooses the profile (correct or remove it, or use -p): %w", file, err)
+	}
+	return profile, err
+}
+
+// advise words the commands in one of our messages as they have to be typed here.
+func (s *session) advise(message string) string {
+	if site, _ := s.site(); site.App != "" { // With a broken configuration, `hermes` is ours.
+		return verbs.Advise(message)
+	}
+	return message
 }
 
 func (s *session) supervisor() *control.Client {

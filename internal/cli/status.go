@@ -137,7 +137,7 @@ func newEvents(s *session) *cobra.Command {
 		lines, last := json.NewEncoder(s.out), uint64(0)
 		return s.supervisor().Events(cmd.Context(), *follow, func(event control.Event) error {
 			if missed := event.Seq - last - 1; last != 0 && missed > 0 {
-				fmt.Fprintf(s.errOut, "hermes: %d events came too fast to be shown; `hermes logs --service supervisor` has them\n", missed)
+				fmt.Fprintf(s.errOut, "hermes: %d events came too fast to be shown; `hermesctl logs --service supervisor` has them\n", missed)
 			}
 			if last = event.Seq; *asJSON {
 				return lines.Encode(event)

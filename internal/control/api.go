@@ -43,6 +43,8 @@ type Service struct {
 	ReadyCheck bool `json:"ready_check,omitempty"`
 	// IntentUnsaved is true for a gateway while the disk refuses the record of what is wanted.
 	IntentUnsaved bool `json:"intent_unsaved,omitempty"`
+	// ServedBy names the profile whose gateway does this gateway's work, so that it needs no process.
+	ServedBy string `json:"served_by,omitempty"`
 	// Workdir is its working folder, if it has one of its own.
 	Workdir      string `json:"workdir,omitempty"`
 	LogBytes     uint64 `json:"log_bytes"`

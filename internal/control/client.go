@@ -64,6 +64,11 @@ func (c *Client) Signal(ctx context.Context, name, signal string) (Service, erro
 	return call[Service](ctx, c, http.MethodPost, servicePath(name)+"/signal?signal="+url.QueryEscape(signal))
 }
 
+// Terminate sends TERM to a service's main process. The exit that follows is a restart, and no crash.
+func (c *Client) Terminate(ctx context.Context, name string) (Service, error) {
+	return call[Service](ctx, c, http.MethodPost, servicePath(name)+"/signal?signal=TERM&restart=true")
+}
+
 // Reload reads the configuration again and returns the status after applying it.
 func (c *Client) Reload(ctx context.Context) (Status, error) {
 	return call[Status](ctx, c, http.MethodPost, "/v1/reload")

@@ -32,6 +32,8 @@ type (
 	Send struct {
 		Name   string
 		Signal syscall.Signal
+		// Restart says that the signal is meant to end the process, so that a new one starts.
+		Restart bool
 	}
 	// Shutdown stops every service, for good.
 	Shutdown struct{}

@@ -69,6 +69,8 @@ type process struct {
 	// asked is set once it has been told to stop, and fault says why if that was its own doing.
 	asked bool
 	fault string
+	// restartAsked is set once it has been sent a signal that is meant to restart it.
+	restartAsked bool
 	// killed is set once the stop timeout has passed.
 	killed bool
 	// draining is set while a piped service reads the rest of its input, before any signal.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"syscall"
 	"time"
 
 	"hermes-supervisor/internal/text/suggest"
@@ -116,13 +115,14 @@ func (r *Request) probation(ctx context.Context, running Status) (Status, error)
 }
 
 // Signal sends a signal to a service's main process.
-func (l *Loop) Signal(name string, signal syscall.Signal) (Status, error) {
+func (l *Loop) Signal(send Send) (Status, error) {
+	name := send.Name
 	status, err := Status{}, ErrClosed
 	l.call(func() {
 		if status, err = l.lookup(name); err == nil && status.PID == 0 {
 			err = fmt.Errorf("cannot signal %s: %w", name, ErrNoProcess)
 		} else if err == nil {
-			l.handle(Send{Name: name, Signal: signal})
+			l.handle(send)
 			status, err = l.lookup(name)
 		}
 	})

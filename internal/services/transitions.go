@@ -28,6 +28,7 @@ func (m *Machine) dispatch(event Event) {
 		}
 	case Send:
 		if s := m.services[e.Name]; s != nil && s.process.pid != 0 {
+			s.process.restartAsked = s.process.restartAsked || e.Restart
 			m.signal(s, e.Signal, false)
 		}
 	case Shutdown:
@@ -318,7 +319,7 @@ func (m *Machine) exited(s *service, exit Exit) {
 	}
 	exit.At = m.now
 	s.lastExit = &exit
-	m.note(s, KindExit, !p.asked && (exit.Code != 0 || p.spec.Restart.Policy == Always), exit.String())
+	m.note(s, KindExit, !p.asked && !p.restartAsked && (exit.Code != 0 || p.spec.Restart.Policy == Always), exit.String())
 	if p.spec.Finish == nil || p.spec.Oneshot || p.pid == 0 {
 		m.conclude(s, false)
 		return
@@ -351,6 +352,11 @@ func (m *Machine) conclude(s *service, forbidden bool) {
 	restart, story := p.spec.Restart, cmp.Or(p.fault, exit.String())
 	says := func(code int) bool { return code != 0 && exit.Code == code && p.fault == "" }
 	succeeded, unhealthy := exit.Code == 0 && p.fault == "", p.misses > 0 && p.fault != ""
+	if p.restartAsked && p.fault == "" && !s.once && !forbidden && !says(restart.GiveUpCode) {
+		s.pace, s.why = pace{}, "an operator restarted it"
+		m.rest(s, Stopped, s.why)
+		return
+	}
 	if !succeeded || restart.Policy == Always {
 		s.setbacks++
 	}

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -37,7 +38,7 @@ func (s *supervisor) prepare(args []string) (err error) {
 		return err
 	}
 	s.mode = chooseMode(args, s.config.Config)
-	s.s6 = newOverlay(s.config, s.user, s.mode.alone, s.log)
+	s.s6 = newOverlay(s.config, s.user, s.mode, s.log)
 	s.log, s.mode.command = s.s6.Logger(), s.s6.Command(s.mode.command)
 	if s.hasServices() {
 		if err := privilege.CheckSignals(s.user); err != nil {
@@ -82,7 +83,7 @@ func (s *supervisor) prepareRunDir() (err error) {
 		return nil
 	}
 	if !s.mode.alone {
-		if s.listener, err = s.runDir.listen(s.user); err != nil {
+		if s.listener, err = s.runDir.listen(s.user, s.s6.Active()); err != nil {
 			return err
 		}
 	}
@@ -98,13 +99,14 @@ func (s *supervisor) prepareRunDir() (err error) {
 // start starts the loop and, unless the command runs alone, the services and the gateways.
 func (s *supervisor) start(ctx context.Context) (err error) {
 	s.loop, s.outputs, s.journal = services.NewLoop(), launch.NewOutputs(s.hub), journal.New(s.log)
-	if s.launcher, err = launch.New(s.loop, s.reaper, s.outputs, s.log, s.environment()); err != nil {
+	if s.launcher, err = launch.New(s.loop, s.reaper, s.outputs, s.log, s.environment); err != nil {
 		return err
 	}
 	go s.loop.Run(context.WithoutCancel(ctx), s.perform) // It answers until the process ends.
 	s.restored = make(chan struct{})
 	if s.mode.alone {
 		close(s.restored)
+		s.s6.Boot(ctx, s.loop, func() {}, s.end)
 		return nil
 	}
 	if s.hasServices() {
@@ -209,6 +211,7 @@ func (s *supervisor) serve() {
 	}
 	server := &server.Server{
 		Loop: s.loop, Outputs: s.outputs, Journal: s.journal, Gateways: s.gateways, UID: s.user.UID, Since: s.since,
+		Volume: profiles.Volume(cmp.Or(s.config.DataDir, os.Getenv("HERMES_HOME"))),
 		Reload: s.reloader.reload, ConfigError: s.reloader.problem, S6: s.s6, Halt: s.halt,
 		Shutdown: func(code int) { s.end(code, "it was asked to through the control socket") },
 	}
@@ -217,7 +220,7 @@ func (s *supervisor) serve() {
 	s.log.Error().Msgf("the control socket has failed: %v", server.Serve(s.listener))
 }
 
-// environment is what every child inherits: our own, and where things are.
+// environment is what every child inherits: our own with what init scripts have added, and where things are.
 func (s *supervisor) environment() []string {
 	var ours []string
 	if dir := s.config.DataDir; dir != "" {
@@ -226,7 +229,11 @@ func (s *supervisor) environment() []string {
 	if s.runDir != nil && s.runDir.RunDir != paths.UsualRunDir {
 		ours = append(ours, "SUPERVISOR_RUN_DIR="+string(s.runDir.RunDir))
 	}
-	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+	inherited := slices.Clone(s.s6.Environment())
+	if inherited == nil {
+		inherited = os.Environ()
+	}
+	inherited = slices.DeleteFunc(inherited, func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return slices.ContainsFunc(ours, func(own string) bool { return strings.HasPrefix(own, name+"=") })
 	})

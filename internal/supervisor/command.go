@@ -54,7 +54,7 @@ func (s *supervisor) runCommand(ctx context.Context) (ending, error) {
 // finds the migration done and the server listening.
 func (s *supervisor) awaitBoot(ctx context.Context) {
 	defer s.s6.Flush()
-	if !s.mode.alone && !s.s6.Await(ctx) {
+	if !s.s6.Await(ctx) {
 		return
 	}
 	select {

@@ -18,6 +18,8 @@ type mode struct {
 	command []string
 	// alone runs the command with no services, and leaves the volume to whoever owns it.
 	alone bool
+	// initScripts runs the image's init scripts before such a command, since the app counts on them.
+	initScripts bool
 	// bootstrap starts the default profile's gateway unless it was stopped.
 	bootstrap bool
 	// unsupervised makes the default profile's gateway the main command.
@@ -42,12 +44,15 @@ func chooseMode(args []string, c *config.Config) mode {
 	} else if len(args) == 0 {
 		args = []string{"gateway", "run"}
 	}
+	if c.App != "" {
+		args = verbs.WithGatewayVerb(args)
+	}
 	switch {
 	case isGatewayRun(args):
 		unsupervised := slices.Contains(args, "--no-supervise") || parse.EnvOn("HERMES_GATEWAY_NO_SUPERVISE")
 		return mode{bootstrap: true, unsupervised: unsupervised}
 	case len(args) == 0, verbs.Ours(args[0]), strings.HasPrefix(args[0], "-"), (named || c.App != "") && !isProgram(args[0]):
-		return mode{command: append([]string{"hermes"}, args...), alone: true}
+		return mode{command: append([]string{"hermes"}, args...), alone: true, initScripts: c.App != "" && verbs.ForApp(args, true)}
 	}
 	state := strings.TrimSpace(os.Getenv("HERMES_GATEWAY_BOOTSTRAP_STATE"))
 	return mode{command: args, bootstrap: strings.EqualFold(state, profiles.Running)}

@@ -12,6 +12,7 @@ import (
 func TestTheCommandChoosesTheMode(t *testing.T) {
 	const gateways, withApp, plain = "{data_dir: /d, gateway: {}}", "{data_dir: /d, gateway: {}, app: /agent}", ""
 	verb := func(line string) mode { return mode{command: strings.Fields("hermes " + line), alone: true} }
+	appVerb := func(line string) mode { return mode{command: verb(line).command, alone: true, initScripts: true} }
 	program := func(line string) mode { return mode{command: strings.Fields(line)} }
 	for _, c := range []struct {
 		config, line string
@@ -27,7 +28,10 @@ func TestTheCommandChoosesTheMode(t *testing.T) {
 		{gateways, "hermes proflie", verb("proflie")},
 		{gateways, "sleep infinity", program("sleep infinity")},
 		{gateways, "no-such-word", program("no-such-word")},
-		{withApp, "no-such-word", verb("no-such-word")},
+		{withApp, "no-such-word", appVerb("no-such-word")},
+		{withApp, "-p x gateway", appVerb("-p x gateway run")},
+		{withApp, "gateway", mode{bootstrap: true}},
+		{withApp, "sandbox list", verb("sandbox list")},
 		{withApp, "./job.sh", program("./job.sh")},
 		{withApp, "sh", program("sh")},
 		{plain, "", mode{}},

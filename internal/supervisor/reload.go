@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"context"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -115,7 +114,7 @@ func (r *reloader) read() (config.Sources, error) {
 }
 
 func (r *reloader) apply(sources config.Sources) error {
-	parsed, err := config.Parse(sources, os.Getenv)
+	parsed, err := parseConfig(sources)
 	if err != nil {
 		return err
 	}

@@ -81,8 +81,9 @@ func lockRunDir(dir string) (*runDir, error) {
 
 var errRunning = errors.New("a supervisor is running already")
 
-// listen makes the control socket, for root and the service user.
-func (r *runDir) listen(user identity.Identity) (net.Listener, error) {
+// listen makes the control socket, for root and the service user. With forAll anyone may connect,
+// because the owner of an s6 service folder may control that service.
+func (r *runDir) listen(user identity.Identity, forAll bool) (net.Listener, error) {
 	path := r.ControlSocket()
 	if err := remove(path); err != nil {
 		return nil, err
@@ -94,7 +95,7 @@ func (r *runDir) listen(user identity.Identity) (net.Listener, error) {
 		return nil, err
 	}
 	// Peer credentials decide in any case, so where chown is refused the mode can give way.
-	if err = os.Chmod(path, 0o600); err == nil && os.Lchown(path, user.UID, user.GID) != nil {
+	if err = os.Chmod(path, 0o600); err == nil && (os.Lchown(path, user.UID, user.GID) != nil || forAll) {
 		err = os.Chmod(path, 0o666)
 	}
 	return listener, err

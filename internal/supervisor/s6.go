@@ -14,8 +14,8 @@ import (
 
 const haltReason = "a script called halt"
 
-func newOverlay(c *config.Resolved, user identity.Identity, alone bool, log zerolog.Logger) *overlay.Overlay {
-	return overlay.New(overlay.Options{User: user, Own: c.Specs, Gateways: c.HasGateway(), Alone: alone, Log: log})
+func newOverlay(c *config.Resolved, user identity.Identity, m mode, log zerolog.Logger) *overlay.Overlay {
+	return overlay.New(overlay.Options{User: user, Own: c.Specs, Gateways: c.HasGateway(), Alone: m.alone, InitScripts: m.initScripts, Log: log})
 }
 
 // prepareOverlay also settles where logs go. An image that has only swapped its s6-overlay layer

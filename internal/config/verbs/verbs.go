@@ -31,10 +31,25 @@ func Words(args []string) []string {
 	return words
 }
 
+// WithGatewayVerb spells out `gateway run` for a `gateway` that has no verb, as an agent reads it.
+func WithGatewayVerb(args []string) []string {
+	words := Words(args)
+	if len(words) == 0 || words[0] != "gateway" || slices.ContainsFunc(words[1:], func(word string) bool {
+		return !strings.HasPrefix(word, "-") || word == "-h" || word == "--help"
+	}) {
+		return args
+	}
+	end := 1 // A profile may be called gateway too.
+	for len(Words(args[:end])) == 0 {
+		end++
+	}
+	return slices.Concat(args[:end], []string{"run"}, args[end:])
+}
+
 // ForApp reports whether a command goes to the agent's own program, when `app:` names one.
 // supervised says that the caller is a supervised gateway.
 func ForApp(args []string, supervised bool) bool {
-	words := append(Words(args), "", "")
+	words := append(Words(WithGatewayVerb(args)), "", "")
 	switch words[0] {
 	case "service", "sandbox", "events", "health":
 		return false

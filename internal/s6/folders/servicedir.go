@@ -124,7 +124,7 @@ func (r *reading) longrun(s Service, called string, grace time.Duration) {
 	}
 	for _, absent := range [][2]string{
 		{"lock-fd", "a service is never started while its last process runs"},
-		{"max-death-tally", "`hermes events` lists the exits"},
+		{"max-death-tally", "`hermesctl events` lists the exits"},
 		{"nosetsid", "every service has a session of its own"},
 		{"flag-newpidns", "call unshare from the run script"},
 		{"template", "make a folder for each instance"},

@@ -62,7 +62,7 @@ func ReadSettings(getenv func(string) string) (Settings, Problems) {
 		s.Etc = filepath.Join("/etc/cont-profile.d", profile)
 	}
 	for _, absent := range [][2]string{
-		{"S6_LOGGING", "output goes to the container's stdout, and to the files that `hermes logs` reads"},
+		{"S6_LOGGING", "output goes to the container's stdout, and to the files that `hermesctl logs` reads"},
 		{"S6_CATCHALL_USER", "there is no catch-all logger"},
 		{"S6_CMD_USE_TERMINAL", "the command always has the terminal"},
 		{"S6_FIX_ATTRS_HIDDEN", "fix-attrs.d is not applied"},

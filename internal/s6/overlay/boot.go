@@ -26,7 +26,10 @@ type plan struct {
 }
 
 func (o *Overlay) readPlan() (*plan, error) {
-	rc, graph := o.reader.RC()
+	rc, graph := folders.Set{}, new(folders.Graph)
+	if !o.Alone {
+		rc, graph = o.reader.RC()
+	}
 	p := &plan{scripts: o.claim(o.reader.InitScripts()), rc: o.claim(rc)}
 	if err := o.report(slices.Concat(p.scripts.Problems, p.rc.Problems)); err != nil {
 		return nil, err
@@ -123,11 +126,15 @@ func (b boot) run(ctx context.Context, startOwn func()) (err error) {
 	if err := b.runScripts(ctx, p.scripts, false); err != nil {
 		return err
 	}
+	b.loadEnvironment()
 	finish := b.claim(b.reader.FinishScripts())
 	if err := b.report(finish.Problems); err != nil {
 		return err
 	}
 	b.register(finish, "it is in cont-finish.d")
+	if b.Alone {
+		return nil
+	}
 	b.yieldToStarts(ctx)
 	startOwn()
 	return b.startServices(ctx)

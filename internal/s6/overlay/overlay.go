@@ -37,7 +37,9 @@ type Options struct {
 	Gateways bool
 	// Alone is set for a command that runs with no services.
 	Alone bool
-	Log   zerolog.Logger
+	// InitScripts has the init and finish scripts run around such a command all the same.
+	InitScripts bool
+	Log         zerolog.Logger
 }
 
 // Overlay is the s6 side of a supervisor. In an image with nothing of s6, it does nothing.
@@ -51,6 +53,8 @@ type Overlay struct {
 	// disk does the work under /run, in order and off the way of the services' starts.
 	disk *workqueue.Pool
 	loop *services.Loop
+	// writtenEnv is what Prepare put in the folder of variables, or nil.
+	writtenEnv []string
 	// early is what was read before anything started. It is nil while a hook may still change that.
 	early *plan
 	// released is closed when the container's command may start, and booted when all stages are over.
@@ -65,6 +69,8 @@ type Overlay struct {
 	mu    sync.Mutex
 	known map[string]folders.Service
 	graph *folders.Graph
+	// scriptedEnv is the container's environment after the init scripts.
+	scriptedEnv []string
 }
 
 // New looks at the image and the S6_* variables. It changes nothing.
@@ -74,7 +80,7 @@ func New(options Options) *Overlay {
 		known: make(map[string]folders.Service), graph: new(folders.Graph), entries: make(map[string][]string),
 	}
 	// A supervisor that was given a run folder of its own, beside an init, leaves the system's folders to that init.
-	if guest := os.Getenv("SUPERVISOR_RUN_DIR") != "" && os.Getpid() != 1 && os.Getppid() != 1; guest || o.Alone {
+	if guest := os.Getenv("SUPERVISOR_RUN_DIR") != "" && os.Getpid() != 1 && os.Getppid() != 1; guest || (o.Alone && !o.InitScripts) {
 		return o
 	}
 	if target, err := filepath.EvalSymlinks(filepath.Join(paths.S6Commands, "s6-svstat")); err == nil && filepath.Base(target) == paths.S6Tools {
@@ -133,17 +139,30 @@ func (o *Overlay) Prepare(env []string, logs services.Logs) error {
 		o.Log.Warn().Msg("/run cannot be written, so services work in their own folders, scripts see the whole environment, " +
 			"and there is no " + paths.S6Halt + "; add --tmpfs /run:exec, or let this user write /run")
 	} else if o.reader.InPlace = !mayExecute("/run"); !o.reader.KeepEnv {
+		o.writtenEnv = slices.Clone(env)
 		o.reader.Env = slices.DeleteFunc(env, func(entry string) bool {
 			return !strings.HasPrefix(entry, "PATH=") && !strings.HasPrefix(entry, "SUPERVISOR_RUN_DIR=")
 		})
 	}
 	o.linkWithContenv()
+	o.takeScannerName()
 	err := o.report(slices.Concat(o.problems, o.reader.CheckPath()))
 	if err != nil || o.reader.Hook != "" {
 		return err
 	}
 	o.early, err = o.readPlan()
 	return err
+}
+
+// takeScannerName gives PID 1 the name that it has under s6-overlay. Programs read /proc/1/comm to
+// learn whether s6's commands will work.
+func (o *Overlay) takeScannerName() {
+	if os.Getpid() != 1 || o.tools == "" || o.Alone || !o.reader.InUse() {
+		return
+	}
+	if err := os.WriteFile("/proc/self/comm", []byte("s6-svscan"), 0); err != nil {
+		o.Log.Warn().Err(err).Msg("cannot name this process s6-svscan, so a program that looks for s6 will not find it")
+	}
 }
 
 // Check is the s6 part of `/init --check`. It returns what to print, and whether all is well.

@@ -34,7 +34,7 @@ func (o *Overlay) Scan(prune bool) (problems []string) {
 	for _, entry := range entries {
 		name := entry.Name()
 		s, known := o.service(name)
-		if strings.HasPrefix(name, ".") || s.Listed {
+		if strings.HasPrefix(name, ".") || s.Listed || o.isGateway(name) {
 			continue
 		}
 		set := o.reader.Scanned(filepath.Join(paths.S6Scan, name))
@@ -55,6 +55,16 @@ func (o *Overlay) Scan(prune bool) (problems []string) {
 		}
 	}
 	return problems
+}
+
+// isGateway reports whether a name is that of a profile's gateway. An agent that makes a profile
+// also makes a folder for it, which only stands for the service that the profile has already.
+func (o *Overlay) isGateway(name string) bool {
+	if _, gateway := paths.GatewayProfile(name); !gateway || !o.Gateways {
+		return false
+	}
+	_, err := o.loop.Status(name)
+	return err == nil
 }
 
 // sameFolder reports whether a service can go on as it is. It cannot once its entry leads

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"hermes-supervisor/internal/s6/envdir"
 	"hermes-supervisor/internal/s6/execline"
 	"hermes-supervisor/internal/s6/logscript"
 	"hermes-supervisor/internal/sys/exitcode"
@@ -33,7 +34,7 @@ func logutilService(args []string) error {
 			return fmt.Errorf("unable to open %s: %w", o.value, err)
 		}
 	}
-	script, _, _ := containerEnvironment().value("S6_LOGGING_SCRIPT") // Mostly there is none.
+	script, _, _ := envdir.Container().Value("S6_LOGGING_SCRIPT") // Mostly there is none.
 	script = cmp.Or(script, os.Getenv("S6_LOGGING_SCRIPT"), "n20 s1000000 T")
 	if os.Geteuid() == 0 {
 		if err := changeUser("nobody"); err != nil {

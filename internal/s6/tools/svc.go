@@ -86,6 +86,10 @@ func order(ctx context.Context, s control.Service, o option) (control.Service, e
 			return do(control.Stop)
 		}
 		return do(control.Restart)
+	case 't':
+		if s.State == "backoff" { // Under s6 it would be up within a second.
+			return do(control.Start)
+		}
 	}
 	signals := map[byte]string{
 		'a': "ALRM", 'b': "ABRT", 'q': "QUIT", 'h': "HUP", 'k': "KILL", 't': "TERM", 'i': "INT",
@@ -97,7 +101,13 @@ func order(ctx context.Context, s control.Service, o option) (control.Service, e
 	if !isUp(s) {
 		return s, nil
 	}
-	after, err := supervisor().Signal(ctx, s.Name, signals[o.letter])
+	var after control.Service
+	var err error
+	if o.letter == 't' {
+		after, err = supervisor().Terminate(ctx, s.Name)
+	} else {
+		after, err = supervisor().Signal(ctx, s.Name, signals[o.letter])
+	}
 	if refused(err, control.CodeNotRunning) {
 		return s, nil
 	}

@@ -65,7 +65,7 @@ func await(pending []control.Service, until byte, every bool, limit time.Duratio
 		}
 		switch pending = waiting; {
 		case pending == nil && failures > 0:
-			return exitcode.Errorf(min(failures, codeTimedOut-1), "%d service(s) failed for good; `hermes status` says why", failures)
+			return exitcode.Errorf(min(failures, codeTimedOut-1), "%d service(s) failed for good; `hermesctl status` says why", failures)
 		case pending == nil:
 			return nil
 		case limit > 0 && time.Since(began) >= limit:

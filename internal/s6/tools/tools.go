@@ -38,7 +38,7 @@ func all() []tool {
 		{"halt", "", halt},
 		{"logutil-service", "[-f FIFO] FOLDER", logutilService},
 		{"printcontenv", "NAME", printcontenv},
-		{"s6-envdir", "[-I | -i] [-fnL] [-c CHARACTER] FOLDER PROGRAM...", envdir},
+		{"s6-envdir", "[-I | -i] [-fnL] [-c CHARACTER] FOLDER PROGRAM...", s6envdir},
 		{"s6-log", "[-bpqv] [-d FD] [-l LENGTH] DIRECTIVE...", s6log},
 		{"s6-notifyoncheck", "[-d] [-3 FD] [-s MS] [-T MS] [-t MS] [-w MS] [-n TRIES] [-c COMMAND] PROGRAM...", notifyOnCheck},
 		{"s6-rc", "[-u | -d] [-a] [-p] [-t MS] change | list | listall [SERVICE...]", rc},

@@ -22,7 +22,7 @@ func (l *Launcher) Command(p services.Process, argv []string) (reaper.Command, e
 	}
 	var env []string
 	if !p.CleanEnv {
-		env = slices.DeleteFunc(slices.Clone(l.base), func(entry string) bool {
+		env = slices.DeleteFunc(slices.Clone(l.base()), func(entry string) bool {
 			return slices.ContainsFunc(p.Withhold, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
 		})
 		env = override(env, p.User.Env()...)

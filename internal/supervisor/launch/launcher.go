@@ -26,7 +26,7 @@ type Launcher struct {
 	reaper  *reaper.Reaper
 	outputs *Outputs
 	log     zerolog.Logger
-	base    []string
+	base    func() []string
 	null    *os.File
 	crew    *workqueue.Pool
 	inputs  inputs
@@ -41,8 +41,8 @@ type run struct {
 	cancel context.CancelFunc
 }
 
-// New returns a launcher whose children inherit the environment base.
-func New(loop *services.Loop, reaper *reaper.Reaper, outputs *Outputs, log zerolog.Logger, base []string) (*Launcher, error) {
+// New returns a launcher whose children inherit the environment that base returns.
+func New(loop *services.Loop, reaper *reaper.Reaper, outputs *Outputs, log zerolog.Logger, base func() []string) (*Launcher, error) {
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
 		return nil, err

@@ -56,9 +56,13 @@ func (s *Server) postSignal(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusBadRequest, control.CodeBadRequest, err.Error())
 		return
 	}
+	restart, ok := option(w, r, "restart", false)
+	if !ok {
+		return
+	}
 	var status services.Status
 	if err = s.find(r); err == nil {
-		status, err = s.Loop.Signal(r.PathValue("name"), signal)
+		status, err = s.Loop.Signal(services.Send{Name: r.PathValue("name"), Signal: signal, Restart: restart})
 	}
 	s.conclude(w, status, err)
 }
@@ -74,14 +78,12 @@ func (s *Server) postReload(w http.ResponseWriter, r *http.Request) {
 func (s *Server) postShutdown(w http.ResponseWriter, r *http.Request) {
 	text := r.URL.Query().Get("code")
 	code, err := strconv.ParseUint(text, 10, 8)
-	switch {
-	case !mayEnd(w, r):
-	case err != nil && text != "":
+	if err != nil && text != "" {
 		refuse(w, http.StatusBadRequest, control.CodeBadRequest, fmt.Sprintf("code=%q is not an exit code from 0 to 255", text))
-	default:
-		answer(w, struct{}{})
-		s.Shutdown(int(code))
+		return
 	}
+	answer(w, struct{}{})
+	s.Shutdown(int(code))
 }
 
 func (s *Server) postScan(w http.ResponseWriter, _ *http.Request) {
@@ -124,7 +126,7 @@ func option(w http.ResponseWriter, r *http.Request, name string, otherwise bool)
 }
 
 func (s *Server) conclude(w http.ResponseWriter, status services.Status, err error) {
-	if err != nil {
+	if err != nil && (!is[*services.StartError](err) || !s.servedByDefault(status)) {
 		s.fail(w, err)
 		return
 	}

@@ -11,13 +11,12 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"os"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"hermes-supervisor/internal/control"
+	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/s6/overlay"
 	"hermes-supervisor/internal/services"
 	"hermes-supervisor/internal/supervisor/launch"
@@ -28,9 +27,10 @@ import (
 const (
 	// clientTimeout is how long a client may take to send a request, or to read a piece of an answer.
 	clientTimeout = 10 * time.Second
-	// maxClients keeps clients from using up the descriptors and the memory that services need.
-	maxClients = 512
 )
+
+// Threads is how many threads a Server keeps waiting for the disk.
+const Threads = 1
 
 // Server is what the API works with.
 type Server struct {
@@ -40,6 +40,8 @@ type Server struct {
 	// Gateways is nil in a plain init.
 	Gateways *reconcile.Gateways
 	S6       *overlay.Overlay
+	// Volume is where the profiles are, also when the image runs their gateways itself. It may be "".
+	Volume profiles.Volume
 	// UID is the service user's.
 	UID   int
 	Since time.Time
@@ -50,6 +52,8 @@ type Server struct {
 	Shutdown func(code int)
 	// Halt is Shutdown with the exit code that a script has left. It waits for no command.
 	Halt func()
+
+	served servedProfiles
 }
 
 // peerKey is the context key of the client's uid.
@@ -57,14 +61,9 @@ type peerKey struct{}
 
 // Serve answers on the listener until the process ends.
 func (s *Server) Serve(listener net.Listener) error {
-	var clients atomic.Int32
 	routes := s.routes()
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if uid := peer(r); uid != 0 && uid != s.UID && uid != os.Geteuid() {
-				refuse(w, http.StatusForbidden, control.CodeForbidden, "only root and the service user may use the control socket")
-				return
-			}
 			// A body means nothing here, and until it is read a client that leaves goes unnoticed.
 			controller := http.NewResponseController(w)
 			_ = controller.SetReadDeadline(time.Now().Add(clientTimeout)) // Fails only once the client has gone.
@@ -82,33 +81,35 @@ func (s *Server) Serve(listener net.Listener) error {
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, peerKey{}, peerUID(conn))
 		},
-		ConnState: func(conn net.Conn, state http.ConnState) {
-			if state == http.StateClosed {
-				clients.Add(-1)
-			} else if state == http.StateNew && clients.Add(1) > maxClients {
-				_ = conn.Close() // The server sees the end of the stream and reports it closed.
-			}
-		},
+		ConnState: s.limitClients(),
 	}
 	return server.Serve(listener)
 }
 
 func (s *Server) routes() *http.ServeMux {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /v1/status", s.getStatus)
-	mux.HandleFunc("GET /v1/health", s.getHealth)
-	mux.HandleFunc("GET /v1/events", s.getEvents)
-	mux.HandleFunc("GET /v1/services/{name}", s.getService)
-	mux.HandleFunc("POST /v1/services/{name}/signal", s.postSignal)
-	mux.HandleFunc("POST /v1/services/{name}/{action}", s.postAction)
-	mux.HandleFunc("POST /v1/reload", s.postReload)
-	mux.HandleFunc("POST /v1/shutdown", s.postShutdown)
-	mux.HandleFunc("POST /v1/profiles/scan", s.postScan)
-	mux.HandleFunc("POST /v1/profiles/{name}/hold", s.postHold)
-	mux.HandleFunc("GET /v1/s6/selection", s.getSelection)
-	mux.HandleFunc("POST /v1/s6/change", s.postChange)
-	mux.HandleFunc("POST /v1/s6/scan", s.postFolderScan)
-	mux.HandleFunc("POST /v1/s6/halt", s.postHalt)
+	for _, route := range []struct {
+		pattern string
+		handle  http.HandlerFunc
+		allow   rule
+	}{
+		{"GET /v1/status", s.getStatus, s.anyOwner},
+		{"GET /v1/health", s.getHealth, s.operator},
+		{"GET /v1/events", s.getEvents, s.operator},
+		{"GET /v1/services/{name}", s.getService, s.serviceOwner},
+		{"POST /v1/services/{name}/signal", s.postSignal, s.serviceOwner},
+		{"POST /v1/services/{name}/{action}", s.postAction, s.serviceOwner},
+		{"POST /v1/reload", s.postReload, s.operator},
+		{"POST /v1/shutdown", s.postShutdown, admin},
+		{"POST /v1/profiles/scan", s.postScan, s.operator},
+		{"POST /v1/profiles/{name}/hold", s.postHold, s.operator},
+		{"GET /v1/s6/selection", s.getSelection, s.operator},
+		{"POST /v1/s6/change", s.postChange, s.operator},
+		{"POST /v1/s6/scan", s.postFolderScan, s.scanOwner},
+		{"POST /v1/s6/halt", s.postHalt, admin},
+	} {
+		mux.HandleFunc(route.pattern, guarded(route.allow, route.handle))
+	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusNotFound, control.CodeBadRequest, fmt.Sprintf("there is no route %s %s; try GET /v1/status", r.Method, r.URL.Path))
 	})

@@ -4,16 +4,18 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 
 	"hermes-supervisor/internal/control"
+	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/services"
 	"hermes-supervisor/internal/supervisor/server/journal"
 	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/version"
 )
 
-func (s *Server) getStatus(w http.ResponseWriter, _ *http.Request) {
-	all := s.Loop.Statuses()
+func (s *Server) getStatus(w http.ResponseWriter, r *http.Request) {
+	all := slices.DeleteFunc(s.Loop.Statuses(), func(one services.Status) bool { return !s.mayControl(peer(r), one.Spec.Name) })
 	status := control.Status{
 		Manager: control.Manager, Version: version.Version, PID: os.Getpid(), Since: s.Since.UTC(),
 		Services: make([]control.Service, len(all)),
@@ -21,7 +23,7 @@ func (s *Server) getStatus(w http.ResponseWriter, _ *http.Request) {
 	for i, one := range all {
 		status.Services[i] = s.describe(one)
 	}
-	if err := s.ConfigError(); err != nil {
+	if err := s.ConfigError(); err != nil && s.isOperator(peer(r)) {
 		status.ConfigError = err.Error()
 	}
 	if s.Gateways != nil {
@@ -50,7 +52,7 @@ func (s *Server) getHealth(w http.ResponseWriter, _ *http.Request) {
 		problems = append(problems, "the s6 folders are still being started")
 	}
 	for _, one := range s.Loop.Statuses() {
-		if one.WantedUp && (!one.Up() || !one.Healthy || one.CrashLoop) {
+		if one.WantedUp && (!one.Up() || !one.Healthy || one.CrashLoop) && !s.servedByDefault(one) {
 			problems = append(problems, fmt.Sprintf("%s is %s: %s", one.Spec.Name, one.State, one.Reason))
 		}
 	}
@@ -113,6 +115,9 @@ func (s *Server) describe(status services.Status) control.Service {
 	}
 	if profile, is := s.profileOf(spec.Name); is {
 		service.Profile, service.IntentUnsaved = profile, s.Gateways.Unsaved(profile)
+	}
+	if s.servedByDefault(status) {
+		service.State, service.Reason, service.ServedBy = string(services.Done), servedReason, profiles.Default
 	}
 	if spec.Oneshot {
 		service.Type = "oneshot"
