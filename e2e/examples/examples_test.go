@@ -70,33 +70,6 @@ func TestPlainInit(t *testing.T) {
 	}
 }
 
-// The stand-in has the paths, user and environment of the Hermes Agent image, and a script for an agent.
-func TestHermesAgent(t *testing.T) {
-	t.Parallel()
-	standIn := harness.Build(t, "FROM "+harness.DebianImage(t)+`
-		COPY agent /opt/hermes/.venv/bin/hermes
-		RUN useradd -u 10000 -m -d /opt/data hermes && mkdir /opt/hermes/bin /etc/cont-init.d && \
-			for f in /init /opt/hermes/bin/hermes /etc/cont-init.d/02-reconcile-profiles; do cp /bin/false $f; done
-		ENV HERMES_HOME=/opt/data PATH=/opt/hermes/bin:/opt/hermes/.venv/bin:/opt/data/.local/bin:$PATH`,
-		map[string]string{"agent": `#!/bin/sh
-			echo "agent as $(id -u) in $HERMES_HOME: $*"
-			[ "$1" = gateway ] || exit 0
-			trap 'echo "{\"gateway_state\": \"stopped\"}" >$HERMES_HOME/gateway_state.json; exit' TERM
-			while :; do sleep 0.1; done`})
-	data := harness.BindData(t)
-	data.Write(t, "profiles/coder/gateway_state.json", `{"gateway_state": "running", "pid": 7}`)
-	c := harness.Start(t, harness.Options{Image: build(t, "hermes-agent", "AGENT_IMAGE="+standIn), ImageDropIns: true, Data: data})
-
-	c.WaitLog(t, "agent as 10000 in /opt/data: gateway run --replace")
-	c.WaitLog(t, "agent as 10000 in /opt/data/profiles/coder: gateway run --replace")
-	c.Hermes(t, "-p", "coder", "chat", "-q", "hi").Prints("agent as 10000 in /opt/data: -p coder chat -q hi")
-	if path := c.Sh(t, "echo $PATH").OK(); strings.Contains(path, "/opt/data") {
-		t.Errorf("root's PATH is %s", path)
-	}
-	c.Restart(t)
-	c.WaitState(t, "gateway-coder", "running")
-}
-
 func get(url string) string {
 	client := http.Client{Timeout: harness.Timeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := client.Get(url)

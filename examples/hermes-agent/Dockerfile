@@ -16,6 +16,8 @@ COPY --from=supervisor /etc/hermes/ /etc/hermes/
 COPY agent.yaml /etc/hermes/supervisor.d/10-hermes-agent.yaml
 # The agent's image has a folder of the volume on PATH, where root must not look for programs.
 ENV PATH=/opt/hermes/bin:/opt/hermes/.venv/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+# With `terminal.backend: docker`, the agent then runs its commands in the supervisor's sandboxes.
+ENV HERMES_DOCKER_BINARY=/opt/hermes/libexec/docker
 LABEL io.hermes-supervisor.image=1
 HEALTHCHECK --interval=10s --timeout=10s --start-period=60s CMD ["hermes", "health"]
 ENTRYPOINT ["/init"]

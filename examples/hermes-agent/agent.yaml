@@ -1,5 +1,9 @@
 app: /opt/hermes/.venv/bin/hermes
 
-# The agent finds its profile in HERMES_HOME, which the supervisor sets for each gateway.
 gateway:
-  command: [/opt/hermes/.venv/bin/hermes, gateway, run, --replace]
+  # The agent tells its gateways apart by the -p in their command lines.
+  command: [/opt/hermes/.venv/bin/hermes, -p, "{profile}", gateway, run, --replace]
+  # The agent exits 0 only when it means to stay down.
+  restart: on-failure
+  # It finishes its running turns first, for up to 180 s. Give `docker run` --stop-timeout 210.
+  stop: {timeout: 200s}
