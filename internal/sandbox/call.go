@@ -5,99 +5,20 @@ import (
 	"context"
 	"errors"
 	"io"
-	"syscall"
 	"time"
 
 	"github.com/hashicorp/yamux"
 
 	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sandbox/wire"
-	"hermes-supervisor/internal/text/truncate"
 )
 
 const (
-	// attempts bounds the recoveries for one request.
-	attempts = 6
 	// endTimeout is how long a caller that cancels waits for sandboxd to end the command.
 	endTimeout = 2 * time.Second
 	// overdue is how long after its timeout a command may be silent before sandboxd counts as broken.
 	overdue = 15 * time.Second
 )
-
-// operation is a request and what to do with the frames that belong to it.
-type operation struct {
-	task     string
-	request  wire.Request
-	existing bool // Do not make a sandbox for it.
-
-	input          io.Reader
-	resize         <-chan Size
-	stdout, stderr io.Writer
-	entry          func(wire.Frame) error
-	progress       func(string)
-	// notices is given what has happened to the sandbox, just before the request is let go.
-	notices func([]string)
-}
-
-func (op operation) runsCommand() bool {
-	return op.request.Op == wire.OpExec || op.request.Op == wire.OpStartJob
-}
-
-// do carries out an operation under the settings in force.
-func (p *Pool) do(ctx context.Context, op operation) (wire.Done, error) {
-	s, backend, err := p.load()
-	if err != nil {
-		return wire.Done{}, err
-	}
-	return p.doWith(ctx, s, backend, op)
-}
-
-// doWith carries out an operation at most once. Up to Ready nothing has happened, so a failure is
-// met by recovering and asking again; from Go on it is final.
-func (p *Pool) doWith(ctx context.Context, s settings.Settings, backend Backend, op operation) (wire.Done, error) {
-	t, err := p.enter(op.task)
-	if err != nil {
-		return wire.Done{}, err
-	}
-	defer p.leave(t, s)
-	for attempt := 1; ; attempt++ {
-		c, err := p.prepare(ctx, t, s, backend, op)
-		if err == nil {
-			defer c.close()
-			if op.notices != nil {
-				op.notices(t.takeNotices())
-			}
-			return c.run(ctx, op)
-		}
-		if ctx.Err() != nil {
-			return wire.Done{}, ctx.Err()
-		}
-		if _, again := errors.AsType[unreached](err); !again {
-			return wire.Done{}, err
-		}
-		if attempt == attempts || errors.Is(err, errNoAnswer) {
-			return wire.Done{}, Errorf(CodeFailed, "cannot reach sandboxd in the sandbox (%.200s); nothing was run. If the sandbox is "+
-				"at a limit (terminal.container_pids, terminal.container_memory) or damaged, `hermes sandbox reset` makes a new one", oneLine(err.Error()))
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Duration((attempt-1)*(attempt-1)) * 20 * time.Millisecond):
-		}
-	}
-}
-
-// unreached is a failure of the way to sandboxd, which connecting again may mend.
-type unreached struct{ error }
-
-func (u unreached) Unwrap() error { return u.error }
-
-// retryable marks an error from await as worth another attempt, unless the engine is away.
-func retryable(err error) error {
-	if CodeOf(err) == CodeNoEngine {
-		return err
-	}
-	return unreached{err}
-}
 
 // call is a request that sandboxd is ready for.
 type call struct {
@@ -112,6 +33,10 @@ func (p *Pool) prepare(ctx context.Context, t *task, s settings.Settings, backen
 	if err != nil {
 		return nil, err
 	}
+	if !l.welcome.Serves(op.request.Op) {
+		l.release()
+		return nil, errOutdated(t.name, op.request.Op)
+	}
 	op.request.Start = wire.Exact(l.conn.Workdir(s))
 	c := &call{link: l}
 	var refusal error
@@ -122,8 +47,10 @@ func (p *Pool) prepare(ctx context.Context, t *task, s settings.Settings, backen
 		defer close(asked)
 		var err error
 		var request wire.Request
-		if request, err = l.translate(asking, op.request); err == nil {
+		if request, refusal = l.translate(asking, op.request); refusal == nil {
 			refusal, err = c.ask(asking, request)
+		} else if l.session.IsClosed() {
+			refusal, err = nil, refusal
 		}
 		answer <- err
 	}()
@@ -181,6 +108,9 @@ func (c *call) run(caller context.Context, op operation) (wire.Done, error) {
 	if err := caller.Err(); err != nil {
 		return wire.Done{}, err
 	}
+	if op.incoming != nil {
+		defer c.link.session.Allow(c.stream, op.incoming)()
+	}
 	if err := c.out.Signal(wire.KindGo); err != nil {
 		return wire.Done{}, c.lost(op, err)
 	}
@@ -234,23 +164,6 @@ func (c *call) run(caller context.Context, op operation) (wire.Done, error) {
 	}
 }
 
-// deliver hands on a frame that is not a request's last.
-func (op operation) deliver(frame wire.Frame, taken <-chan struct{}) (err error) {
-	switch {
-	case frame.Kind == wire.KindStdout && op.stdout != nil:
-		_, err = op.stdout.Write(frame.Payload)
-	case frame.Kind == wire.KindStderr && op.stderr != nil:
-		_, err = op.stderr.Write(frame.Payload)
-	case frame.Kind == wire.KindEntry && op.entry != nil:
-		err = op.entry(frame)
-	case frame.Kind == wire.KindInputTaken && len(taken) > 0:
-		<-taken
-	default:
-		err = wire.Unexpected(frame)
-	}
-	return err
-}
-
 func (c *call) lost(op operation, err error) error {
 	if errors.Is(err, yamux.ErrTimeout) {
 		err = errNoAnswer
@@ -300,34 +213,3 @@ func (c *call) sendSizes(ctx context.Context, sizes <-chan Size) {
 		}
 	}
 }
-
-// errorFrom gives one of sandboxd's failures its code.
-func errorFrom(failure wire.FailureError) error {
-	code := CodeFailed
-	switch failure.Errno {
-	case syscall.ENOENT:
-		code = CodeNotFound
-	case syscall.EACCES, syscall.EPERM, syscall.EROFS, syscall.EBUSY:
-		code = CodePermission
-	case syscall.EISDIR:
-		code = CodeIsFolder
-	case syscall.ENOTDIR, syscall.EEXIST:
-		code = CodeNotFolder
-	case syscall.ENOTEMPTY:
-		code = CodeNotEmpty
-	case syscall.ENOSPC, syscall.EDQUOT:
-		code = CodeNoSpace
-	case syscall.E2BIG, syscall.EFBIG:
-		code = CodeTooLarge
-	case syscall.EINVAL, syscall.ELOOP, syscall.ENAMETOOLONG, syscall.ENXIO:
-		code = CodeInvalid
-	default:
-	}
-	if failure.BadWorkdir {
-		code = CodeBadWorkdir
-	}
-	return &Error{Code: code, Message: oneLine(failure.Message)}
-}
-
-// oneLine makes a sandbox's text fit for a message or a log.
-func oneLine(text string) string { return truncate.OneLine(truncate.First(text, 1000)) }

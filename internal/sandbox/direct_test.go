@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"hermes-supervisor/internal/sandbox"
-	"hermes-supervisor/internal/sandbox/sandboxtest"
 	"hermes-supervisor/internal/testutil/check"
 )
 
@@ -14,11 +13,7 @@ import (
 func onBothVersions(t *testing.T, test func(*testing.T, *box)) {
 	t.Parallel()
 	t.Run("current", func(t *testing.T) { test(t, newBox(t)) })
-	t.Run("released", func(t *testing.T) {
-		b := newBox(t)
-		b.reopen(b.BackendWith(sandboxtest.ReleasedSandboxd(t)), sandbox.Hooks{})
-		test(t, b)
-	})
+	t.Run("released", func(t *testing.T) { test(t, newReleasedBox(t)) })
 }
 
 func direct(script string) sandbox.Command {

@@ -4,6 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"syscall"
+
+	"hermes-supervisor/internal/sandbox/wire"
+	"hermes-supervisor/internal/text/truncate"
 )
 
 // Code names a kind of failure. Codes are part of the HTTP API, so they never change.
@@ -28,6 +32,7 @@ const (
 	CodeNotFolder    Code = "not_a_folder"
 	CodeNotEmpty     Code = "folder_not_empty"
 	CodeNoSpace      Code = "no_space"
+	CodeOutdated     Code = "sandbox_outdated" // Its sandboxd lacks the operation, and is too busy to be replaced.
 )
 
 // Error is a failure with a code for programs and a message for people.
@@ -68,3 +73,34 @@ func ExitCode(err error) int {
 	}
 	return ExitSandbox
 }
+
+// errorFrom gives one of sandboxd's failures its code.
+func errorFrom(failure wire.FailureError) error {
+	code := CodeFailed
+	switch failure.Errno {
+	case syscall.ENOENT:
+		code = CodeNotFound
+	case syscall.EACCES, syscall.EPERM, syscall.EROFS, syscall.EBUSY:
+		code = CodePermission
+	case syscall.EISDIR:
+		code = CodeIsFolder
+	case syscall.ENOTDIR, syscall.EEXIST:
+		code = CodeNotFolder
+	case syscall.ENOTEMPTY:
+		code = CodeNotEmpty
+	case syscall.ENOSPC, syscall.EDQUOT:
+		code = CodeNoSpace
+	case syscall.E2BIG, syscall.EFBIG:
+		code = CodeTooLarge
+	case syscall.EINVAL, syscall.ELOOP, syscall.ENAMETOOLONG, syscall.ENXIO:
+		code = CodeInvalid
+	default:
+	}
+	if failure.BadWorkdir {
+		code = CodeBadWorkdir
+	}
+	return &Error{Code: code, Message: oneLine(failure.Message)}
+}
+
+// oneLine makes a sandbox's text fit for a message or a log.
+func oneLine(text string) string { return truncate.OneLine(truncate.First(text, 1000)) }

@@ -11,7 +11,7 @@ import (
 
 	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sandbox/wire"
-	"hermes-supervisor/internal/sandboxd/shell"
+	"hermes-supervisor/internal/text/shellquote"
 	"hermes-supervisor/internal/text/truncate"
 )
 
@@ -169,7 +169,7 @@ func (cmd Command) line() string {
 func quoteAll[S ~string](argv []S) string {
 	words := make([]string, len(argv))
 	for i, arg := range argv {
-		words[i] = shell.Quote(string(arg))
+		words[i] = shellquote.Word(string(arg))
 	}
 	return strings.Join(words, " ")
 }

@@ -8,8 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/yamux"
-
 	"hermes-supervisor/internal/sandbox/wire"
 )
 
@@ -34,7 +32,7 @@ var (
 type link struct {
 	backend Backend
 	conn    Conn
-	session *yamux.Session
+	session *wire.Client
 	welcome wire.Welcome
 	// environ caches the environment of a sandboxd that lacks wire.CanRunDirect.
 	environ atomic.Pointer[[]string]
@@ -59,7 +57,7 @@ func (l *link) Close() error                { return l.conn.Close() }
 
 // greet starts the session.
 func (l *link) greet(ctx context.Context, report func(Event)) (welcome wire.Welcome, err error) {
-	var session *yamux.Session
+	var session *wire.Client
 	greeted := make(chan error, 1)
 	go func() {
 		var err error

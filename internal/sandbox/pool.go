@@ -97,7 +97,7 @@ func (p *Pool) enter(typed string) (*task, error) {
 	}
 	t := p.tasks[name]
 	if t == nil {
-		t = &task{name: name, turn: make(chan struct{}, 1)}
+		t = &task{name: name, changing: make(chan struct{}, 1)}
 		p.tasks[name] = t
 	}
 	t.users++
@@ -114,7 +114,7 @@ func (p *Pool) leave(t *task, s settings.Settings) {
 	if t.users--; t.users > 0 {
 		return
 	}
-	// With no user nobody holds the turn, so its fields can be read.
+	// With no user nobody holds the lock, so its fields can be read.
 	switch {
 	case t.container == "" && (len(t.notices) == 0 || len(p.tasks) > MaxTasks):
 		delete(p.tasks, t.name)
@@ -153,7 +153,7 @@ func (p *Pool) removeIdle(name string) {
 	}
 }
 
-// remove removes a task's sandbox. The caller holds the task's turn.
+// remove removes a task's sandbox. The caller holds the task's lock.
 func (p *Pool) remove(ctx context.Context, t *task, s settings.Settings, backend Backend, purge bool, message string) error {
 	t.disconnect(errors.New(message))
 	if err := backend.Reset(ctx, s, t.name, purge); err != nil {

@@ -30,11 +30,12 @@ type task struct {
 	users int
 	idle  *time.Timer
 
-	// turn is held to connect or to reset, which may take minutes. It guards the fields below.
-	turn      chan struct{}
+	// changing is the lock that is held to connect or to reset, which may take minutes. It guards the fields below.
+	changing  chan struct{}
 	container string
 	reinstall bool
-	// failure, from failedAt, is shared with those who were waiting for their turn meanwhile.
+	upgrades  backoff
+	// failure, from failedAt, is shared with those who were waiting for the lock meanwhile.
 	failure  error
 	failedAt time.Time
 
@@ -52,14 +53,14 @@ func taskName(typed string) (string, error) {
 
 func (t *task) lock(ctx context.Context) error {
 	select {
-	case t.turn <- struct{}{}:
+	case t.changing <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-func (t *task) unlock() { <-t.turn }
+func (t *task) unlock() { <-t.changing }
 
 func (t *task) currentLink() *link {
 	t.mu.Lock()
@@ -120,13 +121,25 @@ func (p *Pool) connect(ctx context.Context, t *task, s settings.Settings, backen
 	if p.ctx.Err() != nil {
 		return nil, errClosed()
 	}
-	if l := t.currentLink(); l != nil && l.backend == backend && !l.session.IsClosed() && l.conn.Fits(s) {
+	l := t.currentLink()
+	var err error
+	if l == nil || l.backend != backend || l.session.IsClosed() || !l.conn.Fits(s) {
+		if t.failedAt.After(arrived) {
+			return nil, t.failure
+		}
+		l, err = p.reconnect(ctx, t, s, backend, op)
+	}
+	if err == nil && t.upgradeIsDue(ctx, l, op.request.Op) {
+		l, err = p.upgrade(ctx, t, s, backend, op)
+	}
+	if err == nil {
 		l.use()
-		return l, nil
 	}
-	if t.failedAt.After(arrived) {
-		return nil, t.failure
-	}
+	return l, err
+}
+
+// reconnect gives the task a new link. The caller holds the task's lock.
+func (p *Pool) reconnect(ctx context.Context, t *task, s settings.Settings, backend Backend, op operation) (*link, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(p.ctx, cancel)()
@@ -142,8 +155,6 @@ func (p *Pool) connect(ctx context.Context, t *task, s settings.Settings, backen
 		return nil, errClosed()
 	case CodeOf(err) == CodeNoEngine || CodeOf(err) == CodeNoImage:
 		t.failure, t.failedAt = err, time.Now()
-	case err == nil:
-		l.use()
 	}
 	return l, err
 }

@@ -5,10 +5,10 @@ import (
 	"context"
 	"io"
 	"strings"
-	"time"
 
 	"hermes-supervisor/internal/sandbox/wire"
 	"hermes-supervisor/internal/sandboxd/shell"
+	"hermes-supervisor/internal/text/shellquote"
 )
 
 // translate rewrites a request into what the link's sandboxd understands.
@@ -33,7 +33,7 @@ func directAsLine(request wire.Request, environ []string) wire.Request {
 	env := shell.DirectEnv(environ, *cmd)
 	line := shell.UnsetAllBut(env)
 	if file, set := env["BASH_ENV"]; set {
-		line += "BASH_ENV=" + shell.Quote(file) + "; "
+		line += "BASH_ENV=" + shellquote.Word(file) + "; "
 	}
 	env["BASH_ENV"] = "" // The file is for the program, not for the shell around it.
 	cmd.Line, cmd.Argv, cmd.Once = wire.Exact(line+"exec "+quoteAll(cmd.Argv)), nil, pairs(env)
@@ -63,13 +63,8 @@ func (l *link) containerEnv(ctx context.Context) ([]string, error) {
 	return environ, nil
 }
 
-// queryTimeout bounds a request that the pool makes for itself.
-const queryTimeout = 5 * time.Second
-
 // query carries out an operation on this link, with no recovery.
 func (l *link) query(ctx context.Context, op operation) error {
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
-	defer cancel()
 	l.use()
 	c := &call{link: l}
 	defer c.close()

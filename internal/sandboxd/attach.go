@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"hermes-supervisor/internal/sandbox/wire"
+	"hermes-supervisor/internal/sys/peercred"
 )
 
 // greetingTimeout is how long a server may take to greet before it counts as hung.
@@ -21,45 +23,64 @@ const greetingTimeout = 3 * time.Second
 // server then reads and writes the engine's pipes itself, which saves copying every byte.
 func attach(at place) error {
 	keepDescriptorsFromChildren()
-	server, err := findServer(at)
+	server, err := connect(at)
 	if err != nil {
 		return err
 	}
 	defer server.Close()
-	err = control(server, func(fd int) error {
-		return syscall.Sendmsg(fd, []byte{0}, syscall.UnixRights(syscall.Stdin, syscall.Stdout), nil, 0)
-	})
-	if err != nil {
+	if err := sendStream(server, syscall.Stdin, syscall.Stdout); err != nil {
 		return fmt.Errorf("cannot reach the server: %w", err)
 	}
 	_, err = io.Copy(io.Discard, server)
 	return err
 }
 
-// findServer connects to a server of this version. It starts one if there is none, and kills one
-// that is hung or of another version.
-func findServer(at place) (*os.File, error) {
+// sendStream gives the server the descriptors on which to serve a client.
+func sendStream(server *os.File, in, out int) error {
+	return control(server, func(fd int) error {
+		return syscall.Sendmsg(fd, []byte{0}, syscall.UnixRights(in, out), nil, 0)
+	})
+}
+
+// connect connects to the server. One that is another build of sandboxd is first replaced, if it
+// is idle. The folder's lock keeps it idle meanwhile, since only a client can give it work.
+func connect(at place) (*os.File, error) {
+	lock := at.lock()
+	defer closeAll(lock)
+	server, pid, err := findServer(at, nil)
+	if err != nil || lock == nil || runsThisProgram(pid) || !becomesIdle(pid) {
+		return server, err
+	}
+	left := retire(at, server, pid)
+	defer closeAll(left...)
+	server, _, err = findServer(at, left)
+	return server, err
+}
+
+// findServer connects to a server, and says which process that is. If there is none it starts one,
+// which inherits the files of a handover. It kills one that is hung or speaks another protocol.
+func findServer(at place, handover []*os.File) (*os.File, int, error) {
 	var err error
 	for attempt := range 20 {
 		time.Sleep(time.Duration(attempt/2) * 10 * time.Millisecond)
 		var server *os.File
 		var pid int
 		if server, pid, err = dial(at); err != nil {
-			if err := startServer(at); err != nil {
-				return nil, err
+			if err := startServer(at, handover); err != nil {
+				return nil, 0, err
 			}
 			continue
 		}
 		_ = syscall.Kill(pid, syscall.SIGCONT) // A command may have stopped it; otherwise this does nothing.
 		if err = awaitGreeting(server); err == nil {
-			return server, nil
+			return server, pid, nil
 		}
 		server.Close()
 		if errors.Is(err, wire.ErrProtocol) || errors.Is(err, os.ErrDeadlineExceeded) {
 			_ = syscall.Kill(pid, syscall.SIGKILL) // If it is gone, so much the better.
 		}
 	}
-	return nil, fmt.Errorf("no server answers in %s: %w", at.dir, err)
+	return nil, 0, fmt.Errorf("no server answers in %s: %w", at.dir, err)
 }
 
 // awaitGreeting waits in steps, so that time spent in a paused container counts as only one.
@@ -82,19 +103,20 @@ func dial(at place) (*os.File, int, error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	var peer *syscall.Ucred
-	err = at.atSocket(func(address *syscall.SockaddrUnix) error { return syscall.Connect(fd, address) })
-	if err == nil {
-		peer, err = syscall.GetsockoptUcred(fd, syscall.SOL_SOCKET, syscall.SO_PEERCRED)
+	if err := at.atSocket(func(address *syscall.SockaddrUnix) error { return syscall.Connect(fd, address) }); err != nil {
+		_ = syscall.Close(fd)
+		return nil, 0, err
 	}
+	server := os.NewFile(uintptr(fd), socketName)
+	peer, err := peercred.Of(server)
 	if err == nil && peer.Pid <= 0 {
 		err = errors.New("the socket belongs to another container")
 	}
 	if err != nil {
-		_ = syscall.Close(fd)
+		server.Close()
 		return nil, 0, err
 	}
-	return os.NewFile(uintptr(fd), socketName), int(peer.Pid), nil
+	return server, int(peer.Pid), nil
 }
 
 func newSocket() (int, error) {
@@ -103,7 +125,7 @@ func newSocket() (int, error) {
 
 // startServer starts a server in a session of its own and waits until it listens or has given
 // way to another. Either way it closes its stderr, having said nothing.
-func startServer(at place) error {
+func startServer(at place, handover []*os.File) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -119,20 +141,27 @@ func startServer(at place) error {
 		return err
 	}
 	defer null.Close()
-	complaints, stderr, err := pipeFromChild()
+	errorOutput, stderr, err := pipeFromChild()
 	if err != nil {
 		return err
 	}
-	defer complaints.Close()
+	defer errorOutput.Close()
+	env, files := os.Environ(), []uintptr{null.Fd(), null.Fd(), stderr.Fd()}
+	for _, file := range handover {
+		files = append(files, file.Fd())
+	}
+	if len(handover) > 0 {
+		env = append(env, handoverVariable+"="+strconv.Itoa(len(handover)))
+	}
 	pid, err := syscall.ForkExec(self, argv, &syscall.ProcAttr{
-		Dir: "/", Env: os.Environ(), Files: []uintptr{null.Fd(), null.Fd(), stderr.Fd()},
+		Dir: "/", Env: env, Files: files,
 		Sys: &syscall.SysProcAttr{Setsid: true},
 	})
 	stderr.Close()
 	if err != nil {
 		return fmt.Errorf("cannot start the server: %w", err)
 	}
-	if said, _ := io.ReadAll(io.LimitReader(complaints, 500)); len(said) > 0 {
+	if said, _ := io.ReadAll(io.LimitReader(errorOutput, 500)); len(said) > 0 {
 		firstLine, _, _ := strings.Cut(string(said), "\n")
 		return errors.New(firstLine)
 	}

@@ -3,10 +3,7 @@ package sandboxd
 import (
 	"bytes"
 	"context"
-	"errors"
-	"fmt"
 	"io"
-	"syscall"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -17,6 +14,7 @@ import (
 // channel is one request and the frames that belong to it.
 type channel struct {
 	request wire.Request
+	stream  *yamux.Stream
 	out     *wire.Writer
 	// left ends when the client closes the channel or goes away.
 	left    context.Context // It is the channel's own lifetime.
@@ -24,8 +22,8 @@ type channel struct {
 	// input is closed by InputEnd, never by the client's leaving.
 	input   chan []byte
 	resized chan wire.Size
-	// tidy, if set, is work that the answer need not wait for.
-	tidy func()
+	// cleanup, if set, is work that the answer need not wait for.
+	cleanup func()
 }
 
 func (s *server) serveChannel(stream *yamux.Stream) {
@@ -40,7 +38,7 @@ func (s *server) serveChannel(stream *yamux.Stream) {
 	}
 	left, leave := context.WithCancel(context.Background())
 	c := &channel{
-		request: request, out: wire.NewWriter(stream), left: left,
+		request: request, stream: stream, out: wire.NewWriter(stream), left: left,
 		goAhead: make(chan struct{}), input: make(chan []byte, wire.InputWindow), resized: make(chan wire.Size, 1),
 	}
 	go func() {
@@ -55,30 +53,12 @@ func (s *server) serveChannel(stream *yamux.Stream) {
 	} else {
 		_ = wire.Send(c.out, wire.KindDone, done)
 	}
-	if c.tidy != nil {
-		c.tidy()
+	if c.cleanup != nil {
+		c.cleanup()
 	}
 	// The client closes first. Were it the other way round, yamux would in time reset the channel
 	// and drop what a slow reader has not taken yet.
 	<-left.Done()
-}
-
-func (s *server) handle(c *channel) (wire.Done, error) {
-	switch c.request.Op {
-	case wire.OpExec:
-		return s.exec(c)
-	case wire.OpStartJob:
-		return s.startJob(c)
-	}
-	if err := c.ready(); err != nil {
-		return wire.Done{}, err
-	}
-	switch c.request.Op {
-	case wire.OpJobs, wire.OpJob, wire.OpJobOutput, wire.OpWaitJob, wire.OpKillJob:
-		return s.jobs.handle(c)
-	default:
-		return s.handleFile(c)
-	}
 }
 
 // ready tells the client that the request can be carried out, and waits for its word.
@@ -149,24 +129,4 @@ func (r *inputReader) Read(p []byte) (int, error) {
 	n := copy(p, r.rest)
 	r.rest = r.rest[n:]
 	return n, nil
-}
-
-func failure(err error) *wire.FailureError {
-	if known, ok := errors.AsType[*wire.FailureError](err); ok {
-		return known
-	}
-	errno, _ := errors.AsType[syscall.Errno](err)
-	return failuref(errno, "%v", err)
-}
-
-func failuref(errno syscall.Errno, format string, args ...any) *wire.FailureError {
-	return &wire.FailureError{Errno: errno, Message: fmt.Sprintf("%.2000s", fmt.Sprintf(format, args...))}
-}
-
-// cause strips an error down to the system's reason, for a message that names the path itself.
-func cause(err error) error {
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		return errno
-	}
-	return err
 }

@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"github.com/creack/pty"
@@ -77,18 +76,6 @@ func (s *server) start(c *child, l launch, path string, argv []string, extra ...
 	c.ledger = &s.ledger
 	c.ledger.Add(c.process.Tree)
 	return nil
-}
-
-func cannotStart(err error) *wire.FailureError {
-	switch {
-	case errors.Is(err, syscall.EAGAIN):
-		return failuref(0, "cannot start the command: the sandbox is at its process limit; kill a job, raise terminal.container_pids, or reset the sandbox")
-	case errors.Is(err, syscall.ENOMEM):
-		return failuref(0, "cannot start the command: the sandbox is at its memory limit; kill a job, raise terminal.container_memory, or reset the sandbox")
-	case errors.Is(err, syscall.E2BIG):
-		return failuref(syscall.E2BIG, "cannot start the command: its variables are too large (128 kB each at most); pass the data on stdin or in a file")
-	}
-	return failuref(0, "cannot start the command: %v", err)
 }
 
 // openScript makes a shell's report file and the pipe that feeds it, and returns the shell's end.

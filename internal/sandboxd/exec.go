@@ -12,6 +12,7 @@ import (
 	"hermes-supervisor/internal/sandbox/wire"
 	"hermes-supervisor/internal/sandboxd/proc"
 	"hermes-supervisor/internal/sandboxd/shell"
+	"hermes-supervisor/internal/text/shellquote"
 )
 
 // The exit codes of a command that did not end by itself.
@@ -66,7 +67,7 @@ func (s *server) begin(c *channel, l launch) (*command, error) {
 	}
 	line := string(asked.Line)
 	if line == "" && l.terminal != nil {
-		line = "exec " + shell.Quote(cmd.shell) + " -i"
+		line = "exec " + shellquote.Word(cmd.shell) + " -i"
 	}
 	cmd.feed(line)
 	return cmd, nil
@@ -108,7 +109,7 @@ func (s *server) exec(c *channel) (wire.Done, error) {
 	if syscall.Kill(-cmd.process.Tree.Leader, 0) == nil {
 		cmd.close()
 	} else {
-		c.tidy = cmd.close
+		c.cleanup = cmd.close
 	}
 	if !direct {
 		cmd.layers.Once = nil

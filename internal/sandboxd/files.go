@@ -16,29 +16,29 @@ import (
 	"hermes-supervisor/internal/sandbox/wire"
 )
 
-// offDisk is a request's streams. The request holds a turn at the disk, and gives it up while it
+// offDisk is a request's streams. The request holds a slot of the disk semaphore, and gives it up while it
 // waits for the client.
 type offDisk struct {
-	disk turns
+	disk semaphore
 	in   io.Reader
 	out  io.Writer
 }
 
 func (o offDisk) Read(p []byte) (int, error) {
-	o.disk.give()
-	defer o.disk.take()
+	o.disk.release()
+	defer o.disk.acquire()
 	return o.in.Read(p)
 }
 
 func (o offDisk) Write(p []byte) (int, error) {
-	o.disk.give()
-	defer o.disk.take()
+	o.disk.release()
+	defer o.disk.acquire()
 	return o.out.Write(p)
 }
 
 func (s *server) handleFile(c *channel) (done wire.Done, err error) {
-	s.disk.take()
-	defer s.disk.give()
+	s.disk.acquire()
+	defer s.disk.release()
 	shellDir, _ := folder(s.shell.current(), c.request.Start)
 	path := resolve(shellDir, string(c.request.Path))
 	client := offDisk{disk: s.disk, in: &inputReader{channel: c}, out: c.out.Stream(wire.KindStdout)}
@@ -210,9 +210,9 @@ func (s *server) list(path string, out *wire.Writer) error {
 		infos, err := dir.Readdir(256)
 		for _, info := range infos {
 			entry := describe(filepath.Join(path, info.Name()), info)
-			s.disk.give()
+			s.disk.release()
 			err := wire.Send(out, wire.KindEntry, entry)
-			s.disk.take()
+			s.disk.acquire()
 			if err != nil {
 				return err
 			}

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"runtime"
 	"strconv"
 	"syscall"
 
 	"hermes-supervisor/internal/sandboxd/proc"
+	"hermes-supervisor/internal/sys/threads"
 )
 
 const usage = `usage: sandboxd keep           keep the container alive
@@ -44,55 +44,12 @@ func keep(at place) error {
 	stopped := make(chan os.Signal, 1)
 	signal.Notify(stopped, syscall.SIGTERM, syscall.SIGINT)
 	proc.NewReaper()
-	proc.ReserveThreads(1)
+	threads.Reserve(1)
 	// The server starts while the engine is still preparing the first attach. Under an image's own
 	// init it is left to that attach, since this process may have another user or environment.
 	if init, _ := os.ReadFile("/proc/1/comm"); at.contained && string(init) == "docker-init\n" {
-		_ = startServer(at) // The attach tries again, and says what is wrong.
+		_ = startServer(at, nil) // The attach tries again, and says what is wrong.
 	}
 	<-stopped
 	return nil
-}
-
-// place is the private folder of one server.
-type place struct {
-	dir string
-	// contained says that the container is the sandbox, and its limits the sandbox's.
-	contained bool
-}
-
-func (p place) path(name string) string { return filepath.Join(p.dir, name) }
-
-const socketName = "socket"
-
-// atSocket calls use with a name for the socket that is short enough, however long the folder's.
-func (p place) atSocket(use func(address *syscall.SockaddrUnix) error) error {
-	folder, err := os.Open(p.dir)
-	if err != nil {
-		return err
-	}
-	defer folder.Close()
-	return use(&syscall.SockaddrUnix{Name: fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), socketName)})
-}
-
-// make makes the folder. Outside a container the folder above must be there: its absence means
-// that the sandbox was removed.
-func (p place) make() error {
-	if parent := filepath.Dir(p.dir); p.contained && !isFolder(parent) {
-		if err := os.MkdirAll(parent, 0o755); err != nil {
-			return err
-		}
-		if err := os.Chmod(parent, os.ModeSticky|0o777); err != nil {
-			return err
-		}
-	}
-	if err := os.Mkdir(p.dir, 0o700); err != nil && !os.IsExist(err) {
-		return err
-	}
-	return nil
-}
-
-func isFolder(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
 }

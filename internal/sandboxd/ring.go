@@ -17,7 +17,7 @@ const (
 
 // ring is a file that keeps the last ringSize bytes appended to it.
 type ring struct {
-	disk turns
+	disk semaphore
 
 	mu    sync.Mutex
 	file  *os.File
@@ -27,7 +27,7 @@ type ring struct {
 	grown  chan struct{}
 }
 
-func openRing(path string, disk turns) (*ring, error) {
+func openRing(path string, disk semaphore) (*ring, error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
@@ -41,8 +41,8 @@ func openRing(path string, disk turns) (*ring, error) {
 
 // append never fails: what a full disk refuses is counted, and readers are told that it was skipped.
 func (r *ring) append(data []byte) {
-	r.disk.take()
-	defer r.disk.give()
+	r.disk.acquire()
+	defer r.disk.release()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for len(data) > 0 {
@@ -68,8 +68,8 @@ func (r *ring) progress() (total int64, grown <-chan struct{}) {
 
 // read fills some of buffer from offset or, if that is no longer kept, from the oldest byte that is.
 func (r *ring) read(buffer []byte, offset int64) (from int64, n int, err error) {
-	r.disk.take()
-	defer r.disk.give()
+	r.disk.acquire()
+	defer r.disk.release()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	from = max(offset, r.total-ringSize, r.oldest)

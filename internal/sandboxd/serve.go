@@ -3,7 +3,6 @@ package sandboxd
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -15,13 +14,13 @@ import (
 
 	"hermes-supervisor/internal/sandbox/wire"
 	"hermes-supervisor/internal/sandboxd/proc"
-	"hermes-supervisor/internal/sys/pipesize"
+	"hermes-supervisor/internal/sys/threads"
 )
 
 const (
-	// diskTurns is how many goroutines may wait on the disk at once, each holding a thread.
-	diskTurns    = 3
-	spareThreads = diskTurns + 4
+	// diskSlots is how many goroutines may wait on the disk at once, each holding a thread.
+	diskSlots    = 3
+	spareThreads = diskSlots + 4
 	// repairInterval is how often an idle server checks that its folder is still there.
 	repairInterval = 5 * time.Second
 )
@@ -32,7 +31,7 @@ type server struct {
 	reaper *proc.Reaper
 	limits proc.Limits
 	ledger proc.Ledger
-	disk   turns
+	disk   semaphore
 	shell  *shellSession
 	jobs   *jobTable
 	spare  spare
@@ -50,12 +49,13 @@ var errTaken = errors.New("another server has the folder")
 
 func serve(at place) error {
 	syscall.Umask(0o022)
+	inherited := readHandover()
 	debug.SetMemoryLimit(48 << 20)
-	s := &server{at: at, reaper: proc.NewReaper(), disk: make(turns, diskTurns), recovered: make(chan struct{}), ended: make(chan os.Signal, 1)}
+	s := &server{at: at, reaper: proc.NewReaper(), disk: make(semaphore, diskSlots), recovered: make(chan struct{}), ended: make(chan os.Signal, 1)}
 	signal.Notify(s.ended, syscall.SIGTERM)
 	// A signal that is caught here is not ignored in commands, whatever started this process.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGHUP, syscall.SIGPIPE)
-	proc.ReserveThreads(spareThreads)
+	threads.Reserve(spareThreads)
 	if at.contained {
 		s.limits = proc.OpenLimits("/sys/fs/cgroup")
 	}
@@ -69,10 +69,11 @@ func serve(at place) error {
 	if err := syscall.Dup3(syscall.Stdout, syscall.Stderr, 0); err != nil {
 		return err
 	}
-	s.shell = newShellSession(at.path("shell.json"), s.loginEnv)
+	s.shell = newShellSession(at.path(shellName), s.loginEnv)
 	go s.shell.login()
 	s.welcome.Restarted = s.ledger.Open(s.lock)
-	s.jobs, s.welcome.LostJobs = loadJobs(at.path("jobs"), s.disk)
+	s.jobs, s.welcome.LostJobs = loadJobs(at.path(jobsName), s.disk)
+	s.takeOver(inherited)
 	close(s.recovered)
 
 	for tick := time.Tick(repairInterval); ; {
@@ -141,117 +142,3 @@ func (s *server) repair() {
 	s.shell.saveAgain()
 	s.jobs.saveAgain()
 }
-
-func listen(at place) (*os.File, error) {
-	fd, err := newSocket()
-	if err != nil {
-		return nil, err
-	}
-	_ = os.RemoveAll(at.path(socketName)) // If it stays, Bind says so.
-	err = at.atSocket(func(address *syscall.SockaddrUnix) error { return syscall.Bind(fd, address) })
-	if err == nil {
-		err = syscall.Listen(fd, syscall.SOMAXCONN)
-	}
-	if err != nil {
-		_ = syscall.Close(fd)
-		return nil, err
-	}
-	return os.NewFile(uintptr(fd), socketName), nil
-}
-
-func (s *server) accept(listener *os.File) {
-	for {
-		var fd int
-		err := whenReadable(listener, true, func(listening int) (err error) {
-			fd, _, err = syscall.Accept4(listening, syscall.SOCK_CLOEXEC|syscall.SOCK_NONBLOCK)
-			return err
-		})
-		if err == nil {
-			go s.serveClient(os.NewFile(uintptr(fd), socketName))
-		} else if _, passing := errors.AsType[syscall.Errno](err); passing {
-			time.Sleep(100 * time.Millisecond) // Out of descriptors or memory, for now.
-		} else {
-			return
-		}
-	}
-}
-
-// serveClient serves one `attach` until it, or the client behind it, goes away.
-func (s *server) serveClient(attached *os.File) {
-	defer attached.Close()
-	if _, err := io.WriteString(attached, wire.Greeting); err != nil {
-		return
-	}
-	stream, err := receiveStream(attached)
-	if err != nil {
-		return
-	}
-	defer stream.Close()
-	<-s.recovered
-	s.mu.Lock()
-	welcome := s.welcome
-	s.welcome = wire.Welcome{}
-	s.mu.Unlock()
-	welcome.Capabilities = wire.Capabilities()
-	session, err := wire.Serve(stream, welcome)
-	if err != nil {
-		return
-	}
-	defer session.Close()
-	go func() {
-		_, _ = io.Copy(io.Discard, attached)
-		session.Close()
-	}()
-	for {
-		channel, err := session.AcceptStream()
-		if err != nil {
-			return
-		}
-		go s.serveChannel(channel)
-	}
-}
-
-// stdio is the stdin and stdout of an `attach`.
-type stdio struct {
-	in  *os.File
-	out *pipesize.File
-}
-
-func (s *stdio) Read(p []byte) (int, error)  { return s.in.Read(p) }
-func (s *stdio) Close() error                { return errors.Join(s.in.Close(), s.out.Close()) }
-func (s *stdio) Write(p []byte) (int, error) { return s.out.Write(p) }
-
-func receiveStream(attached *os.File) (*stdio, error) {
-	rights := make([]byte, syscall.CmsgSpace(2*4))
-	err := whenReadable(attached, true, func(fd int) error {
-		_, n, _, _, err := syscall.Recvmsg(fd, make([]byte, 1), rights, syscall.MSG_CMSG_CLOEXEC)
-		if err == nil {
-			rights = rights[:n]
-		}
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	messages, err := syscall.ParseSocketControlMessage(rights)
-	if err != nil || len(messages) != 1 {
-		return nil, wire.ErrProtocol
-	}
-	fds, err := syscall.ParseUnixRights(&messages[0])
-	if err != nil || len(fds) != 2 {
-		return nil, wire.ErrProtocol
-	}
-	in, inErr := pollable(fds[0], "stdin")
-	out, outErr := pollable(fds[1], "stdout")
-	if err := errors.Join(inErr, outErr); err != nil {
-		closeAll(in, out)
-		return nil, err
-	}
-	return &stdio{in: in, out: pipesize.Of(out)}, nil
-}
-
-// turns bounds how many goroutines do something at once.
-type turns chan struct{}
-
-func (t turns) take() { t <- struct{}{} }
-func (t turns) give() { <-t }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -29,12 +30,26 @@ type shellSession struct {
 }
 
 func newShellSession(file string, login func() shell.Env) *shellSession {
-	s := &shellSession{file: file, login: sync.OnceValue(login)}
-	if data, err := os.ReadFile(file); err != nil || json.Unmarshal(data, &s.state) != nil {
-		s.state = shell.State{}
+	state := loadState(file)
+	return &shellSession{file: file, login: sync.OnceValue(login), state: state, saved: state}
+}
+
+// loadState returns a new shell's state if the file is missing or damaged.
+func loadState(file string) (state shell.State) {
+	if data, err := os.ReadFile(file); err != nil || json.Unmarshal(data, &state) != nil {
+		return shell.State{}
 	}
-	s.saved = s.state
-	return s
+	return state
+}
+
+// restore adds, in memory only, what an earlier server's shell had and the file lacks.
+func (s *shellSession) restore(report shell.Report) {
+	changes, _ := shell.State{}.ChangesIn(report.Env, shell.Layers{Login: s.login()})
+	maps.DeleteFunc(changes, func(_ string, change shell.Change) bool { return change.Unset })
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.Copy(changes, s.state.Changes)
+	s.state.Changes, s.state.Cwd = changes, cmp.Or(s.state.Cwd, wire.Exact(report.Cwd))
 }
 
 func (s *shellSession) current() shell.State {

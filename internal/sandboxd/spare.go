@@ -3,7 +3,6 @@ package sandboxd
 import (
 	"maps"
 	"os"
-	"strconv"
 	"sync"
 	"syscall"
 	"time"
@@ -34,12 +33,12 @@ func (s *server) prepareSpare(l launch) {
 	sp := &s.spare
 	sp.mu.Lock()
 	defer sp.mu.Unlock()
-	sp.drop()
-	sp.after(spareDelay, func() {
+	sp.dropLocked()
+	sp.afterLocked(spareDelay, func() {
 		if !s.limits.Crowded() {
 			sp.launch = l
 			sp.child, _ = s.spawn(l) // The next command meets the same trouble, and reports it.
-			sp.after(spareLife, sp.drop)
+			sp.afterLocked(spareLife, sp.dropLocked)
 		}
 	})
 }
@@ -55,7 +54,7 @@ func (s *server) shellFor(l launch) (*child, error) {
 func (sp *spare) take(l launch) *child {
 	sp.mu.Lock()
 	defer sp.mu.Unlock()
-	defer sp.drop()
+	defer sp.dropLocked()
 	c := sp.child
 	if c == nil || !sp.launch.equal(l) || !c.current(l.dir) {
 		return nil
@@ -64,8 +63,8 @@ func (sp *spare) take(l launch) *child {
 	return c
 }
 
-// after needs the lock, and calls f with it unless drop or after is called first.
-func (sp *spare) after(wait time.Duration, f func()) {
+// afterLocked calls f, with the lock held, unless dropLocked or afterLocked is called first.
+func (sp *spare) afterLocked(wait time.Duration, f func()) {
 	var timer *time.Timer
 	timer = time.AfterFunc(wait, func() {
 		sp.mu.Lock()
@@ -77,8 +76,7 @@ func (sp *spare) after(wait time.Duration, f func()) {
 	sp.timer = timer
 }
 
-// drop needs the lock.
-func (sp *spare) drop() {
+func (sp *spare) dropLocked() {
 	if sp.timer != nil {
 		sp.timer.Stop()
 	}
@@ -101,7 +99,7 @@ func (c *child) current(dir string) bool {
 	default:
 	}
 	pid := c.process.Tree.Leader
-	its, itsErr := os.Stat("/proc/" + strconv.Itoa(pid) + "/cwd")
+	its, itsErr := os.Stat(procPath(pid, "cwd"))
 	named, namedErr := os.Stat(dir)
 	// A job may have stopped it; otherwise CONT does nothing.
 	return itsErr == nil && namedErr == nil && os.SameFile(its, named) && syscall.Kill(pid, syscall.SIGCONT) == nil

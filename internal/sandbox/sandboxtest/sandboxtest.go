@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -17,15 +16,13 @@ import (
 
 var sandboxd string
 
-// Main builds sandboxd and runs the tests. Call it from TestMain.
+// Main builds sandboxd and runs the tests. Call it from TestMain. Under -race sandboxd is built
+// with the detector too, and a race in it fails the run.
 func Main(m *testing.M) int {
 	dir, err := os.MkdirTemp("", "sandboxd")
 	if err == nil {
 		defer os.RemoveAll(dir)
-		sandboxd = filepath.Join(dir, "sandboxd")
-		build := exec.CommandContext(context.Background(), "go", "build", "-o", sandboxd, "hermes-supervisor/cmd/sandboxd")
-		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr // As it is shipped.
-		err = build.Run()
+		sandboxd, err = build(dir)
 	}
 	if err == nil {
 		err = os.Setenv("HERMES_ALLOW_LOCAL_BACKEND", "1")
@@ -34,7 +31,12 @@ func Main(m *testing.M) int {
 		fmt.Fprintln(os.Stderr, "cannot build sandboxd:", err)
 		return 1
 	}
-	return m.Run()
+	code := m.Run()
+	if races := raceReports(dir); races != "" {
+		fmt.Fprint(os.Stderr, "sandboxd has a data race:\n", races)
+		return 1
+	}
+	return code
 }
 
 // Profile is a profile's folder whose tasks are ended with the test.

@@ -7,7 +7,8 @@
 //	sandboxd:          Ready        [Stdout…, Stderr…, Entry…] Done               closes
 //
 // sandboxd may answer Failure in place of Ready or Done. It acts only after Go, and abandons the
-// request when the client closes the channel early.
+// request when the client closes the channel early. It opens a stream of its own only for a channel
+// whose request asks for that, and only while that channel is open: see Client.Allow.
 package wire
 
 import (
@@ -42,6 +43,7 @@ const (
 	KindEntry
 	KindDone
 	KindFailure
+	KindOpening // The first frame of a stream that sandboxd opens. Raw bytes follow.
 	kindEnd
 )
 

@@ -3,6 +3,7 @@ package wire
 import (
 	"encoding/base64"
 	"io/fs"
+	"net/netip"
 	"syscall"
 	"time"
 )
@@ -24,6 +25,8 @@ func (e *Exact) UnmarshalText(text []byte) error {
 
 // Welcome says what a sandboxd can do, and tells its first client what became of the one before it.
 type Welcome struct {
+	// Version is sandboxd's build. The first release sends none.
+	Version      string       `json:"version,omitempty"`
 	Capabilities []Capability `json:"capabilities,omitempty"`
 	// Restarted is set when the one before died and the sandbox went on running.
 	Restarted bool     `json:"restarted,omitempty"`
@@ -49,6 +52,9 @@ const (
 	OpRemove    Op = "remove"
 	OpReadTar   Op = "read-tar"
 	OpWriteTar  Op = "write-tar"
+	// OpListen listens on a TCP address and sends it as an Entry. Until the client closes the
+	// channel, each connection that comes in is a stream to the client.
+	OpListen Op = "listen"
 )
 
 // Request opens a channel.
@@ -65,6 +71,16 @@ type Request struct {
 	Offset int64  `json:"offset,omitempty"`
 	Limit  int64  `json:"limit,omitempty"`
 	Follow bool   `json:"follow,omitempty"`
+
+	Address netip.AddrPort `json:"address,omitzero"`
+}
+
+// Opening says what a stream from sandboxd is for.
+type Opening struct {
+	// Channel is the id of the channel that asked for such streams.
+	Channel uint32 `json:"channel"`
+	// Address is the one that was dialled in the sandbox.
+	Address netip.AddrPort `json:"address"`
 }
 
 // Command is a shell line and how to run it.

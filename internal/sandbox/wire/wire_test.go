@@ -5,11 +5,13 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/netip"
 	"strings"
 	"testing"
 	"testing/iotest"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 )
 
 func TestMessagesKeepEveryByte(t *testing.T) {
@@ -23,7 +25,7 @@ func TestMessagesKeepEveryByte(t *testing.T) {
 		t.Fatal(err)
 	}
 	got, err := Decode[Request](frame, KindRequest)
-	if diff := cmp.Diff(sent, got); err != nil || diff != "" {
+	if diff := cmp.Diff(sent, got, cmpopts.EquateComparable(netip.AddrPort{})); err != nil || diff != "" {
 		t.Fatal(err, diff)
 	}
 }

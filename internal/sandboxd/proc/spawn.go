@@ -6,29 +6,10 @@ import (
 	"errors"
 	"os"
 	"os/signal"
-	"runtime"
 	"strconv"
 	"sync"
 	"syscall"
 )
-
-// ReserveThreads makes n spare threads. At the process limit a Go program dies if it needs a new
-// one, and it never gives up one that it has.
-func ReserveThreads(n int) {
-	var locked sync.WaitGroup
-	locked.Add(n)
-	release := make(chan struct{})
-	for range n {
-		go func() {
-			runtime.LockOSThread()
-			defer runtime.UnlockOSThread()
-			locked.Done()
-			<-release
-		}()
-	}
-	locked.Wait()
-	close(release)
-}
 
 // Reaper collects all of this program's children, so that waiting for one costs no thread.
 // Nothing else in the program may wait for a process.

@@ -8,25 +8,27 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"hermes-supervisor/internal/text/shellquote"
 )
 
 // Boot is the argument of `sh -c`. The shell waits on descriptor 3 for a Script, so it runs
 // nothing until it is fed, a line may be of any length, and the line never shows in `ps`.
 const Boot = `. /proc/self/fd/3;exec 3<&-;eval "$__hermes_line";{ __hermes_end $?;} 2>/dev/null`
 
+// PrintReport is a line that prints what ParseReport reads.
+const PrintReport = `command pwd; command printf '\0'; export -p; command printf '\0'`
+
 // Script returns what to feed a shell so that it runs line and then writes a report to the file
 // at reportPath. The report is written after the line's last statement, in case the line sets its
 // own EXIT trap, or else on exit. SECONDS leaves out how long the shell has waited to be fed.
 func Script(line, reportPath string) string {
 	return `__hermes_end() { set +eux; [ -n "$__hermes_ended" ] || { __hermes_ended=1; trap '' XFSZ; ` +
-		`{ command pwd; command printf '\0'; export -p; command printf '\0'; } >|` + reportPath + `; }; return "$1"; }
+		`{ ` + PrintReport + `; } >|` + reportPath + `; }; return "$1"; }
 trap '{ __hermes_end 0; } 2>/dev/null' EXIT
 [ -z "${BASH_VERSION-}" ] || SECONDS=0
-__hermes_line=` + Quote(line) + "\n"
+__hermes_line=` + shellquote.Word(line) + "\n"
 }
-
-// Quote returns text as one shell word.
-func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 // Report is the state in which a shell ended.
 type Report struct {
