@@ -10,10 +10,10 @@ import (
 	"time"
 )
 
-// patience is the longest that any one step may take.
-const patience = 3 * time.Minute
+// stepTimeout is the longest that any one step may take.
+const stepTimeout = 3 * time.Minute
 
-// command gives every contender the same small environment, and env on top.
+// command builds a command with a minimal environment plus env, so that all contenders run alike.
 func command(ctx context.Context, env []string, argv ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	for _, entry := range os.Environ() {
@@ -25,9 +25,9 @@ func command(ctx context.Context, env []string, argv ...string) *exec.Cmd {
 	return cmd
 }
 
-// output runs a command to its end, and returns its stdout without the space around it.
+// output runs a command and returns its stdout, trimmed.
 func output(ctx context.Context, env []string, argv ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	cmd := command(ctx, env, argv...)
 	var stderr strings.Builder
@@ -48,8 +48,8 @@ func expect(ctx context.Context, want string, env []string, argv ...string) erro
 	return err
 }
 
-// silently runs a command with no pipes, which would add to the time of a short one.
-func silently(ctx context.Context, env []string, argv ...string) error {
+// runUnpiped runs a command without capturing its output: pipes would add to the time of a short command.
+func runUnpiped(ctx context.Context, env []string, argv ...string) error {
 	cmd := command(ctx, env, argv...)
 	cmd.Stderr = os.Stderr
 	if err := cmd.Run(); err != nil {
@@ -62,12 +62,12 @@ func silently(ctx context.Context, env []string, argv ...string) error {
 type trial struct {
 	row, who string
 	do       func() error
-	// rest is a pause after it, for what it leaves going on.
+	// rest is a pause after the trial, which lets its background work finish.
 	rest time.Duration
 }
 
-// timeInTurns times each trial once a round, so that a drift of the machine hits all alike.
-func (b *bench) timeInTurns(rounds int, trials ...trial) error {
+// timeInterleaved times each trial once per round, so that a change in the machine's speed affects all alike.
+func (b *bench) timeInterleaved(rounds int, trials ...trial) error {
 	for range b.rounds(rounds) {
 		for _, t := range trials {
 			if !b.wants(t.row) {
@@ -94,7 +94,7 @@ func pause(ctx context.Context, d time.Duration) error {
 
 // eventually repeats check until it passes, and returns its last error if it never does.
 func eventually(ctx context.Context, check func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	for {
 		if err := check(); err == nil || pause(ctx, 100*time.Millisecond) != nil {
@@ -103,7 +103,7 @@ func eventually(ctx context.Context, check func() error) error {
 	}
 }
 
-// files maps paths to their text. One that starts with "#!" is a program.
+// files maps paths to their text. A file that starts with "#!" is made executable.
 type files map[string]string
 
 func (f files) write() error {

@@ -9,11 +9,11 @@ import (
 	"syscall"
 )
 
-// site is where one contender keeps its files: its configuration and run-time state on a tmpfs,
-// as /run usually is, and its logs and data on disk.
-type site struct{ ram, disk string }
+// dirs is where one contender keeps its files: configuration and run-time state on a tmpfs, as /run usually
+// is, and logs and data on disk.
+type dirs struct{ ram, disk string }
 
-func (b *bench) newSite() (s site, err error) {
+func (b *bench) newDirs() (s dirs, err error) {
 	if s.ram, err = os.MkdirTemp(b.ram, ""); err != nil {
 		return s, err
 	}
@@ -21,18 +21,18 @@ func (b *bench) newSite() (s site, err error) {
 	return s, err
 }
 
-func (s site) runDir() string { return filepath.Join(s.ram, "run") }
+func (s dirs) runDir() string { return filepath.Join(s.ram, "run") }
 
-// contender writes a supervisor's usual configuration for some services: output is logged,
-// in files of 1 MB with 10 archives.
-type contender func(site, sleepers) (setUp, error)
+// contender writes one supervisor's configuration for the given services. Each logs their output, in files of
+// 1 MB with 10 archives.
+type contender func(dirs, sleepers) (setUp, error)
 
 func (b *bench) contenders() []contender {
 	return []contender{b.ourServices, s6Services, runitServices, supervisordServices}
 }
 
-// ourSetUp runs our supervisor on a site, with more configuration.
-func (b *bench) ourSetUp(at site, config string) (setUp, error) {
+// ourSetUp writes a configuration for our supervisor, with config appended, and returns how to run it.
+func (b *bench) ourSetUp(at dirs, config string) (setUp, error) {
 	path := filepath.Join(at.ram, "supervisor.yaml")
 	return setUp{
 		name: ours, argv: []string{filepath.Join(b.bin, "supervisor")}, stop: syscall.SIGTERM,
@@ -40,7 +40,7 @@ func (b *bench) ourSetUp(at site, config string) (setUp, error) {
 	}, files{path: "data_dir: " + at.disk + "\n" + config}.write()
 }
 
-func (b *bench) ourServices(at site, s sleepers) (setUp, error) {
+func (b *bench) ourServices(at dirs, s sleepers) (setUp, error) {
 	var config strings.Builder
 	config.WriteString("services:\n")
 	for _, name := range s.names {
@@ -49,8 +49,8 @@ func (b *bench) ourServices(at site, s sleepers) (setUp, error) {
 	return b.ourSetUp(at, config.String())
 }
 
-// ourProfiles makes a profile for each sleeper, whose gateway it is and which was running before.
-func (b *bench) ourProfiles(at site, s sleepers) (setUp, error) {
+// ourProfiles makes one profile per sleeper, with the sleeper as its gateway and "running" as its intent.
+func (b *bench) ourProfiles(at dirs, s sleepers) (setUp, error) {
 	if err := makeProfiles(at, s.names); err != nil {
 		return setUp{}, err
 	}
@@ -63,7 +63,7 @@ func (b *bench) ourProfiles(at site, s sleepers) (setUp, error) {
 }
 
 // makeProfiles leaves the default profile stopped, so that only those named run.
-func makeProfiles(at site, names []string) error {
+func makeProfiles(at dirs, names []string) error {
 	all := files{filepath.Join(at.disk, "gateway_state.json"): `{"desired_state": "stopped"}`}
 	for _, name := range names {
 		home := filepath.Join(at.disk, "profiles", name)
@@ -74,7 +74,7 @@ func makeProfiles(at site, names []string) error {
 }
 
 // serviceFolders writes the folders that s6 and runit both take, each with a logger of its own.
-func serviceFolders(at site, s sleepers, logger string) (scan string, err error) {
+func serviceFolders(at dirs, s sleepers, logger string) (scan string, err error) {
 	scan = filepath.Join(at.ram, "service")
 	all := files{}
 	for _, name := range s.names {
@@ -88,19 +88,19 @@ func serviceFolders(at site, s sleepers, logger string) (scan string, err error)
 	return scan, all.write()
 }
 
-func s6Services(at site, s sleepers) (setUp, error) {
+func s6Services(at dirs, s sleepers) (setUp, error) {
 	scan, err := serviceFolders(at, s, "s6-log n10 s1000000 T")
 	return setUp{name: s6, argv: []string{"s6-svscan", "-c", strconv.Itoa(2 * len(s.names)), scan}, stop: syscall.SIGTERM}, err
 }
 
 // runitServices leaves svlogd at its defaults, which are 10 files of 1 MB.
-func runitServices(at site, s sleepers) (setUp, error) {
+func runitServices(at dirs, s sleepers) (setUp, error) {
 	scan, err := serviceFolders(at, s, "svlogd -tt")
 	return setUp{name: runit, argv: []string{"runsvdir", "-P", scan}, stop: syscall.SIGHUP}, err
 }
 
-// supervisordServices puts the programs in one group, which supervisord stops at once and not one by one.
-func supervisordServices(at site, s sleepers) (setUp, error) {
+// supervisordServices puts the programs in one group, so that supervisord stops them together.
+func supervisordServices(at dirs, s sleepers) (setUp, error) {
 	var config strings.Builder
 	fmt.Fprintf(&config, "[supervisord]\nnodaemon=true\nuser=root\nminfds=8192\nlogfile=%s/supervisord.log\npidfile=%s/pid\n", at.disk, at.ram)
 	fmt.Fprintf(&config, "[group:all]\nprograms=%s\n", strings.Join(s.names, ","))

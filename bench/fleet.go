@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// upFor is how long services have run before anything but the boot is measured.
-	upFor = 3 * time.Second
+	// settleTime is how long services run before anything but the boot is measured.
+	settleTime = 3 * time.Second
 	// gap lets one contender's work end before the next is timed.
 	gap = 300 * time.Millisecond
 )
@@ -19,13 +19,13 @@ const (
 type fleet struct {
 	setUp    setUp
 	sleepers sleepers
-	// These belong to the present round.
+	// These fields are set anew in each round.
 	tree        *tree
 	services    map[string]int
 	supervision []int
 }
 
-// fleetRows names the rows that a round feeds. Any may be empty.
+// fleetRows names the rows that a round records. An empty name skips that measurement.
 type fleetRows struct{ boot, memory, idle, restart, shutdown string }
 
 func (b *bench) hundredServices(ctx context.Context) error {
@@ -44,7 +44,7 @@ func (b *bench) thousandServices(ctx context.Context) error {
 	return b.fleetRounds(ctx, fleets, 3, fleetRows{boot: "boot-1000", memory: "memory-1000"})
 }
 
-// profiles runs one size at a time: two copies of one program would halve each other's share of it.
+// profiles runs one size at a time: two copies of our program would share pages, and halve each other's PSS.
 func (b *bench) profiles(ctx context.Context) error {
 	for _, count := range []int{100, 1000} {
 		fleets, err := b.newFleets(count, b.ourProfiles)
@@ -60,7 +60,7 @@ func (b *bench) profiles(ctx context.Context) error {
 
 func (b *bench) newFleets(services int, contenders ...contender) (fleets []*fleet, err error) {
 	for _, configure := range contenders {
-		at, err := b.newSite()
+		at, err := b.newDirs()
 		if err != nil {
 			return nil, err
 		}
@@ -73,7 +73,7 @@ func (b *bench) newFleets(services int, contenders ...contender) (fleets []*flee
 		}
 		fleets = append(fleets, f)
 	}
-	syscall.Sync() // Or the disk would still be writing the set-up during the first round.
+	syscall.Sync() // Otherwise the disk would still be writing these files during the first round.
 	return fleets, nil
 }
 
@@ -87,25 +87,25 @@ func (b *bench) fleetRounds(ctx context.Context, fleets []*fleet, rounds int, ro
 	return nil
 }
 
-// fleetRound takes the fleets through each step in turn. While one is timed, the others are idle.
+// fleetRound runs each step on one fleet at a time, so that the others are idle while it is timed.
 func (b *bench) fleetRound(ctx context.Context, fleets []*fleet, rows fleetRows) (err error) {
-	inTurn := func(step func(*fleet) error) {
+	forEachFleet := func(step func(*fleet) error) {
 		for _, f := range fleets {
 			if err == nil {
 				err = step(f)
 			}
 		}
 	}
-	inTurn(func(f *fleet) error { return b.boot(ctx, f, rows.boot) })
+	forEachFleet(func(f *fleet) error { return b.boot(ctx, f, rows.boot) })
 	if err == nil {
-		err = pause(ctx, upFor)
+		err = pause(ctx, settleTime)
 	}
-	inTurn(func(f *fleet) error { return b.weigh(f, rows.memory) })
+	forEachFleet(func(f *fleet) error { return b.measureMemory(f, rows.memory) })
 	if err == nil && b.wants(rows.idle) {
 		err = b.idle(ctx, fleets, rows.idle)
 	}
 	if b.wants(rows.restart) {
-		inTurn(func(f *fleet) error { return b.restart(ctx, f, rows.restart) })
+		forEachFleet(func(f *fleet) error { return b.restart(ctx, f, rows.restart) })
 		// runsv sleeps for a second when a service ends within a second of its start.
 		err = errors.Join(err, pause(ctx, time.Second))
 	}
@@ -132,24 +132,24 @@ func (b *bench) boot(ctx context.Context, f *fleet, row string) error {
 		return err
 	}
 	b.record(row, f.setUp.name, milliseconds(running.Sub(f.tree.started)))
-	return f.tree.blame(err)
+	return f.tree.annotate(err)
 }
 
 func (f *fleet) count() (err error) {
-	f.services, f.supervision, err = f.sleepers.census(f.tree)
+	f.services, f.supervision, err = f.sleepers.classify(f.tree)
 	return err
 }
 
-func (b *bench) weigh(f *fleet, row string) error {
+func (b *bench) measureMemory(f *fleet, row string) error {
 	if err := f.count(); err != nil {
-		return f.tree.blame(err)
+		return f.tree.annotate(err)
 	}
 	size, err := pss(f.supervision...)
 	b.record(row, f.setUp.name, mebibytes(size))
-	return f.tree.blame(err)
+	return f.tree.annotate(err)
 }
 
-// idle watches all fleets over the same half minute.
+// idle measures the CPU use of all fleets over the same 30 seconds.
 func (b *bench) idle(ctx context.Context, fleets []*fleet, row string) (err error) {
 	before, start := make([]time.Duration, len(fleets)), time.Now()
 	for i, f := range fleets {
@@ -170,7 +170,8 @@ func (b *bench) idle(ctx context.Context, fleets []*fleet, row string) (err erro
 	return nil
 }
 
-// restart kills up to five services, each for the first time, and fewer where that is slow.
+// restart times the recovery of up to five killed services. It kills each only once, so no back-off applies,
+// and stops early if the supervisor is slow.
 func (b *bench) restart(ctx context.Context, f *fleet, row string) error {
 	start := time.Now()
 	for _, name := range f.sleepers.names[:5] {
@@ -180,12 +181,12 @@ func (b *bench) restart(ctx context.Context, f *fleet, row string) error {
 			return syscall.Kill(f.services[name], syscall.SIGKILL)
 		})
 		if err != nil {
-			return f.tree.blame(err)
+			return f.tree.annotate(err)
 		}
 		b.record(row, f.setUp.name, milliseconds(running.Sub(killed)))
 		if pause(ctx, 30*time.Millisecond) != nil || time.Since(start) > time.Second/2 {
 			break
 		}
 	}
-	return f.tree.blame(eventually(ctx, f.count))
+	return f.tree.annotate(eventually(ctx, f.count))
 }

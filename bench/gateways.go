@@ -18,17 +18,17 @@ import (
 	"hermes-supervisor/internal/sys/paths"
 )
 
-// gatewayConfig is the image's, with the program's path in place of `hermes`.
+// gatewayConfig is the image's gateway configuration, with the program's path in place of `hermes`.
 const gatewayConfig = `gateway:
   command: [%s, -p, "{profile}", gateway, run, --replace]
   ready: {http: "http://gateway/health", socket: "{socket}"}
   health: {http: "http://gateway/health", socket: "{socket}", interval: 10s}
 `
 
-// install is our supervisor with built-in gateways that are ready.
+// install is a running copy of our supervisor whose built-in gateways are ready.
 type install struct {
 	*tree
-	// hermes is the shim under that name, as users run it.
+	// hermes is the path of a link to the shim, which is how users run it.
 	hermes   string
 	gateways []gateway
 }
@@ -45,7 +45,7 @@ func (b *bench) install(ctx context.Context, count int) (in *install, err error)
 			return nil, err
 		}
 	}
-	at, err := b.newSite()
+	at, err := b.newDirs()
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func (b *bench) install(ctx context.Context, count int) (in *install, err error)
 	for _, name := range names {
 		g, err := awaitGateway(ctx, paths.RunDir(at.runDir()), name)
 		if err != nil {
-			return nil, errors.Join(in.blame(err), in.close())
+			return nil, errors.Join(in.annotate(err), in.close())
 		}
 		in.gateways = append(in.gateways, g)
 	}
@@ -81,7 +81,7 @@ func (in *install) close() error {
 }
 
 func awaitGateway(ctx context.Context, run paths.RunDir, profile string) (gateway, error) {
-	g := gateway{profile: profile, client: &http.Client{Timeout: patience, Transport: &http.Transport{
+	g := gateway{profile: profile, client: &http.Client{Timeout: stepTimeout, Transport: &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", run.GatewaySocket(profile))
 		},
@@ -101,8 +101,8 @@ func awaitGateway(ctx context.Context, run paths.RunDir, profile string) (gatewa
 	return g, err
 }
 
-// ask makes one request of a gateway's API, and decodes the answer.
-func ask[Answer any](ctx context.Context, g gateway, method, route string, body []byte) (answer Answer, err error) {
+// callAPI sends one request to a gateway's API, and decodes the response.
+func callAPI[Answer any](ctx context.Context, g gateway, method, route string, body []byte) (answer Answer, err error) {
 	request, err := http.NewRequestWithContext(ctx, method, "http://gateway"+route, bytes.NewReader(body))
 	if err != nil {
 		return answer, err
@@ -122,7 +122,7 @@ func ask[Answer any](ctx context.Context, g gateway, method, route string, body 
 	return answer, err
 }
 
-// idleGateways waits past the first health check by the supervisor.
+// idleGateways measures each gateway's memory after the supervisor's first health check.
 func (b *bench) idleGateways(ctx context.Context) (err error) {
 	in, err := b.install(ctx, 20)
 	if err != nil {
@@ -135,12 +135,12 @@ func (b *bench) idleGateways(ctx context.Context) (err error) {
 	for _, g := range in.gateways {
 		size, err := pss(g.pid)
 		if err != nil {
-			return in.blame(err)
+			return in.annotate(err)
 		}
 		b.record("gateway", ours, mebibytes(size))
 	}
 	for _, g := range in.gateways {
-		health, err := ask[struct{ Status, Reason string }](ctx, g, http.MethodGet, "/health", nil)
+		health, err := callAPI[struct{ Status, Reason string }](ctx, g, http.MethodGet, "/health", nil)
 		if err != nil || health.Status != "ok" {
 			return errors.Join(err, fmt.Errorf("the gateway of %s is not well: %s", g.profile, health.Reason))
 		}

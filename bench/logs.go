@@ -19,11 +19,11 @@ import (
 const (
 	lineSize = 100
 	logLines = 2_000_000
-	// usualArchives is what timed runs keep. allArchives is enough to keep every line.
+	// Timed runs keep usualArchives archives. allArchives is enough to keep every line.
 	usualArchives, allArchives = 10, 1000
 )
 
-// logJob is a command that logs the lines of a file in dir, and ends.
+// logJob is a command that copies a file's lines into log files in dir, and exits.
 type logJob struct {
 	argv, env []string
 	dir       string
@@ -31,9 +31,9 @@ type logJob struct {
 
 type logger struct {
 	name string
-	// rows are those that it takes part in.
+	// rows names the rows that this logger takes part in.
 	rows []string
-	job  func(at site, source string, archives int) (logJob, error)
+	job  func(at dirs, source string, archives int) (logJob, error)
 }
 
 func (b *bench) logs(ctx context.Context) error {
@@ -46,7 +46,7 @@ func (b *bench) logs(ctx context.Context) error {
 	both := []string{"logs-null", "logs-pipe"}
 	loggers := []logger{{ours, both, b.ourLogJob}, {s6Log, both, s6LogJob}, {"svlogd", both[:1], svlogdJob}}
 
-	// Timed runs delete most of what they write, so one that keeps it all comes first.
+	// Timed runs delete most of what they write, so an untimed run first checks that no line is lost.
 	for _, l := range loggers {
 		if _, err := b.logOnce(ctx, l, source, lines, allArchives, false); err != nil {
 			return err
@@ -69,25 +69,26 @@ func (b *bench) logs(ctx context.Context) error {
 	return nil
 }
 
-// ourLogJob has `true` as the container's command, which starts once the oneshot is done.
-func (b *bench) ourLogJob(at site, source string, archives int) (logJob, error) {
+// ourLogJob logs a oneshot's output. The container's command is `true`, so the supervisor exits once the
+// oneshot is done.
+func (b *bench) ourLogJob(at dirs, source string, archives int) (logJob, error) {
 	up, err := b.ourSetUp(at, fmt.Sprintf("logs: {max_size: 1MB, keep: %d}\nservices:\n  cat: {type: oneshot, command: [cat, %s]}\n", archives, source))
 	return logJob{append(up.argv, "true"), up.env, paths.ServiceLogs(at.disk, "cat")}, err
 }
 
-func s6LogJob(at site, source string, archives int) (logJob, error) {
+func s6LogJob(at dirs, source string, archives int) (logJob, error) {
 	return logJob{argv: []string{"sh", "-c", fmt.Sprintf("cat %s | s6-log -b 1 n%d s1048576 T %s", source, archives, at.disk)}, dir: at.disk}, nil
 }
 
 // svlogdJob writes no console copy: svlogd has none.
-func svlogdJob(at site, source string, archives int) (logJob, error) {
+func svlogdJob(at dirs, source string, archives int) (logJob, error) {
 	return logJob{argv: []string{"sh", "-c", fmt.Sprintf("cat %s | svlogd -tt -b 65536 %s", source, at.disk)}, dir: at.disk},
 		files{filepath.Join(at.disk, "config"): fmt.Sprintf("s1048576\nn%d\n", archives)}.write()
 }
 
-// logOnce times a logger from its start to its end, and checks both copies.
+// logOnce times one run of a logger, and checks its log files and its console output.
 func (b *bench) logOnce(ctx context.Context, l logger, source string, lines []byte, archives int, piped bool) (time.Duration, error) {
-	at, err := b.newSite()
+	at, err := b.newDirs()
 	if err != nil {
 		return 0, err
 	}
@@ -97,9 +98,9 @@ func (b *bench) logOnce(ctx context.Context, l logger, source string, lines []by
 		return 0, err
 	}
 	cmd := command(ctx, job.env, job.argv...)
-	var said strings.Builder
+	var stderr strings.Builder
 	console := &comparer{left: lines}
-	if cmd.Stderr = &said; piped {
+	if cmd.Stderr = &stderr; piped {
 		cmd.Stdout = console
 	}
 	syscall.Sync()
@@ -107,16 +108,16 @@ func (b *bench) logOnce(ctx context.Context, l logger, source string, lines []by
 	err = cmd.Run()
 	took := time.Since(start)
 
-	atLeast := min(len(lines), (archives-1)<<19) // Half of what the files hold: timestamps take room too.
+	atLeast := min(len(lines), (archives-1)<<19) // Only half of the files' capacity, because timestamps take room too.
 	err = errors.Join(err, checkLogFiles(job.dir, lines, atLeast))
 	if piped && len(console.left) > 0 {
 		err = errors.Join(err, fmt.Errorf("the console lacks the last %d bytes", len(console.left)))
 	}
-	if strings.Contains(said.String(), " lost ") {
+	if strings.Contains(stderr.String(), " lost ") {
 		err = errors.Join(err, errors.New("it says that it lost lines"))
 	}
 	if err != nil {
-		return 0, fmt.Errorf("%s: %w\n%s", l.name, err, &said)
+		return 0, fmt.Errorf("%s: %w\n%s", l.name, err, &stderr)
 	}
 	return took, nil
 }
@@ -129,7 +130,7 @@ func numberedLines(count int) []byte {
 	return lines
 }
 
-// comparer takes exactly the bytes that it has left.
+// comparer is a writer that fails unless it is given exactly the bytes in left.
 type comparer struct{ left []byte }
 
 func (c *comparer) Write(data []byte) (int, error) {
@@ -146,8 +147,8 @@ func (c *comparer) ReadFrom(r io.Reader) (int64, error) {
 	return io.CopyBuffer(struct{ io.Writer }{c}, struct{ io.Reader }{r}, make([]byte, 64<<10))
 }
 
-// checkLogFiles requires the files in dir to hold the end of lines, atLeast bytes of it or more,
-// with no line missing and a timestamp before each.
+// checkLogFiles checks that the files in dir hold the last atLeast bytes of lines or more, with no line
+// missing and a timestamp before each.
 func checkLogFiles(dir string, lines []byte, atLeast int) error {
 	entries, err := os.ReadDir(dir)
 	if err != nil {

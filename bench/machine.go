@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// machine is where, when and on what the figures were measured.
+// machine describes the hardware, software and load of a run.
 type machine struct {
 	Started    time.Time `json:"started"`
 	CPU        string    `json:"cpu"`
@@ -37,7 +37,7 @@ func describeMachine(ctx context.Context, bin string) machine {
 		{"docker", "version", "--format", "docker CLI {{.Client.Version}}\nDocker Engine {{.Server.Version}}"},
 		{"docker", "info", "--format", "storage driver {{.Driver}}"},
 	} {
-		if text, err := output(ctx, nil, argv...); err == nil { // A row that needs the program says that it is missing.
+		if text, err := output(ctx, nil, argv...); err == nil { // A missing program is reported by the row that needs it.
 			m.Versions = append(m.Versions, strings.Split(text, "\n")...)
 		}
 	}
@@ -59,7 +59,7 @@ func load() (average float64) {
 	return average
 }
 
-// procField returns the value of the first "name: value" line in a file, or nothing.
+// procField returns the value of the first "name: value" line in a file, or "".
 func procField(path, name string) string {
 	text, _ := os.ReadFile(path)
 	for line := range strings.Lines(string(text)) {

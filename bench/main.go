@@ -1,5 +1,5 @@
-// Command bench measures this product and its peers side by side, checks that each did the work,
-// and holds the ratios against their targets. `make bench` runs it; docs/performance.md has the method.
+// Command bench measures this product and its peers side by side, checks that each did the work, and compares
+// the ratios with their targets. `make bench` runs it; docs/performance.md has the method.
 //
 // It exits with 1 when a measurement or its check fails. A missed target is only reported.
 package main
@@ -19,7 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// bench is one run.
+// bench holds the settings and results of one run.
 type bench struct {
 	// bin holds our programs. disk is a scratch folder on disk, and ram one on a tmpfs.
 	bin, disk, ram string
@@ -106,7 +106,7 @@ func (b *bench) prepare() (cleanUp func(), err error) {
 	if b.bin, err = filepath.Abs(b.bin); err != nil {
 		return nil, err
 	}
-	// runsvdir leaves its children behind when it ends; they become ours to wait for.
+	// runsvdir orphans its children when it exits. As a subreaper, we can wait for them.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("cannot become a subreaper: %w", err)
 	}
@@ -130,7 +130,7 @@ func (b *bench) prepare() (cleanUp func(), err error) {
 	return cleanUp, nil
 }
 
-// rounds is how many samples to take where a full run takes full.
+// rounds returns the number of samples to take: full, or a fifth of it with -quick.
 func (b *bench) rounds(full int) int {
 	if b.quick {
 		return max(full/5, 1)

@@ -31,7 +31,7 @@ func (b *bench) privileges(ctx context.Context) error {
 		if err := expect(ctx, nobody.Uid, nil, asNobody("/usr/bin/id", "-u")...); err != nil {
 			return err
 		}
-		trials = append(trials, trial{row: "drop", who: tool.who, do: func() error { return silently(ctx, nil, asNobody("/bin/true")...) }})
+		trials = append(trials, trial{row: "drop", who: tool.who, do: func() error { return runUnpiped(ctx, nil, asNobody("/bin/true")...) }})
 	}
-	return b.timeInTurns(500, trials...)
+	return b.timeInterleaved(500, trials...)
 }

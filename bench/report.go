@@ -136,7 +136,7 @@ func (t *target) String() string {
 	return fmt.Sprint("≤ ", t.Limit)
 }
 
-// figure gives three significant digits, and all those before the point.
+// figure formats a value with three significant digits, or more if it has more before the decimal point.
 func figure(value float64) string {
 	if value == 0 {
 		return "0"

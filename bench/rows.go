@@ -92,7 +92,7 @@ func rowNames() (names []string) {
 	return names
 }
 
-// chooseRows returns the rows in a list with commas, or all of them for an empty one.
+// chooseRows returns the rows in a comma-separated list, or all rows if the list is empty.
 func chooseRows(list string) ([]*row, error) {
 	names := strings.Fields(strings.ToLower(strings.ReplaceAll(list, ",", " ")))
 	for _, name := range names {

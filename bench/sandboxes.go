@@ -15,18 +15,18 @@ import (
 
 const (
 	streamSize = 1_000_000_000
-	// warm is the task, and the end of the peer container's name, that all rows but "first" use.
+	// warm names the task, and ends the name of the plain container, that every row but "first" uses.
 	warm = "warm"
 )
 
-// pair is our gateway's sandboxes, and plain containers of the same image for the docker CLI.
+// pair holds both sides of the comparison: our gateway's sandboxes, and plain containers of the same image.
 type pair struct {
 	*install
 	gateway gateway
 	image   string
 	// prefix starts the name of each plain container.
 	prefix string
-	// tasks and containers are what has to be removed.
+	// tasks and containers list what must be removed at the end.
 	tasks, containers []string
 }
 
@@ -45,11 +45,11 @@ func (b *bench) sandboxes(ctx context.Context) (err error) {
 	if err := errors.Join(p.viaAPI(ctx, sum, "42\n"), expect(ctx, "42", p.env, p.viaCLI(warm, sum)...)); err != nil {
 		return err
 	}
-	viaDocker := func() error { return silently(ctx, nil, "docker", "exec", p.prefix+warm, "true") }
+	viaDocker := func() error { return runUnpiped(ctx, nil, "docker", "exec", p.prefix+warm, "true") }
 	viaAPI := func() error { return p.viaAPI(ctx, "true", "") }
-	viaCLI := func() error { return silently(ctx, p.env, p.viaCLI(warm, "true")...) }
+	viaCLI := func() error { return runUnpiped(ctx, p.env, p.viaCLI(warm, "true")...) }
 	const rest = 30 * time.Millisecond
-	if err := b.timeInTurns(60,
+	if err := b.timeInterleaved(60,
 		trial{"exec-api", ours, viaAPI, 0}, trial{"exec-api", oursAgain, viaAPI, rest}, trial{"exec-api", dockerExec, viaDocker, rest},
 		trial{"exec-cli", ours, viaCLI, rest}, trial{"exec-cli", dockerExec, viaDocker, rest}); err != nil {
 		return err
@@ -59,7 +59,7 @@ func (b *bench) sandboxes(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	return b.timeInTurns(15,
+	return b.timeInterleaved(15,
 		trial{"first", ours, func() error { return p.firstOfOurs(ctx, "first"+strconv.Itoa(len(p.tasks))) }, rest},
 		trial{"first", dockerRun, func() error { return p.firstOfDocker(ctx, strconv.Itoa(len(p.containers))) }, rest})
 }
@@ -69,7 +69,7 @@ func (p *pair) viaCLI(task, line string) []string {
 }
 
 func (p *pair) viaAPI(ctx context.Context, line, want string) error {
-	result, err := ask[struct {
+	result, err := callAPI[struct {
 		ExitCode *int   `json:"exit_code"`
 		Stdout   string `json:"stdout"`
 	}](ctx, p.gateway, http.MethodPost, "/v1/exec", fmt.Appendf(nil, `{"task": %q, "command": %q}`, warm, line))
@@ -87,7 +87,7 @@ func (p *pair) firstOfOurs(ctx context.Context, task string) error {
 func (p *pair) firstOfDocker(ctx context.Context, name string) error {
 	name = p.prefix + name
 	p.containers = append(p.containers, name)
-	if err := silently(ctx, nil, "docker", "run", "-d", "--pull", "never", "--name", name, p.image, "sleep", forever); err != nil {
+	if err := runUnpiped(ctx, nil, "docker", "run", "-d", "--pull", "never", "--name", name, p.image, "sleep", forever); err != nil {
 		return err
 	}
 	return expect(ctx, "up", nil, "docker", "exec", name, "echo", "up")
@@ -95,7 +95,7 @@ func (p *pair) firstOfDocker(ctx context.Context, name string) error {
 
 func (p *pair) remove(ctx context.Context) (failures error) {
 	for _, task := range p.tasks {
-		_, err := ask[struct{}](ctx, p.gateway, http.MethodDelete, "/v1/sandbox?task="+task, nil)
+		_, err := callAPI[struct{}](ctx, p.gateway, http.MethodDelete, "/v1/sandbox?task="+task, nil)
 		failures = errors.Join(failures, err)
 	}
 	_, err := output(ctx, nil, append([]string{"docker", "rm", "--force"}, p.containers...)...)
@@ -137,7 +137,7 @@ func (b *bench) streams(ctx context.Context, p *pair) error {
 
 // residentPIDs returns the gateway and the processes in its warm sandbox.
 func (p *pair) residentPIDs(ctx context.Context) ([]int, error) {
-	status, err := ask[struct {
+	status, err := callAPI[struct {
 		ID string `json:"container_id"`
 	}](ctx, p.gateway, http.MethodGet, "/v1/sandbox?task="+warm, nil)
 	if err != nil {

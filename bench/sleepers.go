@@ -15,11 +15,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// forever is the argument of each sleeper.
+// forever is how many seconds each sleeper sleeps.
 const forever = "86400"
 
-// sleepers are the services' programs: a copy of sleep under one name for each service. The
-// kernel reports when each is executed, so nothing has to poll while a supervisor is being timed.
+// sleepers are the services' programs: one hard link to sleep for each service. inotify reports when each is
+// executed, so nothing has to poll while a supervisor is being timed.
 type sleepers struct {
 	dir   string
 	names []string
@@ -46,7 +46,7 @@ func makeSleepers(dir string, count int) (sleepers, error) {
 
 func (s sleepers) path(name string) string { return filepath.Join(s.dir, name) }
 
-// await calls cause, and returns the time at which count different sleepers had been executed.
+// await calls cause, and returns the time by which count different sleepers had been executed.
 func (s sleepers) await(ctx context.Context, count int, cause func() error) (time.Time, error) {
 	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC)
 	if err != nil {
@@ -60,7 +60,7 @@ func (s sleepers) await(ctx context.Context, count int, cause func() error) (tim
 	if err := cause(); err != nil {
 		return time.Time{}, err
 	}
-	for deadline := time.Now().Add(patience); len(seen) < count; {
+	for deadline := time.Now().Add(stepTimeout); len(seen) < count; {
 		if ctx.Err() != nil || time.Now().After(deadline) {
 			return time.Time{}, fmt.Errorf("only %d of %d services started", len(seen), count)
 		}
@@ -79,9 +79,9 @@ func (s sleepers) await(ctx context.Context, count int, cause func() error) (tim
 	return time.Now(), nil
 }
 
-// census divides a tree into its services, by name, and the processes that supervise them.
-// It fails unless each service runs exactly once.
-func (s sleepers) census(t *tree) (services map[string]int, supervision []int, err error) {
+// classify divides a tree into its services, by name, and the processes that supervise them. It fails unless
+// each service runs exactly once.
+func (s sleepers) classify(t *tree) (services map[string]int, supervision []int, err error) {
 	services = make(map[string]int)
 	for _, pid := range t.pids() {
 		program, _ := os.Readlink(procPath(pid, "exe"))

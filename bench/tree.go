@@ -18,7 +18,7 @@ import (
 type setUp struct {
 	name      string
 	argv, env []string
-	// stop asks it to end its services and then itself.
+	// stop is the signal that makes it stop its services and exit.
 	stop syscall.Signal
 }
 
@@ -27,33 +27,33 @@ type tree struct {
 	setUp
 	cmd     *exec.Cmd
 	started time.Time
-	// said holds its stdout and stderr.
-	said  *os.File
-	ended bool
+	// output holds its stdout and stderr.
+	output *os.File
+	ended  bool
 }
 
 func (b *bench) start(s setUp) (*tree, error) {
-	said, err := os.CreateTemp(b.ram, "output-")
+	output, err := os.CreateTemp(b.ram, "output-")
 	if err != nil {
 		return nil, err
 	}
-	// It outlives an interrupt, so that end finds all its descendants still under it.
+	// The process must outlive an interrupt, so that end still finds all its descendants under it.
 	cmd := command(context.Background(), s.env, s.argv...)
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = said, said, &syscall.SysProcAttr{Setsid: true}
-	t := &tree{setUp: s, cmd: cmd, said: said, started: time.Now()}
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = output, output, &syscall.SysProcAttr{Setsid: true}
+	t := &tree{setUp: s, cmd: cmd, output: output, started: time.Now()}
 	if err := cmd.Start(); err != nil {
-		return nil, errors.Join(err, said.Close())
+		return nil, errors.Join(err, output.Close())
 	}
 	return t, nil
 }
 
-// blame adds the supervisor's name and last words to an error.
-func (t *tree) blame(err error) error {
+// annotate adds the supervisor's name and final output to an error.
+func (t *tree) annotate(err error) error {
 	if err == nil {
 		return nil
 	}
-	said, _ := os.ReadFile(t.said.Name())
-	return fmt.Errorf("%s: %w\n%s", t.name, err, said[max(len(said)-600, 0):])
+	output, _ := os.ReadFile(t.output.Name())
+	return fmt.Errorf("%s: %w\n%s", t.name, err, output[max(len(output)-600, 0):])
 }
 
 func procPath(pid int, file string) string { return "/proc/" + strconv.Itoa(pid) + "/" + file }
@@ -67,7 +67,7 @@ func (t *tree) pids() []int {
 		if err != nil {
 			continue
 		}
-		stat, _ := os.ReadFile(procPath(pid, "stat")) // It may have ended.
+		stat, _ := os.ReadFile(procPath(pid, "stat")) // The process may have exited.
 		if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > 1 {
 			parent, _ := strconv.Atoi(string(fields[1]))
 			children[parent] = append(children[parent], pid)
@@ -80,14 +80,14 @@ func (t *tree) pids() []int {
 	return pids
 }
 
-// end asks the supervisor to stop, and returns the time until its last process has ended.
-// What outlasts the wait is killed.
+// end asks the supervisor to stop, and returns the time until its last process has exited. A process that is
+// still running after stepTimeout is killed.
 func (t *tree) end() (took time.Duration, err error) {
 	if t.ended {
 		return 0, nil
 	}
 	t.ended = true
-	defer t.said.Close()
+	defer t.output.Close()
 	var handles []int
 	for _, pid := range t.pids() {
 		if fd, err := unix.PidfdOpen(pid, 0); err == nil {
@@ -100,7 +100,7 @@ func (t *tree) end() (took time.Duration, err error) {
 	start := time.Now()
 	err = t.cmd.Process.Signal(t.stop)
 	for _, fd := range handles {
-		if !awaitReadable(fd, start.Add(patience)) {
+		if !awaitReadable(fd, start.Add(stepTimeout)) {
 			err = errors.New("it left a process running")
 			_ = unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0)
 			awaitReadable(fd, time.Now().Add(time.Second))
@@ -114,7 +114,7 @@ func (t *tree) end() (took time.Duration, err error) {
 		_ = unix.Waitid(unix.P_PIDFD, fd, nil, unix.WEXITED|unix.WNOHANG, nil) // Only orphans are left to reap.
 		unix.Close(fd)
 	}
-	return took, t.blame(err)
+	return took, t.annotate(err)
 }
 
 func awaitReadable(fd int, deadline time.Time) bool {
@@ -126,7 +126,7 @@ func awaitReadable(fd int, deadline time.Time) bool {
 	}
 }
 
-// pss is the memory of processes, with each shared page divided among those who map it.
+// pss returns the processes' proportional set size: each shared page is divided among those that map it.
 func pss(pids ...int) (total int64, err error) {
 	for _, pid := range pids {
 		size := procBytes(procPath(pid, "smaps_rollup"), "Pss")

@@ -22,16 +22,16 @@ import (
 
 const key = "a-key-for-the-tests"
 
-// gateway is a container whose default profile serves TCP.
+// gateway is a container whose default profile serves the API over TCP.
 type gateway struct {
 	*harness.Container
-	// api has the key, and socket is the unix one.
+	// api and keyless use TCP, with and without the key; socket uses the unix socket.
 	api, keyless, socket apitest.Client
 }
 
 func start(t *testing.T, o harness.Options) gateway {
 	t.Parallel()
-	runDir, err := os.MkdirTemp("", "run") // The test's own folder has too long a name for a socket.
+	runDir, err := os.MkdirTemp("", "run") // The path of t.TempDir is too long for a socket.
 	check.Must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(runDir) })
 	check.Must(t, os.Chmod(runDir, 0o755))

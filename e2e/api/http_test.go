@@ -116,7 +116,7 @@ func TestLoadAndBadClientsLeaveNothingBehind(t *testing.T) {
 	t.Run("more commands than the limit", func(t *testing.T) { overTheLimit(t, g) })
 	grewAtMost(40)
 	t.Run("slow, broken and leaving clients", func(t *testing.T) { badClients(t, g) })
-	// A few bodies of 8 MB are held at a time. All 32 at once would be twice this.
+	// Only a few 8 MB bodies may be held at a time. All 32 at once would be twice this limit.
 	grewAtMost(128)
 
 	g.api.HTTP.CloseIdleConnections()
@@ -191,7 +191,7 @@ func badClients(t *testing.T, g gateway) {
 	var senders sync.WaitGroup
 	for range 32 {
 		senders.Go(func() {
-			// The refusal may be lost in the closing of a connection that is still sending.
+			// The error response may be lost when the server closes a connection that is still sending.
 			if resp, err := g.api.Send(t.Context(), "POST /v1/exec", rand.NewChaCha8([32]byte{})); err == nil {
 				defer resp.Body.Close()
 				if resp.StatusCode != http.StatusRequestEntityTooLarge && resp.StatusCode != http.StatusTooManyRequests {

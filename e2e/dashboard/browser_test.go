@@ -47,7 +47,7 @@ func openBrowser(t *testing.T) *browser {
 	options := slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
 		chromedp.ExecPath(path), chromedp.NoSandbox, chromedp.DisableGPU, chromedp.WindowSize(1280, 900),
 		chromedp.WSURLReadTimeout(harness.Timeout),
-		// The browser's own background traffic has nowhere to go.
+		// This keeps the browser's own background requests off the network.
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true),
 	})
 	allocator, stopAllocator := chromedp.NewExecAllocator(context.Background(), options...)
@@ -114,7 +114,7 @@ func (b *browser) shows(selector, text string) {
 	b.until(fmt.Sprintf("%s?.innerText.includes(%q)", find(selector), text))
 }
 
-// press works a control by keyboard, which also proves that it can be.
+// press activates a control with the keyboard, which also shows that it is accessible.
 func (b *browser) press(selector string) {
 	b.t.Helper()
 	b.focus(selector)
@@ -126,7 +126,8 @@ func (b *browser) focus(selector string) {
 	b.until(fmt.Sprintf("(%[1]s.focus(), document.activeElement === %[1]s && !%[1]s.ariaBusy)", find(selector)))
 }
 
-// keys types as a keyboard does. chromedp's own way sends a character even when the page has cancelled its key.
+// keys types as a real keyboard does. chromedp's own action sends a character even when the page has
+// cancelled its key event.
 func (b *browser) keys(text string) {
 	b.t.Helper()
 	run(b, chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {

@@ -51,7 +51,7 @@ func numbered(count int) (names []string) {
 	return names
 }
 
-func (b *browser) become(device, theme string) {
+func (b *browser) emulate(device, theme string) {
 	b.t.Helper()
 	viewport := chromedp.EmulateViewport(1280, 860)
 	if device == "phone" {
@@ -65,13 +65,13 @@ func (b *browser) become(device, theme string) {
 	})))
 }
 
-// photograph checks the page on both devices, in both themes. With E2E_SCREENSHOTS it also saves
-// a picture of each in that folder.
-func (b *browser) photograph(name string) {
+// checkAppearance checks the page on both devices, in both themes. With E2E_SCREENSHOTS it also saves a
+// screenshot of each in that folder.
+func (b *browser) checkAppearance(name string) {
 	b.t.Helper()
 	for _, device := range []string{"phone", "desktop"} {
 		for theme, background := range map[string]string{"light": "rgb(245, 246, 248)", "dark": "rgb(14, 16, 21)"} {
-			b.become(device, theme)
+			b.emulate(device, theme)
 			b.until(fmt.Sprintf("getComputedStyle(document.body).backgroundColor === %q", background))
 			if device == "phone" {
 				b.until("document.documentElement.scrollWidth <= 390")
@@ -84,21 +84,21 @@ func (b *browser) photograph(name string) {
 	}
 }
 
-// seesTheCrashAtOnce requires the name, the reason and the button on a phone's first screen.
-func (b *browser) seesTheCrashAtOnce() {
+// requireCrashOnFirstScreen requires the name, the reason and the button on a phone's first screen.
+func (b *browser) requireCrashOnFirstScreen() {
 	b.t.Helper()
-	b.become("phone", "light")
+	b.emulate("phone", "light")
 	b.shows("h1", "researcher keeps crashing")
 	b.shows("#problem-gateway-researcher", "SEARCH_API_KEY is not set")
 	b.until(find("#problem-gateway-researcher .mend") + ".getBoundingClientRect().bottom + scrollY < innerHeight")
 }
 
-func TestAnUnwellAgentIsFoundAndMendedOnAPhone(t *testing.T) {
+func TestACrashingAgentIsFoundAndFixedOnAPhone(t *testing.T) {
 	t.Parallel()
 	c, address := startAgents(t, append(numbered(9), "researcher", "support")...)
 	b := openBrowser(t)
 	b.signIn(address)
-	b.seesTheCrashAtOnce()
+	b.requireCrashOnFirstScreen()
 	b.shows("#problem-gateway-support", "refuses our token")
 
 	b.press("#problem-gateway-researcher .mend")
@@ -130,9 +130,9 @@ func TestThePageSuitsEveryDeviceThemeAndNumberOfProfiles(t *testing.T) {
 			b.shows("#verdict", fmt.Sprintf("of %d profile", len(profiles)+1))
 			b.until(find("#profiles .cpu .line") + `?.getAttribute("d").split(" ").length > 12`)
 			if profiles != nil {
-				b.seesTheCrashAtOnce()
+				b.requireCrashOnFirstScreen()
 			}
-			b.photograph("overview-" + name)
+			b.checkAppearance("overview-" + name)
 		})
 	}
 }

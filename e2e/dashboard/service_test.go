@@ -42,14 +42,14 @@ func TestAnInsecureDashboardWarnsAndRunsUnderAnAgentsOwnProgram(t *testing.T) {
 func TestThePageStaysUsableWithAThousandProfilesAndALogFlood(t *testing.T) {
 	harness.Slow(t)
 	c, address := startAgents(t, append(numbered(999), "researcher")...)
-	for i := 99; i < 1000; i += 100 { // On a busy disk, all at once would outlast one wait.
+	for i := 99; i < 1000; i += 100 { // On a busy disk, waiting for all profiles at once would exceed the timeout.
 		c.WaitState(t, fmt.Sprintf("gateway-agent-%03d", i), "running")
 	}
 	c.WriteConfig(t, agentConfig+"services: {flood: {command: [seq, '1000000000000'], logs: {console: false}}}")
 	c.WaitState(t, "flood", "running")
 	b := openBrowser(t)
 	b.signIn(address)
-	b.seesTheCrashAtOnce()
+	b.requireCrashOnFirstScreen()
 	b.shows("#profiles", "1–50 of 1001")
 	b.keys("/agent-999")
 	b.press("#row-gateway-agent-999 [formaction=stop]")

@@ -29,7 +29,8 @@ func podOptions(t *testing.T, secret map[string]string) (pod, harness.Options) {
 	p := harness.JSON[pod](harness.Command(t, nil, "go", "run", "-C", module, ".", "../kubernetes.yaml").Exits(0))
 
 	o := harness.Options{NoData: true, ImageDropIns: true, Files: make(map[string]string), Flags: p.Flags}
-	// The kubelet leaves a volume to root, and opens it to the pod's group. It outlasts a container.
+	// The kubelet leaves root as a volume's owner, and makes it writable by the pod's group. It outlives a
+	// container.
 	mount := func(path string, mode os.FileMode) string {
 		dir := t.TempDir()
 		harness.Must(t, os.Chown(dir, 0, p.FSGroup))

@@ -56,7 +56,7 @@ func TestSwarmReplacesAKilledTaskAndItsGatewaysComeBack(t *testing.T) {
 	}
 	first.hermes(t, "-p", "idle", "gateway", "stop").OK()
 	first.hermes(t, "-p", "coder", "config", "set", "terminal.docker_image", image).OK()
-	// The sandbox's /tmp lasts only as long as its processes.
+	// The sandbox's /tmp is lost if it restarts, so this file shows that it kept running.
 	first.hermes(t, "-p", "coder", "sandbox", "exec", "--", "echo kept > f; echo alive > /tmp/f").OK()
 
 	engine.Docker(t, "kill", first.id).OK()

@@ -27,7 +27,7 @@ type Options struct {
 	Flags []string
 	// Config is the text of a drop-in file.
 	Config string
-	// ImageDropIns leaves the image's own drop-in files in sight, in place of Config and WriteConfig.
+	// ImageDropIns keeps the image's own drop-in files visible. Config and WriteConfig then have no effect.
 	ImageDropIns bool
 	// Files maps paths in the container to their text. They are mounted read-only.
 	Files map[string]string
@@ -36,15 +36,15 @@ type Options struct {
 	NoData bool
 	// Docker mounts the engine's socket, and names Container.SandboxImage in TERMINAL_DOCKER_IMAGE.
 	Docker bool
-	// Socket is mounted in place of the engine's, such as a proxy's.
+	// Socket is a socket to mount in place of the engine's, such as a proxy's.
 	Socket string
-	// NoSandboxImage leaves that variable unset, for a test that names the image in config.yaml.
+	// NoSandboxImage leaves TERMINAL_DOCKER_IMAGE unset, for a test that names the image in config.yaml.
 	NoSandboxImage bool
 	// Network attaches the container to the default bridge.
 	Network bool
 	// Healthcheck keeps the image's HEALTHCHECK.
 	Healthcheck bool
-	// ViaCLI makes every exec and every look at a service with the docker CLI, as a user does.
+	// ViaCLI uses the docker CLI, as a user does, for every exec and every status query.
 	ViaCLI bool
 }
 
@@ -68,7 +68,7 @@ func Start(t testing.TB, o Options) *Container {
 	return c
 }
 
-// Run runs a container to its end.
+// Run runs a container until it exits.
 func Run(t testing.TB, o Options) Result {
 	t.Helper()
 	return Docker(t, "start", "--attach", Create(t, o).Name)

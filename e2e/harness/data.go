@@ -9,9 +9,9 @@ import (
 	"testing"
 )
 
-// Data is a data volume, which several containers may use in turn or at once.
+// Data is a data volume. Several containers may use it, one after another or at the same time.
 type Data struct {
-	// Source is what stands before the colon in -v.
+	// Source is the host path or volume name to give to -v.
 	Source string
 	// Dir is where its files are on the host.
 	Dir string

@@ -17,8 +17,8 @@ import (
 	"hermes-supervisor/internal/sys/paths"
 )
 
-// Starting the docker CLI and runc is most of what the suite would cost, so what tests do most
-// goes a shorter way: over the engine's API, or straight to the control socket.
+// Starting the docker CLI and runc would take most of the suite's time. So the most frequent operations use
+// the engine's API, or go straight to the control socket.
 
 var connect = sync.OnceValues(func() (*client.Client, error) {
 	return client.NewClientWithOpts(client.FromEnv, client.WithAPIVersionNegotiation())
@@ -31,7 +31,7 @@ func engine(t testing.TB) *client.Client {
 	return api
 }
 
-// withTimeout ends after Timeout. Unlike the test's own context, it also serves a clean-up.
+// withTimeout returns a context that ends after Timeout. Unlike t.Context, it also works during clean-up.
 func withTimeout(t testing.TB) context.Context {
 	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	t.Cleanup(cancel)
@@ -47,7 +47,8 @@ func removeContainer(t testing.TB, name string) {
 	_ = engine(t).ContainerRemove(withTimeout(t), name, container.RemoveOptions{Force: true, RemoveVolumes: true}) // The test may have removed it.
 }
 
-// execOverAPI makes the calls that `docker exec` makes. A refusal is exit code 1, as it is there.
+// execOverAPI makes the same API calls as `docker exec`. Like the CLI, it reports an engine error as exit
+// code 1.
 func (c *Container) execOverAPI(t testing.TB, argv []string) Result {
 	t.Helper()
 	ctx := withTimeout(t)
@@ -87,7 +88,8 @@ func runExec(ctx context.Context, api *client.Client, name string, argv []string
 	}
 }
 
-// statusFromHost asks the control socket through /proc. It fails while nothing answers at its usual places.
+// statusFromHost queries the container's control socket through /proc. It returns false if no supervisor
+// answers in the usual run folders.
 func (c *Container) statusFromHost(t testing.TB) (status control.Status, ok bool) {
 	if c.viaCLI {
 		return status, false

@@ -20,8 +20,7 @@ const Label = "io.hermes-supervisor.test"
 // EngineSocket is where the engine's socket is, on the host and in a container.
 const EngineSocket = "/var/run/docker.sock"
 
-// Timeout is how long any one thing may take. It is far more than is needed, so that a busy
-// machine fails no test.
+// Timeout is the longest that any one step may take. It is generous, so that a busy machine fails no test.
 const Timeout = 3 * time.Minute
 
 // Image is the tag of the image under test.
@@ -36,7 +35,7 @@ func Root() string {
 // Full reports whether this is `make test-full`.
 func Full() bool { return os.Getenv("E2E_FULL") != "" }
 
-// Slow leaves a test to `make test-full`.
+// Slow skips a test except under `make test-full`.
 func Slow(t testing.TB) {
 	t.Helper()
 	if !Full() {

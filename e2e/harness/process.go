@@ -28,7 +28,7 @@ func (r Result) String() string {
 	return fmt.Sprintf("%s\nexit code: %d\nstdout: %s\nstderr: %s", clip(r.command), r.Code, clip(r.Stdout), clip(r.Stderr))
 }
 
-// OK requires exit code 0, and returns stdout without the space around it.
+// OK requires exit code 0, and returns stdout, trimmed.
 func (r Result) OK() string {
 	r.t.Helper()
 	return strings.TrimSpace(r.Exits(0).Stdout)
@@ -54,7 +54,7 @@ func (r Result) Says(texts ...string) Result {
 	return r
 }
 
-// Prints requires exit code 0 and exactly this stdout, but for the space around it.
+// Prints requires exit code 0 and exactly this stdout, apart from surrounding white space.
 func (r Result) Prints(want string) {
 	r.t.Helper()
 	if r.OK() != want {
@@ -80,13 +80,13 @@ func clip(text string) string {
 	return fmt.Sprintf("%s\n… %d bytes …\n%s", text[:most], len(text)-2*most, text[len(text)-most:])
 }
 
-// Docker runs the docker CLI to its end.
+// Docker runs the docker CLI and waits for it to exit.
 func Docker(t testing.TB, args ...string) Result {
 	t.Helper()
 	return Command(t, nil, "docker", args...)
 }
 
-// Command runs a program on the host to its end. stdin may be nil.
+// Command runs a program on the host and waits for it to exit. stdin may be nil.
 func Command(t testing.TB, stdin io.Reader, program string, args ...string) Result {
 	t.Helper()
 	p := newProcess(t, program, args)
@@ -101,8 +101,8 @@ type Process struct {
 	cmd            *exec.Cmd
 	input          io.WriteCloser
 	terminal       *os.File
-	stdout, stderr transcript
-	expected       int // how much of stdout Expect has passed
+	stdout, stderr syncBuffer
+	expected       int // how many bytes of stdout Expect has consumed
 	ended          chan struct{}
 }
 
@@ -125,7 +125,7 @@ func Terminal(t testing.TB, program string, args ...string) *Process {
 	Must(t, err)
 	p.terminal, p.input = terminal, terminal
 	p.watch(func() {
-		_, _ = io.Copy(&p.stdout, terminal) // A terminal ends with EIO.
+		_, _ = io.Copy(&p.stdout, terminal) // Reading a terminal fails with EIO once the program has exited.
 		terminal.Close()
 	})
 	return p
@@ -217,19 +217,19 @@ func (p *Process) result(code int) Result {
 	return Result{Code: code, Stdout: p.stdout.String(), Stderr: p.stderr.String(), t: p.t, command: strings.Join(p.cmd.Args, " ")}
 }
 
-// transcript is a buffer that can be read while it is written.
-type transcript struct {
+// syncBuffer is a buffer that can be read while it is written.
+type syncBuffer struct {
 	mu   sync.Mutex
 	text bytes.Buffer
 }
 
-func (tr *transcript) Write(data []byte) (int, error) {
+func (tr *syncBuffer) Write(data []byte) (int, error) {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	return tr.text.Write(data)
 }
 
-func (tr *transcript) String() string {
+func (tr *syncBuffer) String() string {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	return tr.text.String()

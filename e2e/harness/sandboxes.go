@@ -14,8 +14,8 @@ type Sandbox struct {
 	image, mounts string
 }
 
-// Sandboxes returns the sandboxes of this container's install, stopped ones too. The install is
-// known by a sandbox that runs SandboxImage or mounts a part of the data volume.
+// Sandboxes returns the sandboxes of this container's install, including stopped ones. It recognises the
+// install by any sandbox that runs SandboxImage or mounts a part of the data volume.
 func (c *Container) Sandboxes(t testing.TB) []Sandbox {
 	t.Helper()
 	all := allSandboxes(t)
@@ -28,9 +28,9 @@ func (c *Container) Sandboxes(t testing.TB) []Sandbox {
 	return slices.DeleteFunc(all, func(s Sandbox) bool { return !ours[s.Install] })
 }
 
-// PauseAttached pauses a sandbox if a client has been attached to it for a while, and so none is
-// just entering. A pause that catches an exec as it starts deadlocks Docker 20.10, which then
-// cannot resume, kill or remove the container.
+// PauseAttached pauses a sandbox only if its execs have been the same for a while, which means that none is
+// starting. Pausing during the start of an exec deadlocks Docker 20.10, which then cannot resume, kill or
+// remove the container.
 func PauseAttached(t testing.TB, id string) (paused bool) {
 	t.Helper()
 	execs := func() []string {

@@ -82,7 +82,7 @@ func testDeb(t *testing.T, deb string) {
 	const unit = "/etc/systemd/system/multi-user.target.wants/hermes-supervisor.service"
 	unitCommand := func(key string) string { return c.Exec(t, "sed", "-n", "s/^"+key+"=//p", unit).OK() }
 
-	h := copyOnHost{data: data.Path("hermes"), hermes: func(args ...string) harness.Result { return c.Hermes(t, args...) }}
+	h := hostInstall{data: data.Path("hermes"), hermes: func(args ...string) harness.Result { return c.Hermes(t, args...) }}
 	h.start = func() func() {
 		supervisor := c.Spawn(t, "sh", "-c", "echo $$ >/run/main.pid; exec "+unitCommand("ExecStart"))
 		harness.Eventually(t, "the unit can be reloaded", func() bool {

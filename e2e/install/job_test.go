@@ -41,7 +41,7 @@ func runMake(t *testing.T, dir string, args ...string) harness.Result {
 	return harness.Command(t, nil, "env", makeArgs(dir, args...)...)
 }
 
-// compile makes a target that, with nothing in Go's cache, takes longer than harness.Timeout.
+// compile runs a make target that can take longer than harness.Timeout when Go's cache is empty.
 func compile(t *testing.T, dir, target string) {
 	t.Helper()
 	if output, err := exec.CommandContext(t.Context(), "env", makeArgs(dir, target)...).CombinedOutput(); err != nil {
@@ -49,18 +49,18 @@ func compile(t *testing.T, dir, target string) {
 	}
 }
 
-// copyOnHost is an installed copy, as its operator reaches it.
-type copyOnHost struct {
-	// hermes runs that command.
+// hostInstall is a copy of the product that is installed on a host.
+type hostInstall struct {
+	// hermes runs the hermes command.
 	hermes func(args ...string) harness.Result
-	// start starts the supervisor and returns what stops it.
+	// start starts the supervisor, and returns a function that stops it.
 	start func() (stop func())
 	// data is the data folder, as the test sees it.
 	data string
 }
 
 // mainJob makes a profile, starts its gateway, works in its sandbox, restarts it all, and reads the logs.
-func (h copyOnHost) mainJob(t *testing.T, sandboxImage string) {
+func (h hostInstall) mainJob(t *testing.T, sandboxImage string) {
 	t.Helper()
 	coder := func(args ...string) harness.Result {
 		t.Helper()

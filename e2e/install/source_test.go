@@ -17,7 +17,7 @@ import (
 	"hermes-supervisor/e2e/secondengine"
 )
 
-// owner is a user with no rights but the engine's group.
+// owner is an unprivileged user who belongs to the engine's group.
 const owner = "65534"
 
 func TestMakeInstall(t *testing.T) {
@@ -70,7 +70,7 @@ func runsForItsOwner(t *testing.T, home, prefix string) {
 	harness.Must(t, err)
 	defer systemd.Close()
 
-	h := copyOnHost{data: filepath.Join(prefix, "var/lib/hermes")}
+	h := hostInstall{data: filepath.Join(prefix, "var/lib/hermes")}
 	h.hermes = func(args ...string) harness.Result {
 		return harness.Command(t, nil, "setpriv", asOwner("hermes", args...)...)
 	}

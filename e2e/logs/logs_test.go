@@ -17,17 +17,17 @@ import (
 	"hermes-supervisor/e2e/harness"
 )
 
-// parrot is a service that prints whatever the test sends it with say.
-const parrot = `
+// echoService is a service that prints whatever the test sends it with say.
+const echoService = `
 logs: {keep: 100}
 services:
   parrot:
     command: rm -f /opt/data/in; mkfifo /opt/data/in; exec cat 0<>/opt/data/in
 `
 
-const parrotLog = "logs/services/parrot/current"
+const echoLog = "logs/services/parrot/current"
 
-// say returns once the parrot has taken all but a pipeful of text.
+// say sends text to the echo service, and returns once at most one pipe buffer of it is unread.
 func say(t *testing.T, c *harness.Container, text string) {
 	t.Helper()
 	harness.Eventually(t, "the parrot's pipe", func() bool { return c.Data.Exists("in") })
@@ -35,8 +35,8 @@ func say(t *testing.T, c *harness.Container, text string) {
 	harness.Must(t, err)
 	defer in.Close()
 	harness.Must(t, in.SetWriteDeadline(time.Now().Add(harness.Timeout)))
-	// Writes that end with a line and are atomic: were this test held up mid-line, the supervisor
-	// would rightly end that line.
+	// Each write is atomic and ends with a newline. If this test stalled in the middle of a line, the
+	// supervisor would correctly end that line.
 	for text != "" {
 		piece := text[:min(len(text), 4096)]
 		if end := strings.LastIndexByte(piece, '\n'); end >= 0 {

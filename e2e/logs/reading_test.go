@@ -11,12 +11,12 @@ import (
 
 func TestFollowingThroughRotationHasNoGapAndNoRepeat(t *testing.T) {
 	t.Parallel()
-	c := harness.Start(t, harness.Options{Config: parrot + "    logs: {console: false}\n"})
+	c := harness.Start(t, harness.Options{Config: echoService + "    logs: {console: false}\n"})
 	c.Hermes(t, "logs", "--service", "parrot").Exits(0).Says("nothing has been logged yet")
 	follower := c.Spawn(t, "hermes", "logs", "-f", "-n", "all", "--service", "parrot")
 	say(t, c, "first\n")
 	follower.Expect("first\n")
-	tail := harness.Spawn(t, "tail", "-F", "-s", "0.1", c.Data.Path(parrotLog))
+	tail := harness.Spawn(t, "tail", "-F", "-s", "0.1", c.Data.Path(echoLog))
 	tail.Expect("first\n")
 
 	// tail -F finds each new file by its name, so it needs a moment between rotations.

@@ -13,7 +13,8 @@ import (
 	"hermes-supervisor/e2e/harness"
 )
 
-// startOnPipe runs the parrot with the container's stdout and stderr on a pipe whose read end it returns.
+// startOnPipe runs the echo service with the container's stdout and stderr on a pipe, and returns the read
+// end.
 func startOnPipe(t *testing.T) (*harness.Container, *os.File) {
 	t.Helper()
 	path := t.TempDir() + "/stdout"
@@ -22,7 +23,7 @@ func startOnPipe(t *testing.T) (*harness.Container, *os.File) {
 	harness.Must(t, err)
 	t.Cleanup(func() { _ = reader.Close() })
 	return harness.Start(t, harness.Options{
-		Config:  parrot,
+		Config:  echoService,
 		Flags:   []string{"--entrypoint", "/bin/sh", "-v", path + ":/stdout"},
 		Command: []string{"-c", "exec /init gateway run >/stdout 2>&1"},
 	}), reader
@@ -68,7 +69,7 @@ func TestWhenNobodyReadsStdoutServicesRunAndFilesAreWritten(t *testing.T) {
 			const lines = 50_000
 			text := numbered("p", lines)
 			say(t, c, text)
-			waitForEnding(t, c, parrotLog, text)
+			waitForEnding(t, c, echoLog, text)
 			c.Hermes(t, "service", "stop", "parrot").OK()
 			if code := c.Stop(t); code != 0 {
 				t.Errorf("exit code %d", code)
@@ -89,7 +90,7 @@ func TestWhenNobodyReadsStdoutServicesRunAndFilesAreWritten(t *testing.T) {
 func TestAFullLogDiskIsSurvivedWithFlatMemoryAndCounted(t *testing.T) {
 	t.Parallel()
 	const quiet = "    logs: {console: false}\n"
-	c := harness.Start(t, harness.Options{Config: parrot + quiet, Flags: []string{"--tmpfs", "/opt/data/logs:size=1m,uid=10000,gid=10000"}})
+	c := harness.Start(t, harness.Options{Config: echoService + quiet, Flags: []string{"--tmpfs", "/opt/data/logs:size=1m,uid=10000,gid=10000"}})
 	log := func() string { return c.Hermes(t, "logs", "--service", "parrot", "-n", "all").OK() + "\n" }
 	memoryKiB := func() int { return sum(`RssAnon:\s+(\d+)`, c.Exec(t, "cat", "/proc/1/status").OK()) }
 	say(t, c, "before\n")
@@ -110,7 +111,7 @@ func TestAFullLogDiskIsSurvivedWithFlatMemoryAndCounted(t *testing.T) {
 	const lost = rounds*lines - fitted
 	var told int
 	harness.Eventually(t, "notices that count the loss", func() bool {
-		told = sum(`lost (\d+) log lines? for /opt/data/`+parrotLog+`: no space left`, c.Logs(t).Stderr)
+		told = sum(`lost (\d+) log lines? for /opt/data/`+echoLog+`: no space left`, c.Logs(t).Stderr)
 		return told >= lost
 	})
 	if told != lost {
@@ -155,7 +156,7 @@ services:
 
 func TestTheLogComesBackWhateverHappensToItsFile(t *testing.T) {
 	t.Parallel()
-	c := harness.Start(t, harness.Options{Config: parrot})
+	c := harness.Start(t, harness.Options{Config: echoService})
 	c.Sh(t, "echo precious > /etc/victim").OK()
 	for i, script := range []string{
 		"true",
@@ -169,10 +170,10 @@ func TestTheLogComesBackWhateverHappensToItsFile(t *testing.T) {
 		line := fmt.Sprintln("line", i)
 		say(t, c, line)
 		harness.Eventually(t, "a new file after: "+script, func() bool {
-			info, err := os.Lstat(c.Data.Path(parrotLog))
-			return err == nil && info.Mode().IsRegular() && strings.HasSuffix(c.Data.Read(t, parrotLog), line)
+			info, err := os.Lstat(c.Data.Path(echoLog))
+			return err == nil && info.Mode().IsRegular() && strings.HasSuffix(c.Data.Read(t, echoLog), line)
 		})
-		if uid, _ := c.Data.Owner(t, parrotLog); uid != 10000 {
+		if uid, _ := c.Data.Owner(t, echoLog); uid != 10000 {
 			t.Errorf("after %q the file belongs to %d", script, uid)
 		}
 	}

@@ -224,7 +224,7 @@ func TestAnUnsavedStopOutlastsAFailedDeleteAndARename(t *testing.T) {
 	c := harness.Start(t, harness.Options{
 		NoData: true, Flags: []string{"--tmpfs", "/opt/data:size=1m"}, Config: `gateway: {command: [sleep, "100000"]}`,
 	})
-	// A file in the place of the trash makes a delete fail after it has taken the gateway away.
+	// A file at the trash's path makes a delete fail after it has removed the gateway.
 	c.Sh(t, "hermes profile create coder && hermes service start --no-wait gateway-coder && touch /opt/data/.trash").OK()
 	c.Sh(t, "cat /dev/zero > /opt/data/filler").Exits(1)
 	c.Hermes(t, "-p", "coder", "gateway", "stop").Exits(1).Says("intent was not saved")

@@ -19,25 +19,25 @@ import (
 	"hermes-supervisor/internal/sys/paths"
 )
 
-// bare is the image's /init outside a container, where it boots in milliseconds. It is PID 1 of
-// a namespace of its own, so that a kill takes its gateways along.
-type bare struct {
+// bareInit is the image's /init outside a container, where it boots in milliseconds. It is PID 1 of its own
+// namespace, so killing it kills its gateways too.
+type bareInit struct {
 	dir    string
 	volume profiles.Volume
 	client *control.Client
 }
 
-func newBare(t *testing.T, config string) *bare {
+func newBareInit(t *testing.T, config string) *bareInit {
 	dir, err := os.MkdirTemp("", "bare") // A socket's path must be short.
 	harness.Must(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	harness.Docker(t, "cp", "-L", harness.Create(t, harness.Options{NoData: true}).Name+":/init", dir+"/init").OK()
 	harness.WriteFile(t, dir+"/supervisor.yaml", config)
-	return &bare{dir: dir, volume: profiles.Volume(dir + "/data"), client: control.NewClient(paths.RunDir(dir + "/run").ControlSocket())}
+	return &bareInit{dir: dir, volume: profiles.Volume(dir + "/data"), client: control.NewClient(paths.RunDir(dir + "/run").ControlSocket())}
 }
 
-// boot returns once count gateways are registered. Its kill returns once the volume is free.
-func (b *bare) boot(t *testing.T, count int) (gateways map[string]control.Service, kill func()) {
+// boot returns once count gateways are registered. The kill function returns once the volume is unlocked.
+func (b *bareInit) boot(t *testing.T, count int) (gateways map[string]control.Service, kill func()) {
 	process := harness.Spawn(t, "unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "env",
 		"SUPERVISOR_CONFIG="+b.dir+"/supervisor.yaml", "SUPERVISOR_RUN_DIR="+b.dir+"/run", "HERMES_HOME="+string(b.volume),
 		b.dir+"/init", "gateway", "run")
@@ -58,7 +58,7 @@ func (b *bare) boot(t *testing.T, count int) (gateways map[string]control.Servic
 	}
 }
 
-func (b *bare) gateways(t *testing.T) map[string]control.Service {
+func (b *bareInit) gateways(t *testing.T) map[string]control.Service {
 	status, _ := b.client.Status(t.Context()) // It may not be listening yet.
 	gateways := map[string]control.Service{}
 	for _, s := range status.Services {
@@ -76,11 +76,11 @@ gateway:
     sleep 100000 & wait
 `
 
-// operator gives one gateway commands, and knows what a boot may then do.
+// operator sends commands for one gateway, and tracks which intents a boot may then find.
 type operator struct {
 	profile string
 	random  *rand.Rand
-	// answered is the wish of the last command that was answered, and asked that of the last sent.
+	// answered is the intent of the last command that got a response, and asked that of the last one sent.
 	answered, asked string
 	commands        int
 }
@@ -107,15 +107,15 @@ func (o *operator) work(ctx context.Context, client *control.Client) {
 
 func TestIntentSurvivesKillsAtRandomMoments(t *testing.T) {
 	t.Parallel()
-	const seed, leastKills, leastCommands = 20261225, 25, 150
-	b, random := newBare(t, lyingGateway), rand.New(rand.NewPCG(seed, 0))
+	const seed, minKills, minCommands = 20261225, 25, 150
+	b, random := newBareInit(t, lyingGateway), rand.New(rand.NewPCG(seed, 0))
 	var operators []*operator
 	for i, name := range []string{profiles.Default, "one", "two", "three"} {
 		harness.WriteFile(t, b.volume.At(name).StateFile(), wantedDown)
 		operators = append(operators, &operator{profile: name, random: rand.New(rand.NewPCG(seed, uint64(i+1))), answered: "down", asked: "down"})
 	}
 	deadline := time.Now().Add(harness.Timeout)
-	for kills, commands := 0, 0; kills <= leastKills || commands < leastCommands; kills++ {
+	for kills, commands := 0, 0; kills <= minKills || commands < minCommands; kills++ {
 		if time.Now().After(deadline) {
 			t.Fatalf("only %d commands were answered in %d boots", commands, kills)
 		}
@@ -143,7 +143,7 @@ func TestIntentSurvivesKillsAtRandomMoments(t *testing.T) {
 func TestAThousandProfilesBoot(t *testing.T) {
 	t.Parallel()
 	const count = 1000
-	b := newBare(t, `gateway: {command: [sleep, "100000"]}`)
+	b := newBareInit(t, `gateway: {command: [sleep, "100000"]}`)
 	for i := range count {
 		harness.WriteFile(t, b.volume.At(fmt.Sprint("p", i)).StateFile(), []string{wantedUp, wantedDown}[i%2])
 	}

@@ -16,7 +16,8 @@ import (
 	"hermes-supervisor/internal/sys/paths"
 )
 
-// faults is one round, less the faults that end PID 1. A toggle is there twice, to begin and to end.
+// faults returns one round of faults, except those that end PID 1. A toggle is listed twice, to turn it on
+// and off.
 func (s *soak) faults() []func() {
 	return slices.Concat(
 		slices.Repeat([]func(){s.commandGateway}, 12),
@@ -29,7 +30,7 @@ func (s *soak) faults() []func() {
 func (s *soak) killGateway()     { s.kill(s.quietProfile()) }
 func (s *soak) killBusyGateway() { s.kill(pick(s.random, s.boxes).profile) }
 
-// quietProfile picks one of the lasting profiles that have no sandbox.
+// quietProfile picks one of the permanent profiles that have no sandbox.
 func (s *soak) quietProfile() string {
 	return profileName(boxCount + s.random.IntN(profileCount-boxCount))
 }
@@ -120,7 +121,7 @@ func (c config) extraNames() (names []string) {
 	return names
 }
 
-// text leaves stdout to the counter, so that the lines lost there are all its own.
+// text returns the file. Only the counter logs to stdout, so every line lost there is the counter's.
 func (c config) text() string {
 	text := fmt.Sprintf(`logs: {console: false}
 gateway: {env: {TEMPLATE: "%d"}}
@@ -146,7 +147,7 @@ func (s *soak) applyConfig(next config) {
 	s.note("edit the configuration: %+v", next)
 	s.config = next
 	s.WriteConfig(s.t, next.text())
-	if s.random.IntN(2) == 0 { // Otherwise the supervisor has to notice.
+	if s.random.IntN(2) == 0 { // Otherwise the supervisor must notice the change by itself.
 		_, err := s.life.control.Reload(s.patience())
 		harness.Must(s.t, err)
 	}
@@ -166,10 +167,11 @@ func (s *soak) breakConfig() {
 	}
 }
 
-// guest is the profile that comes and goes. Each has new names, so that whatever is kept by name piles up.
+// guest is a temporary profile. Each one has new names, so that any state kept by name shows up as a leak.
 type guest struct{ number, step int }
 
-// churn takes the guest one step further. A step that fails on a full disk must have changed nothing.
+// churn takes the guest profile through its next step. A step that fails on a full disk must have changed
+// nothing.
 func (s *soak) churn() {
 	first, second := fmt.Sprint("guest-", s.guest.number), fmt.Sprint("renamed-", s.guest.number)
 	// The guest's name before and after each step, if it has one.
@@ -188,7 +190,7 @@ func (s *soak) churn() {
 	s.note("hermes %s", step.command)
 	result := s.Sh(s.t, "hermes "+step.command)
 	noSecret(s.t, "a command's output", result.Stdout+result.Stderr)
-	// A gateway that is being stopped takes its commands along.
+	// Stopping a gateway also ends its commands.
 	if result.Code != 0 && s.disk.full || result.Code == sandbox.ExitSandbox {
 		s.note("it failed: %s", result.Stderr)
 		return
@@ -196,7 +198,7 @@ func (s *soak) churn() {
 	result.OK()
 	if step.after != step.before {
 		if step.after != "" {
-			s.wanted[step.after] = s.wanted[step.before] // One that is made or restored is down.
+			s.wanted[step.after] = s.wanted[step.before] // A created or restored profile is stopped.
 		}
 		delete(s.wanted, step.before)
 		delete(s.unsaved, step.before)

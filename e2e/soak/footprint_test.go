@@ -13,7 +13,7 @@ import (
 	"hermes-supervisor/internal/sys/paths"
 )
 
-// Go keeps the threads that it has started, and returns memory in its own time.
+// These margins allow for the Go runtime, which never ends threads and returns memory lazily.
 const (
 	spareThreads = 4
 	spareKiB     = 3 << 10
@@ -21,10 +21,10 @@ const (
 	restingProcesses = profileCount + 2
 )
 
-// footprint is what the install holds. All but the last two are PID 1's.
+// footprint is the install's resource use. All fields but the last two are PID 1's.
 type footprint struct{ memoryKiB, threads, descriptors, processes, containers int }
 
-// rest brings the install to one known state: the lasting profiles alone, all running.
+// rest brings the install to a known state: only the permanent profiles, all running.
 func (s *soak) rest() {
 	s.await(func() error {
 		if s.guest.step == 0 {
@@ -42,7 +42,7 @@ func (s *soak) rest() {
 	s.checkUp()
 }
 
-// footprintAtRest takes the fewest descriptors of several looks, since each request holds one for a moment.
+// footprintAtRest takes the lowest descriptor count of several samples, since each request briefly holds one.
 func (s *soak) footprintAtRest() footprint {
 	s.rest()
 	least := s.measure()

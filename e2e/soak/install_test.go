@@ -25,7 +25,7 @@ const (
 	// The first few profiles have sandboxes.
 	boxCount   = 3
 	serviceUID = 10000
-	// answerLimit is far more than PID 1 needs on a busy machine, and less than forever.
+	// answerLimit is the timeout for a request to PID 1. It is generous, for a busy machine.
 	answerLimit = 30 * time.Second
 )
 
@@ -83,7 +83,7 @@ func newFIFO(t *testing.T) string {
 	return path
 }
 
-// life is the container from one boot to its end, with the steady load that it is under.
+// life is one run of the container, from boot to exit, with the steady load that it is under.
 type life struct {
 	// proc is PID 1's folder in the host's /proc.
 	proc    string
@@ -95,7 +95,7 @@ type life struct {
 	stdout *reader
 	file   logFile
 
-	// ending is done from just before the container is stopped or killed.
+	// ending is cancelled just before the container is stopped or killed.
 	ending  context.Context
 	end     context.CancelFunc
 	load    sync.WaitGroup
@@ -105,7 +105,7 @@ type life struct {
 // boot starts the container, checks that it follows every intent, and puts it under load.
 func (s *soak) boot() {
 	s.tally.boots++
-	s.WriteConfig(s.t, s.config.text()) // A refused edit would end the boot.
+	s.WriteConfig(s.t, s.config.text()) // An invalid configuration would fail the boot.
 	l := &life{feed: openFeed(s.t, s.feedPath), stdout: openReader(s.t, s.stdoutPath), file: logFile{dir: s.Data.Path(counterLogs)}}
 	l.ending, l.end = context.WithCancel(context.Background())
 	s.life = l
@@ -132,7 +132,7 @@ func (s *soak) boot() {
 	}
 }
 
-// every repeats work, with a pause between, until the life ends.
+// every repeats work, with a pause between, until the container's run ends.
 func (l *life) every(pause time.Duration, work func()) {
 	for l.ending.Err() == nil {
 		work()
@@ -154,7 +154,7 @@ func (l *life) probe(t *testing.T) {
 	l.slowest = max(l.slowest, time.Since(asked))
 }
 
-// release ends the load and lets go of the pipes, which empties them for the next life.
+// release stops the load and closes the pipes, which empties them for the next run.
 func (l *life) release() {
 	l.end()
 	l.feed.pipe.Close()
@@ -163,7 +163,7 @@ func (l *life) release() {
 }
 
 func (s *soak) killContainer() {
-	s.commandGateway() // Its answer is the last thing that PID 1 gets to say.
+	s.commandGateway() // PID 1 is killed right after it responds.
 	s.note("docker kill")
 	s.life.end()
 	s.Kill(s.t)
@@ -179,7 +179,7 @@ func (s *soak) restartContainer() {
 func (s *soak) shutDown() {
 	s.note("docker stop")
 	s.life.end()
-	// What the counter still held when it was stopped would be no loss of the supervisor's.
+	// Lines that the counter has not yet printed when it is stopped must not count as lost.
 	sent := s.life.feed.finish()
 	harness.Eventually(s.t, "the supervisor has read every line", func() bool { return s.service(counter).LogBytes == uint64(sent*lineSize) })
 	if code := s.Stop(s.t); code != 0 {
@@ -188,7 +188,7 @@ func (s *soak) shutDown() {
 	s.closeBooks(true)
 }
 
-// closeBooks checks what a life left behind.
+// closeBooks checks what a run of the container left behind.
 func (s *soak) closeBooks(orderly bool) {
 	s.life.release()
 	s.tally.slowestAnswer = max(s.tally.slowestAnswer, s.life.slowest)
@@ -198,7 +198,7 @@ func (s *soak) closeBooks(orderly bool) {
 	s.checkCommands()
 }
 
-// patience is the context of one request.
+// patience returns the context for one request.
 func (s *soak) patience() context.Context {
 	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Timeout)
 	s.t.Cleanup(cancel)
@@ -219,7 +219,7 @@ func (s *soak) service(name string) control.Service {
 	return service
 }
 
-// await waits until look finds nothing wrong, and fails with what it found last.
+// await waits until look returns nil, and otherwise fails with its last error.
 func (s *soak) await(look func() error) {
 	s.t.Helper()
 	deadline := time.Now().Add(harness.Timeout)

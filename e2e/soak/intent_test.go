@@ -22,7 +22,7 @@ func (s *soak) anyAction() control.Action {
 	return pick(s.random, []control.Action{control.Start, control.Restart, control.Stop, control.Stop})
 }
 
-// command does not wait for the outcome, so that the next fault finds the gateway on its way.
+// command does not wait for the outcome, so that the next fault hits the gateway while it starts or stops.
 func (s *soak) command(profile string, action control.Action) {
 	s.note("%s the gateway of %s", action, profile)
 	_, err := s.life.control.Do(s.patience(), paths.GatewayService(profile), action, false)
@@ -56,7 +56,7 @@ func (s *soak) checkBoot() {
 	clear(s.unsaved)
 }
 
-// checkIntentsGetSaved requires that what a full disk refused is saved once there is room.
+// checkIntentsGetSaved requires that an intent which a full disk rejected is saved once there is room.
 func (s *soak) checkIntentsGetSaved() {
 	for profile := range s.unsaved {
 		s.await(func() error {

@@ -46,11 +46,12 @@ func (s *soak) checkLinesAddUp() {
 	})
 }
 
-// checkLastLines reads a life's lines to their end. Unless it was killed, its messages must have told of each loss.
+// checkLastLines reads a run's remaining lines. Unless it was killed, the supervisor must have reported each
+// loss.
 func (s *soak) checkLastLines(orderly bool, messages string) {
 	l := s.life
 	harness.Must(s.t, l.file.read())
-	harness.Must(s.t, os.RemoveAll(l.file.dir)) // The next life counts from 1.
+	harness.Must(s.t, os.RemoveAll(l.file.dir)) // The next run counts from 1.
 	onPipe, err := l.stdout.seen()
 	harness.Must(s.t, err)
 	s.tally.lines += l.feed.sent
@@ -89,7 +90,7 @@ func openFeed(t *testing.T, path string) *feed {
 func (f *feed) send(count int) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	// A pipe takes this much whole or not at all, so the counter never holds half a line.
+	// A write of this size to a pipe is atomic, so the counter never holds half a line.
 	const atOnce = 4096 / lineSize
 	for ; count > 0 && !f.finished; count -= atOnce {
 		var lines []byte
@@ -135,7 +136,7 @@ func openReader(t *testing.T, path string) *reader {
 	r := &reader{pipe: pipe, writer: writer, done: make(chan struct{})}
 	go func() {
 		defer close(r.done)
-		_, _ = io.Copy(r, pipe) // What it misses shows as lost lines.
+		_, _ = io.Copy(r, pipe) // An error shows up as lost lines.
 	}()
 	return r
 }
@@ -170,7 +171,8 @@ func (r *reader) resume() {
 	}
 }
 
-// close reads what an ended container left in the pipe. One that still runs belongs to a test that has failed.
+// close reads what an exited container left in the pipe. The container is still running only if the test has
+// failed.
 func (r *reader) close() {
 	r.resume()
 	r.writer.Close()
@@ -193,7 +195,8 @@ type logFile struct {
 func (f *logFile) read() error {
 	f.inFile = true
 	for {
-		// In this order, a rotation between the two cannot pass a new file off as the old one.
+		// Read the file before listing, so that a rotation in between cannot make a new file look like the
+		// old one.
 		data, err := os.ReadFile(filepath.Join(f.dir, logs.Current))
 		archives, _ := filepath.Glob(filepath.Join(f.dir, logs.Current+"-*")) // The pattern is well formed.
 		if len(archives) > 0 {

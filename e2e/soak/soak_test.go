@@ -1,7 +1,7 @@
 //go:build e2e
 
-// Package soak_test keeps one install busy under seeded random faults, and holds it against a
-// model of what was asked of it. SOAK_TIME and SOAK_SEED choose the run.
+// Package soak_test keeps one install busy under seeded random faults, and compares it with a model of what
+// was asked of it. SOAK_TIME and SOAK_SEED choose the run.
 package soak_test
 
 import (
@@ -29,10 +29,11 @@ type soak struct {
 	victim    victim
 	bystander bystander
 	boxes     []*box
-	// The host's side of the counter's input, and of the container's stdout.
+	// These are the host's paths of the counter's input and of the container's stdout.
 	feedPath, stdoutPath string
 
-	// wanted is the last wish for each profile's gateway, and unsaved marks those that the disk refused.
+	// wanted is the last intent requested for each profile's gateway, and unsaved marks those that a full
+	// disk rejected.
 	wanted, unsaved map[string]bool
 	config          config
 	guest           guest
@@ -40,7 +41,7 @@ type soak struct {
 	tally tally
 }
 
-// tally is how much a run went through.
+// tally counts what happened during a run.
 type tally struct {
 	rounds, faults, boots         int
 	lines, lostInFile, lostOnPipe int
@@ -59,8 +60,8 @@ func TestThePromisesHoldUnderRandomFaults(t *testing.T) {
 	s.checkUp()
 	s.playUntil(length/2, slices.Concat(s.faults(), []func(){s.killContainer, s.restartContainer}))
 
-	// A leak shows only within one life of PID 1, and only once its buffers have been used.
-	s.random = rand.New(rand.NewPCG(seed, 1)) // However many rounds the first half had time for.
+	// A leak shows only within one run of PID 1, and only after its buffers have been used.
+	s.random = rand.New(rand.NewPCG(seed, 1)) // Reseed, so that this half does not depend on how many rounds the first had.
 	s.toggleDisk()
 	s.toggleReader()
 	s.makeRoom()
@@ -71,8 +72,8 @@ func TestThePromisesHoldUnderRandomFaults(t *testing.T) {
 	s.report()
 }
 
-// playUntil plays rounds until the run is this old, and at least one. A round is every fault in
-// a random order, so that faults overlap, and then a check of all promises.
+// playUntil runs rounds until the soak is this old, and at least one. A round is every fault in a random
+// order, so that faults overlap, and then a check of all promises.
 func (s *soak) playUntil(age time.Duration, faults []func()) {
 	for {
 		for _, i := range s.random.Perm(len(faults)) {
@@ -88,7 +89,7 @@ func (s *soak) playUntil(age time.Duration, faults []func()) {
 	}
 }
 
-// checkUp ends the faults that last, and then requires that all recovers with no other help.
+// checkUp ends the lasting faults, and then requires that everything recovers without help.
 func (s *soak) checkUp() {
 	s.note("check")
 	s.makeRoom()

@@ -43,7 +43,7 @@ func (v victim) state(t *testing.T) (state string) {
 	return state
 }
 
-// walk visits all beneath dir that does not vanish meanwhile, and follows no link.
+// walk visits every entry below dir, follows no link, and skips entries that vanish meanwhile.
 func walk(t *testing.T, dir string, visit func(path string, stat *syscall.Stat_t)) {
 	harness.Must(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
 		var stat syscall.Stat_t
@@ -68,7 +68,7 @@ func (s *soak) plantLink() {
 	})
 	target := victimDir + pick(s.random, []string{"", "/file", "/new"})
 	if s.disk.full || !s.Data.Exists(filepath.Dir(place)) {
-		return // The link may take the place of the intent, which a full disk would not take again.
+		return // The link may replace the intent file, which could not be rewritten on a full disk.
 	}
 	s.note("link %s to %s", place, target)
 	draft := s.Data.Path("link")

@@ -76,7 +76,7 @@ func TestShimUserDoesWhatGosuDoes(t *testing.T) {
 	t.Parallel()
 	c := bare(t)
 	c.Exec(t, "usermod", "-aG", "video,audio", "hermes").OK()
-	// The pid shows that it execs, and the sum of stdin that it reads none of it.
+	// The pid shows that the tool execs, and the checksum of stdin that it reads none of it.
 	const show = `echo input | A=kept sh -c 'P=$$ exec "$@"' - $tool "$spec" sh -c \
 		'echo $(id) $(grep -E "^(Uid|Gid|Cap(Prm|Eff)|SigIgn|SigBlk):" /proc/$$/status) $HOME $A $(($$ - P)) $(cat) "$1"; exit 7' - 'one word'; echo $?`
 	run := func(tool, specs string) string {

@@ -1,6 +1,6 @@
 //go:build e2e
 
-// Package users tests who things run as and who owns the volume.
+// Package users tests which user each process runs as, and who owns the volume.
 package users
 
 import (
@@ -95,7 +95,7 @@ func TestALinkOnTheVolumeChangesNoFileOfRoots(t *testing.T) {
 			ln -sf /outside/file $f || exit
 		done`
 	c.ExecWith(t, []string{"-u", "hermes"}, "sh", "-c", plant).OK()
-	// These may fail or work: what counts is the file.
+	// These commands may succeed or fail: only the file matters.
 	c.Hermes(t, "gateway", "restart")
 	c.Hermes(t, "-p", "linked", "gateway", "start")
 	c.Stop(t)
@@ -192,7 +192,7 @@ func TestTheDockerSocketsGroupIsJoined(t *testing.T) {
 // relayToEngine returns a socket of this group, so that the engine's own need not be changed.
 func relayToEngine(t *testing.T, gid int) string {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "relay") // A test's own folder has too long a name for a socket.
+	dir, err := os.MkdirTemp("", "relay") // The path of t.TempDir is too long for a socket.
 	harness.Must(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	path := filepath.Join(dir, "docker.sock")

@@ -31,7 +31,7 @@ fix for each thing that is wrong. It exits 1 when something is broken, and needs
 	fix := cmd.Flags().Bool("fix", false, "repair what is safe to repair")
 	trial := cmd.Flags().Bool("sandbox", false, "also pass a file through the profile's sandbox, making that if need be")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		report, err := s.examine(cmd.Context(), *fix, *trial)
+		report, err := s.runDoctor(cmd.Context(), *fix, *trial)
 		switch {
 		case err != nil:
 			return err
@@ -48,7 +48,7 @@ fix for each thing that is wrong. It exits 1 when something is broken, and needs
 	return cmd
 }
 
-func (s *session) examine(ctx context.Context, fix, trial bool) (doctor.Report, error) {
+func (s *session) runDoctor(ctx context.Context, fix, trial bool) (doctor.Report, error) {
 	site, _ := s.site() // A broken configuration is one of the findings.
 	options := doctor.Options{Volume: profiles.Volume(site.DataDir), RunDir: paths.FindRunDir(), App: site.App != "", Fix: fix}
 	if trial || s.profileFlag != "" {
@@ -76,7 +76,7 @@ func (s *session) printReport(report doctor.Report) {
 		line("fixed", green, "", did)
 	}
 	colours := map[doctor.Level]colour{doctor.OK: green, doctor.Note: faint, doctor.Warning: yellow, doctor.Broken: red}
-	// What matters most comes last, where a terminal leaves it in sight.
+	// The worst findings come last, so that they stay visible on a terminal.
 	for _, level := range []doctor.Level{doctor.OK, doctor.Note, doctor.Warning, doctor.Broken} {
 		for _, f := range report.Findings {
 			if f.Level == level {

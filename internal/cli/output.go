@@ -51,7 +51,7 @@ func (s *session) printTable(header []string, rows [][]string) {
 	s.printLines(s.tableLines(header, rows))
 }
 
-// tableLines returns the header's line and then each row's. The last column is not padded.
+// tableLines formats the header and the rows as aligned lines. The last column is not padded.
 func (s *session) tableLines(header []string, rows [][]string) []string {
 	rows = append([][]string{header}, rows...)
 	widths := make([]int, len(header))
@@ -87,7 +87,7 @@ func (s *session) printLines(lines []string) {
 	fmt.Fprint(s.out, text.String())
 }
 
-// columns is the width of the terminal that f is, or 0.
+// columns returns the width of the terminal f, or 0 if f is not a terminal.
 func columns(f *os.File) int {
 	width, _, err := term.GetSize(int(f.Fd()))
 	if err != nil {

@@ -15,10 +15,10 @@ import (
 	"hermes-supervisor/internal/text/truncate"
 )
 
-// cpuWindow is how long a table watches the services to tell how busy they are. JSON does not wait.
+// cpuWindow is how long CPU use is sampled for a table. JSON output does not wait for it.
 const cpuWindow = 100 * time.Millisecond
 
-// observed is the supervisor's view of a service, with what it uses and what it says of itself.
+// observed is a service's status, with its resource use and the health that it reports itself.
 type observed struct {
 	control.Service
 	CPUSeconds  float64 `json:"cpu_seconds"`
@@ -49,7 +49,8 @@ func (s *session) observe(services []control.Service, sample usage.Sample) []obs
 	return all
 }
 
-// condition is the state and the reason that say most.
+// condition returns the most informative state and reason: the gateway's own if it is only degraded, else the
+// supervisor's.
 func (o observed) condition() (state, reason string) {
 	if o.Degraded != "" && o.Healthy && !o.CrashLoop {
 		return profiles.Degraded, o.Degraded
@@ -57,7 +58,7 @@ func (o observed) condition() (state, reason string) {
 	return o.State, o.Reason
 }
 
-func (o observed) unwell() bool {
+func (o observed) needsAttention() bool {
 	return o.State == "failed" || o.Wanted == "up" && (!o.Up() || !o.Healthy || o.CrashLoop || o.Paused || o.Degraded != "")
 }
 
@@ -91,18 +92,18 @@ func (s *session) printServices(ctx context.Context, services []control.Service)
 	room := columns(s.out) - (len(lines[0]) - len("REASON"))
 	for i, service := range all {
 		_, reason := service.condition()
-		lines[i+1] += placeReason(truncate.OneLine(reason), service.unwell(), columns(s.out) > 0, room)
+		lines[i+1] += placeReason(truncate.OneLine(reason), service.needsAttention(), columns(s.out) > 0, room)
 	}
 	s.printLines(lines)
 }
 
-// placeReason keeps a row from wrapping on a terminal. A reason that is wider than its column is
-// cut short or, when the service is unwell, gets a line of its own.
-func placeReason(reason string, unwell, terminal bool, room int) string {
+// placeReason keeps a row from wrapping on a terminal. A reason that is wider than its column is truncated
+// or, if the service needs attention, gets a line of its own.
+func placeReason(reason string, needsAttention, terminal bool, room int) string {
 	switch {
 	case !terminal || ansi.StringWidth(reason) <= room:
 		return reason
-	case unwell:
+	case needsAttention:
 		return "\n  └ " + reason
 	}
 	return ansi.Truncate(reason, max(room, 0), "…")
@@ -115,7 +116,7 @@ func memorySize(bytes uint64) string {
 	return fmt.Sprintf("%.1fG", float64(bytes)/(1<<30))
 }
 
-// statusReport is control.Status with its services observed.
+// statusReport is control.Status with resource use added to each service.
 type statusReport struct {
 	control.Status
 	Services []observed `json:"services"`

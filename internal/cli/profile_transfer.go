@@ -75,7 +75,7 @@ func newProfileImport(s *session) *cobra.Command {
 			return err
 		}
 		defer in.Close()
-		// Through a pipe, an interrupt also ends a read from a sender that has stalled.
+		// The copy through a pipe lets an interrupt end a read from a stalled sender.
 		r, w := io.Pipe()
 		defer r.Close()
 		defer context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })()
@@ -121,7 +121,7 @@ func contents(report export.Report) string {
 	return fmt.Sprintf("%d %s, %s", report.Files, noun, units.HumanSizeWithPrecision(float64(report.Bytes), 3))
 }
 
-// printLeftOut prints one line for each reason.
+// printLeftOut lists the files that an export or import skipped, on one line for each reason.
 func printLeftOut(w io.Writer, report export.Report) {
 	const most = 12
 	var reasons []string

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// progressDelay keeps quick work from flickering.
+	// progressDelay hides the progress line for quick operations, where it would only flicker.
 	progressDelay = 400 * time.Millisecond
 	progressEvery = 120 * time.Millisecond
 	eraseLine     = "\r\x1b[K"
@@ -20,13 +20,13 @@ const (
 // drawable reports whether f is a terminal that understands escapes.
 func drawable(f *os.File) bool { return os.Getenv("TERM") != "dumb" && isTerminal(f) }
 
-// progress shows what is going on, and for how long, on one line of a terminal's standard error.
-// Call done before printing anything but a notice; it erases the line, and may be called again.
+// progress shows a spinner, a message and the elapsed time on standard error, if that is a terminal. Call
+// done before printing anything but a notice. It erases the line, and is safe to call twice.
 func (s *session) progress(doing string) (done func()) {
 	return s.changingProgress(func() string { return doing })
 }
 
-// changingProgress is progress with words that are asked for anew, from another goroutine.
+// changingProgress is like progress, but calls doing for each frame, from another goroutine.
 func (s *session) changingProgress(doing func() string) (done func()) {
 	if !drawable(s.errOut) {
 		return func() {}
@@ -68,8 +68,8 @@ func (s *session) printOverProgress(text string, isProgress bool) {
 	}
 }
 
-// pullProgress passes on the steps before a sandbox command. Off a terminal it passes only the
-// first, which says why there is a wait.
+// pullProgress returns a function that prints the steps of preparing a sandbox. Without a terminal it prints
+// only the first step, which explains the wait.
 func (s *session) pullProgress() func(line string) {
 	first := true
 	return func(line string) {

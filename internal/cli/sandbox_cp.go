@@ -61,7 +61,8 @@ If DST is a folder, SRC goes into it; otherwise the copy is named DST. "SRC/." c
 	return cmd
 }
 
-// checkCopyPath keeps a link in a workspace from leading a copy to a file such as .env.
+// checkCopyPath rejects a path on which a symbolic link in a workspace could redirect the copy to a file such
+// as .env.
 func (s *session) checkCopyPath(path string) error {
 	if path == "-" {
 		return nil

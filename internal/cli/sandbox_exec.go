@@ -11,7 +11,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sys/exitcode"
@@ -93,15 +92,15 @@ func (s *session) commandStreams() sandbox.Streams {
 	return sandbox.Streams{Stdout: pipesize.Of(s.out), Stderr: s.errOut, Notice: s.notice, Progress: s.pullProgress()}
 }
 
-// useOneProcessor is for a process that only passes bytes on. With a second processor, the
-// runtime wakes another thread for each piece, which costs more than the piece does.
+// useOneProcessor speeds up a process that only copies bytes. With a second processor the runtime wakes
+// another thread for each chunk, which costs more than copying the chunk.
 func useOneProcessor() {
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(1)
 	}
 }
 
-// commandEnded turns the outcome of a command into this program's.
+// commandEnded turns a sandbox command's result into this program's exit status.
 func (s *session) commandEnded(result sandbox.Result, err error) error {
 	switch {
 	case errors.Is(err, syscall.EPIPE) && sandbox.CodeOf(err) != sandbox.CodeLost:
@@ -114,71 +113,4 @@ func (s *session) commandEnded(result sandbox.Result, err error) error {
 		fmt.Fprintln(s.out, result.Job.ID)
 	}
 	return exitcode.Silently(result.ExitCode)
-}
-
-func newSandboxShell(s *session) *cobra.Command {
-	var command sandbox.Command
-	cmd := &cobra.Command{
-		Use: "shell", Short: "Open an interactive shell in the sandbox", Args: cobra.NoArgs,
-		Long: "Open an interactive shell in the sandbox. It starts with the folder and variables that\n" +
-			"commands have left, and does not change them.",
-		Example: "  docker exec -it hermes hermes -p coder sandbox shell",
-	}
-	commandFlags(cmd, &command)
-	cmd.RunE = s.withSandbox(func(ctx context.Context, service sandbox.Service, _ []string) error {
-		if !isTerminal(s.in) {
-			return exitcode.Errorf(exitcode.Usage, "the shell needs a terminal: use `docker exec -it`, or run a script with `hermes sandbox exec -i -- sh`")
-		}
-		return s.commandEnded(s.runOnTerminal(ctx, service, command))
-	})
-	return cmd
-}
-
-func (s *session) runOnTerminal(ctx context.Context, service sandbox.Service, command sandbox.Command) (sandbox.Result, error) {
-	streams := s.commandStreams()
-	// Making the sandbox can take minutes, in which Ctrl-C has to work. So that comes before raw mode.
-	if _, err := service.Exec(ctx, sandbox.Command{Task: command.Task, Line: ":", Stateless: true}, streams); err != nil {
-		return sandbox.Result{}, err
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	streams.Stdin, streams.Resize = s.in, s.terminalSizes(ctx)
-	command.Terminal = &sandbox.Terminal{Type: os.Getenv("TERM"), Size: s.terminalSize()}
-	before, err := term.MakeRaw(int(s.in.Fd()))
-	if err != nil {
-		return sandbox.Result{}, err
-	}
-	defer term.Restore(int(s.in.Fd()), before) //nolint:errcheck // It fails only if the terminal is gone.
-	return service.Exec(ctx, command, streams)
-}
-
-func (s *session) terminalSize() sandbox.Size {
-	cols, rows, err := term.GetSize(int(s.in.Fd()))
-	if err != nil || cols == 0 || rows == 0 {
-		return sandbox.Size{Rows: 24, Cols: 80}
-	}
-	return sandbox.Size{Rows: uint16(rows), Cols: uint16(cols)} // The kernel keeps them in 16 bits.
-}
-
-// terminalSizes gives the terminal's size each time that it changes.
-func (s *session) terminalSizes(ctx context.Context) <-chan sandbox.Size {
-	changed := make(chan os.Signal, 1)
-	signal.Notify(changed, syscall.SIGWINCH)
-	sizes := make(chan sandbox.Size)
-	go func() {
-		defer signal.Stop(changed)
-		for {
-			select {
-			case <-changed:
-			case <-ctx.Done():
-				return
-			}
-			select {
-			case sizes <- s.terminalSize():
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
-	return sizes
 }

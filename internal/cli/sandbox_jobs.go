@@ -50,7 +50,8 @@ func newSandboxJobs(s *session) *cobra.Command {
 func newSandboxJob(s *session) *cobra.Command {
 	cmd := group("job", "Read, await or end a background job", newJobLogs(s), newJobWait(s), newJobKill(s))
 	cmd.Example = "  hermes sandbox job logs -f 3fa2c91b\n  hermes sandbox job kill 3fa2c91b"
-	// A job's id names its task, but scripts pass --task to every sandbox command alike.
+	// A job's id already identifies its task. The flag exists because scripts pass --task to every sandbox
+	// command.
 	cmd.PersistentFlags().String("task", "", "")
 	_ = cmd.PersistentFlags().MarkHidden("task") // Fails only for a flag that does not exist.
 	return cmd

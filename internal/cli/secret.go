@@ -62,7 +62,8 @@ func newSecretSet(s *session) *cobra.Command {
 	return cmd
 }
 
-// readSecret drops the line end that echo or an editor puts after a value.
+// readSecret reads a value from a prompt or standard input, without the final newline that echo or an editor
+// adds.
 func (s *session) readSecret(ctx context.Context, name string) (string, error) {
 	if isTerminal(s.in) {
 		return s.promptSecret(ctx, name)
@@ -76,7 +77,7 @@ func (s *session) readSecret(ctx context.Context, name string) (string, error) {
 	})
 }
 
-// promptSecret turns the echo off before it asks, so that a quick paste does not show either.
+// promptSecret turns echo off before it prompts, so that even an immediate paste stays hidden.
 func (s *session) promptSecret(ctx context.Context, name string) (string, error) {
 	fd := int(s.in.Fd())
 	modes, err := unix.IoctlGetTermios(fd, unix.TCGETS)
@@ -97,7 +98,7 @@ func (s *session) promptSecret(ctx context.Context, name string) (string, error)
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
-	const terminalLine = 4096 // The kernel drops what is typed past it, without a word.
+	const terminalLine = 4096 // The kernel silently drops input beyond this length.
 	if len(value) >= terminalLine {
 		return "", errors.New("the value is too long for a prompt; pipe it in, with docker exec -i")
 	}

@@ -20,38 +20,38 @@ import (
 
 const changeTimeout = 5 * time.Minute
 
-// outcome is the answer to a change.
+// outcome is the response to a request that changes something.
 type outcome struct {
 	Message string `json:"message"`
 	// Log holds the last lines of a service that failed to start, or warnings.
 	Log []string `json:"log,omitempty"`
-	// Next is the page to go on to, if not the present one.
+	// Next is the page to go to, if it is not the current one.
 	Next string `json:"next,omitempty"`
 }
 
-// A changer is given a form whose field "service" names what to change.
-type changer func(ctx context.Context, form url.Values) (outcome, error)
+// changeFunc makes one change. The form's field "service" names its target.
+type changeFunc func(ctx context.Context, form url.Values) (outcome, error)
 
-// change answers a script with JSON, and a plain form with a page.
-func (s *server) change(apply changer) http.HandlerFunc {
+// change returns a handler for apply. It responds with JSON to a script, and with a page to a plain form.
+func (s *server) change(apply changeFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if err := r.ParseForm(); err != nil {
 			http.Error(w, "The form cannot be read: "+err.Error(), http.StatusBadRequest)
 			return
 		}
-		// A phone that loses its signal must not leave a change half made.
+		// A client that disconnects must not leave a change half made.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), changeTimeout)
 		defer cancel()
 		o, err := apply(ctx, r.PostForm)
 		status := http.StatusOK
 		if err != nil {
-			status, o = s.refusal(err, r.PostForm.Get("service"))
+			status, o = s.errorOutcome(err, r.PostForm.Get("service"))
 		}
 		s.Log.Info().Str("user", auth.User(ctx)).Str("from", r.RemoteAddr).Str("asked", r.URL.Path[1:]).Str("result", o.Message).Send()
-		s.monitor.Look(ctx)
+		s.monitor.Refresh(ctx)
 		switch {
 		case strings.Contains(r.Header.Get("Accept"), "application/json"):
-			body, _ := json.Marshal(o) // It holds only strings.
+			body, _ := json.Marshal(o) // o holds only strings, so it always encodes.
 			send(w, r, status, "application/json", body)
 		case err != nil:
 			s.showMessage(w, r, status, o)
@@ -62,7 +62,7 @@ func (s *server) change(apply changer) http.HandlerFunc {
 	}
 }
 
-func (s *server) refusal(err error, service string) (status int, o outcome) {
+func (s *server) errorOutcome(err error, service string) (status int, o outcome) {
 	snapshot, _ := s.monitor.Latest()
 	secrets := s.vault.Common
 	if _, known := snapshot.Find(service); known {
@@ -77,13 +77,13 @@ func (s *server) refusal(err error, service string) (status int, o outcome) {
 	return http.StatusUnprocessableEntity, o
 }
 
-func (s *server) do(action control.Action) changer {
+func (s *server) do(action control.Action) changeFunc {
 	return func(ctx context.Context, form url.Values) (outcome, error) {
 		before, err := s.Supervisor.Service(ctx, form.Get("service"))
 		if err != nil {
 			return outcome{}, err
 		}
-		// We cannot wait for our own end.
+		// The dashboard cannot wait for its own process to stop.
 		self := before.PID == os.Getpid() && action != control.Start
 		after, err := s.Supervisor.Do(ctx, before.Name, action, !self)
 		name, _ := paths.GatewayProfile(before.Name)
@@ -115,7 +115,8 @@ func (s *server) deleteProfile(ctx context.Context, form url.Values) (o outcome,
 // profile returns the profile whose gateway the field "service" names.
 func (s *server) profile(form url.Values) (profiles.Profile, error) {
 	name, isGateway := paths.GatewayProfile(form.Get("service"))
-	// Any other spelling of the name would find the profile, but not the secrets to mask.
+	// Only the canonical name is accepted: another spelling would find the profile, but not its secrets to
+	// mask.
 	if clean, _ := profiles.CleanName(name); !isGateway || name != clean {
 		return profiles.Profile{}, fmt.Errorf("%.80q is not a profile's gateway", name)
 	}

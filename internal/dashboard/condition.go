@@ -7,7 +7,7 @@ import (
 	"hermes-supervisor/internal/dashboard/monitor"
 )
 
-// tone is how much attention a service needs. It is also a class in the style sheet.
+// tone is a service's severity level. It is also a class in the style sheet.
 type tone string
 
 const (
@@ -20,14 +20,14 @@ const (
 
 func (t tone) unwell() bool { return t == toneBad || t == toneWarn }
 
-// usualWait is how long a service may wait for another, or take to start, before that is worth a look.
+// usualWait is how long a service may wait for a dependency, or take to start, before it gets a warning.
 const usualWait = 15 * time.Second
 
-// condition is a service's state as an operator would put it.
+// condition is a service's state in the words that the page shows.
 type condition struct {
 	Tone  tone
 	Label string
-	// Phrase follows the name in a headline, for one that is unwell.
+	// Phrase follows the service's name in the headline, if the service needs attention.
 	Phrase string
 }
 
@@ -50,11 +50,11 @@ func assess(s monitor.Service, now time.Time) condition {
 	case s.State == "starting" && s.Type != "oneshot" && now.Sub(s.Since) > usualWait:
 		return condition{toneWarn, "Not ready", "is slow to start"}
 	case s.Up():
-		return condition{Tone: toneGood, Label: capital(s.State)}
+		return condition{Tone: toneGood, Label: capitalize(s.State)}
 	case s.State == "stopped":
 		return condition{Tone: toneOff, Label: "Stopped"}
 	}
-	return condition{Tone: toneBusy, Label: capital(s.State)}
+	return condition{Tone: toneBusy, Label: capitalize(s.State)}
 }
 
 func reason(s monitor.Service) string {
@@ -64,5 +64,5 @@ func reason(s monitor.Service) string {
 	return s.Reason
 }
 
-// title is what people call a service: a gateway goes by its profile's name.
+// title returns a service's display name. A gateway is shown under its profile's name.
 func title(s monitor.Service) string { return cmp.Or(s.Profile, s.Name) }

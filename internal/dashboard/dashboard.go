@@ -1,5 +1,5 @@
-// Package dashboard serves the web page that says whether everything is all right and, if not,
-// why. It is a client of the supervisor and a reader of log files, so no browser can slow a service.
+// Package dashboard serves the web page that shows the health of every service, and the cause of each
+// problem. It is only a client of the supervisor and a reader of log files, so no browser can slow a service.
 package dashboard
 
 import (
@@ -25,12 +25,12 @@ import (
 
 const (
 	maxLogStreams, maxTerminals = 32, 8
-	// writeTimeout is how long a browser may take over one answer, or one batch of a stream.
+	// writeTimeout is how long a browser may take to accept one response, or one batch of a stream.
 	writeTimeout = 30 * time.Second
 	drainTimeout = 5 * time.Second
 )
 
-// Options are what the dashboard is made of.
+// Options are the dashboard's settings and dependencies.
 type Options struct {
 	Settings   auth.Settings
 	Volume     profiles.Volume
@@ -52,9 +52,9 @@ type server struct {
 	vault     *redact.Vault
 	templates *template.Template
 	host      string
-	// These hold a value for each one that is open.
+	// logStreams and terminals are semaphores that limit how many of each are open.
 	logStreams, terminals chan struct{}
-	// shells outlive the HTTP server's own count of requests, which leaves sockets out.
+	// shells tracks open terminals, because http.Server.Shutdown does not wait for WebSockets.
 	shells sync.WaitGroup
 }
 
@@ -64,7 +64,7 @@ func newServer(o Options) *server {
 		vault:      redact.NewVault(o.Volume, o.Settings.Password),
 		logStreams: make(chan struct{}, maxLogStreams), terminals: make(chan struct{}, maxTerminals),
 	}
-	s.host, _ = os.Hostname() // The page does without.
+	s.host, _ = os.Hostname() // The page works without a host name.
 	return s
 }
 
@@ -106,13 +106,13 @@ func (s *server) handler() http.Handler {
 func Run(ctx context.Context, o Options) error {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", o.Settings.Address())
 	if err != nil {
-		// Not 78: a port that is taken now may be free at the next try.
+		// This is not exitcode.BadConfig, which stops restarts: the port may be free at the next try.
 		return fmt.Errorf("cannot serve the dashboard: %w; check HERMES_DASHBOARD_HOST and HERMES_DASHBOARD_PORT", err)
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	s := newServer(o)
-	s.monitor.Look(ctx)
+	s.monitor.Refresh(ctx)
 	go s.monitor.Run(ctx)
 	web := &http.Server{
 		Handler: s.handler(), BaseContext: func(net.Listener) context.Context { return ctx },
@@ -140,21 +140,21 @@ func (s *server) announce() {
 	s.Log.Info().Str("address", set.Address()).Bool("password", set.Password != "").Bool("openid", set.OpenID != nil).
 		Bool("terminal", s.Terminal).Msg("serving the dashboard")
 	if set.Exposed() {
-		s.Log.Warn().Msgf("WARNING: THE DASHBOARD HAS NO SIGN-IN (HERMES_DASHBOARD_INSECURE). Anyone who can reach %s "+
-			"can read logs, stop agents and delete profiles. Set HERMES_DASHBOARD_PASSWORD.", set.Address())
+		s.Log.Warn().Str("address", set.Address()).Msg("WARNING: THE DASHBOARD HAS NO SIGN-IN (HERMES_DASHBOARD_INSECURE). Anyone who can reach it " +
+			"can read logs, stop agents and delete profiles. Set HERMES_DASHBOARD_PASSWORD.")
 	}
 	if s.Ready != nil {
 		s.Ready()
 	}
 }
 
-// take claims one of a limited number of places, or refuses the request.
-func take(w http.ResponseWriter, places chan struct{}, what string) (release func(), ok bool) {
+// acquire takes a slot of a semaphore. If none is free, it responds with 503.
+func acquire(w http.ResponseWriter, slots chan struct{}, what string) (release func(), ok bool) {
 	select {
-	case places <- struct{}{}:
-		return func() { <-places }, true
+	case slots <- struct{}{}:
+		return func() { <-slots }, true
 	default:
-		http.Error(w, fmt.Sprintf("%d %s are open already; close one.", cap(places), what), http.StatusServiceUnavailable)
+		http.Error(w, fmt.Sprintf("%d %s are open already; close one.", cap(slots), what), http.StatusServiceUnavailable)
 		return nil, false
 	}
 }

@@ -17,8 +17,8 @@ import (
 	"hermes-supervisor/internal/text/truncate"
 )
 
-// A log that is written faster than anyone could read is sampled: past this rate the stream
-// pauses, says so, and goes on from the newest lines.
+// A log that grows faster than anyone could read is sampled: above this rate the stream pauses, sends a
+// notice, and resumes from the newest lines.
 const (
 	firstLines, linesAfterSkip = 300, 50
 	lineBurst, linesPerSecond  = 1000, 200
@@ -28,8 +28,9 @@ const (
 const (
 	lineWidth, searchLimit = 2000, 200
 	batchGap               = 100 * time.Millisecond
-	// quietLimit is the longest that a stream is silent, so that proxies keep it and a lost browser is noticed.
-	quietLimit = 20 * time.Second
+	// keepAlive is the longest that a stream stays silent, so that proxies keep it open and a lost browser is
+	// noticed.
+	keepAlive = 20 * time.Second
 )
 
 var errFlood = errors.New("lines arrive faster than they can be shown")
@@ -37,7 +38,7 @@ var errFlood = errors.New("lines arrive faster than they can be shown")
 // batch is one event of a log's stream.
 type batch struct {
 	Lines []logLine `json:"lines,omitempty"`
-	// Notice is a line of ours.
+	// Notice is a message from the dashboard, not from the log.
 	Notice string `json:"notice,omitempty"`
 }
 
@@ -77,10 +78,10 @@ func (s *server) streamLog(w http.ResponseWriter, r *http.Request) {
 	}
 	filter, err := logFilter(r.URL.Query())
 	if err != nil {
-		http.Error(w, capital(err.Error())+".", http.StatusBadRequest)
+		http.Error(w, capitalize(err.Error())+".", http.StatusBadRequest)
 		return
 	}
-	release, ok := take(w, s.logStreams, "live logs")
+	release, ok := acquire(w, s.logStreams, "live logs")
 	if !ok {
 		return
 	}
@@ -96,7 +97,7 @@ func (s *server) streamLog(w http.ResponseWriter, r *http.Request) {
 	for next, open := (batch{}), true; open && sendEvent(w, next) == nil; {
 		select {
 		case next, open = <-tail.batches:
-		case <-time.After(quietLimit):
+		case <-time.After(keepAlive):
 			next = batch{}
 		}
 	}
@@ -139,11 +140,11 @@ func (t *tail) run(ctx context.Context, query history.Query) {
 	defer close(t.batches)
 	allowance := rate.NewLimiter(linesPerSecond, lineBurst)
 	skipped := batch{Notice: "Some lines are left out here, because they came too fast. The log files have them all."}
-	query.Warn = func(error) { _ = t.emit(ctx, skipped, 0) } // The next batch notices the end.
+	query.Warn = func(error) { _ = t.emit(ctx, skipped, 0) } // The next batch notices a cancelled context.
 	for ctx.Err() == nil {
 		var shownUntil time.Time
 		err := history.Read(ctx, query, func(lines []history.Line) error {
-			// What a search found only inside a secret must cause no event, not even an empty one.
+			// A match that lies inside a secret must cause no event, not even an empty one.
 			b := t.prepare(lines, query.Grep)
 			if len(b.Lines) == 0 {
 				return nil
@@ -156,7 +157,7 @@ func (t *tail) run(ctx context.Context, query history.Query) {
 		})
 		if !errors.Is(err, errFlood) {
 			if ctx.Err() == nil {
-				_ = t.emit(ctx, batch{Notice: "The log cannot be read: " + err.Error()}, quietLimit)
+				_ = t.emit(ctx, batch{Notice: "The log cannot be read: " + err.Error()}, keepAlive)
 			}
 			return
 		}
@@ -170,7 +171,7 @@ func (t *tail) run(ctx context.Context, query history.Query) {
 func (t *tail) prepare(lines []history.Line, search *regexp.Regexp) (b batch) {
 	secrets := t.secrets()
 	for _, line := range lines {
-		// A search that matched only inside a secret would give it away, a letter at a time.
+		// Search the masked text: matches inside a secret would reveal it, one letter at a time.
 		if text := secrets.Text(line.Text); search == nil || search.MatchString(text) {
 			b.Lines = append(b.Lines, logLine{Time: line.Time, Level: line.Level, Text: shorten(text, lineWidth)})
 		}

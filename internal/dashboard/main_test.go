@@ -26,7 +26,7 @@ import (
 	"hermes-supervisor/internal/testutil/check"
 )
 
-const patience = 2 * time.Minute
+const testTimeout = 2 * time.Minute
 
 func TestMain(m *testing.M) { os.Exit(sandboxtest.Main(m)) }
 
@@ -43,7 +43,7 @@ type site struct {
 func newSite(t *testing.T, settings auth.Settings, services ...control.Service) *site {
 	t.Helper()
 	s := &site{t: t, profile: sandboxtest.NewProfile(t)}
-	dir, err := os.MkdirTemp("", "run") // A test's own folder is too long for a socket.
+	dir, err := os.MkdirTemp("", "run") // The path of t.TempDir is too long for a socket.
 	check.Must(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	socket := paths.RunDir(dir).ControlSocket()
@@ -80,7 +80,7 @@ func openSite(t *testing.T, services ...control.Service) *site {
 
 func (s *site) report(status *control.Status) {
 	s.status.Store(status)
-	s.monitor.Look(s.t.Context())
+	s.monitor.Refresh(s.t.Context())
 }
 
 func running(profile string) control.Service {
@@ -113,7 +113,7 @@ func (s *site) log(profile string, lines ...string) {
 
 func (s *site) open(method, path string) *http.Response {
 	s.t.Helper()
-	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), testTimeout)
 	s.t.Cleanup(cancel)
 	r, err := http.NewRequestWithContext(ctx, method, s.url+path, nil)
 	check.Must(s.t, err)

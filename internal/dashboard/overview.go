@@ -17,7 +17,7 @@ import (
 )
 
 // These keep the page the same size with any number of services.
-const pageSize, maxProblems, maxNamesakes = 50, 6, 12
+const pageSize, maxProblems, maxSameCause = 50, 6, 12
 
 // overview is the front page.
 type overview struct {
@@ -25,7 +25,7 @@ type overview struct {
 	Verdict, Summary string
 	Tallies          []tally
 	Problems         []problem
-	// MoreProblems counts the unwell services that Problems has no room for.
+	// MoreProblems counts the services with a problem that Problems has no room for.
 	MoreProblems       int
 	Filter             filter
 	Profiles, Services table
@@ -42,19 +42,19 @@ type tally struct {
 type row struct {
 	monitor.Service
 	condition
-	Title, Why  string
-	Load, Space spark
-	Timeline    timeline
+	Title, Why            string
+	CPUSpark, MemorySpark spark
+	Timeline              timeline
 	// Self marks the service that serves this page.
 	Self bool
 }
 
-// problem is an unwell service, and the others that are degraded for the same reason.
+// problem is a service that needs attention, with the other gateways that are degraded for the same reason.
 type problem struct {
 	row
-	FinalOutput []logLine
-	Namesakes   []string
-	MoreOfThem  int
+	FinalOutput   []logLine
+	SameCause     []string
+	MoreSameCause int
 }
 
 type table struct {
@@ -71,10 +71,10 @@ type event struct {
 	Trouble              bool
 }
 
-// filter is the part of the address that chooses rows.
+// filter holds the query parameters that choose rows.
 type filter struct{ Text, Show string }
 
-// group is the tally that a tone counts in.
+// group returns the name of the tally in which a tone is counted.
 func (t tone) group() string {
 	switch {
 	case t.unwell():
@@ -92,7 +92,7 @@ func (f filter) keeps(s monitor.Service, now time.Time) bool {
 func newRow(service monitor.Service, secrets redact.Secrets, now time.Time) row {
 	return row{
 		Service: service, condition: assess(service, now), Title: title(service), Why: secrets.Text(reason(service)),
-		Load: cpuSpark(service), Space: memorySpark(service), Timeline: newTimeline(service.Exits, now), Self: service.PID == os.Getpid(),
+		CPUSpark: cpuSpark(service), MemorySpark: memorySpark(service), Timeline: newTimeline(service.Exits, now), Self: service.PID == os.Getpid(),
 	}
 }
 
@@ -117,15 +117,15 @@ func (s *server) overview(ctx context.Context, f frame, snapshot *monitor.Snapsh
 		{"Well", "well", toneGood, counts["well"]}, {"Stopped", "stopped", toneOff, counts["stopped"]},
 	}
 	unwell := slices.Concat(byTone[toneBad], byTone[toneWarn])
-	o.judge(snapshot, unwell)
+	o.setHeadline(snapshot, unwell)
 	o.Problems, o.MoreProblems = s.problems(ctx, unwell, snapshot.At)
 	o.Profiles, o.Services = s.table("profiles", gateways, query, snapshot.At), s.table("services", others, query, snapshot.At)
 	o.Events = s.events(snapshot)
 	return o
 }
 
-// judge writes the headline. unwell has the worst first.
-func (o *overview) judge(snapshot *monitor.Snapshot, unwell []monitor.Service) {
+// setHeadline fills in the verdict and the summary. unwell is sorted with the worst first.
+func (o *overview) setHeadline(snapshot *monitor.Snapshot, unwell []monitor.Service) {
 	profiles, running := 0, 0
 	for _, service := range snapshot.Services {
 		if service.Profile != "" {
@@ -164,10 +164,10 @@ func (s *server) problems(ctx context.Context, unwell []monitor.Service, now tim
 	for _, service := range unwell {
 		same := slices.IndexFunc(problems, func(p problem) bool { return p.Label == "Degraded" && p.Degraded == reason(service) })
 		switch {
-		case same >= 0 && len(problems[same].Namesakes) < maxNamesakes:
-			problems[same].Namesakes = append(problems[same].Namesakes, service.Profile)
+		case same >= 0 && len(problems[same].SameCause) < maxSameCause:
+			problems[same].SameCause = append(problems[same].SameCause, service.Profile)
 		case same >= 0:
-			problems[same].MoreOfThem++
+			problems[same].MoreSameCause++
 		case len(problems) == maxProblems:
 			more++
 		default:
@@ -178,11 +178,11 @@ func (s *server) problems(ctx context.Context, unwell []monitor.Service, now tim
 	return problems, more
 }
 
-// finalOutput returns the end of a service's log. It leaves out the repeats that a crash loop
-// makes, and a line that only gives the reason which the card has already.
+// finalOutput returns the end of a service's log. It leaves out the repeats that a crash loop makes, and any
+// line that only repeats the reason already on the card.
 func (s *server) finalOutput(ctx context.Context, service monitor.Service, secrets redact.Secrets) []logLine {
 	const wanted, searched, width = 3, 12, 240
-	var words []logLine
+	var output []logLine
 	query := history.Query{Sources: []history.Source{history.Service(string(s.Volume), service.Name)}, Last: searched}
 	// The service's own page says why a log cannot be read.
 	_ = history.Read(ctx, query, func(lines []history.Line) error {
@@ -191,16 +191,16 @@ func (s *server) finalOutput(ctx context.Context, service monitor.Service, secre
 				continue
 			}
 			next := logLine{Level: line.Level, Text: shorten(secrets.Text(line.Text), width)}
-			words = append(slices.DeleteFunc(words, func(earlier logLine) bool { return earlier.Text == next.Text }), next)
+			output = append(slices.DeleteFunc(output, func(earlier logLine) bool { return earlier.Text == next.Text }), next)
 		}
 		return nil
 	})
-	return words[max(0, len(words)-wanted):]
+	return output[max(0, len(output)-wanted):]
 }
 
 // table returns one page of services. The query parameter named kind has the page's number.
 func (s *server) table(kind string, services []monitor.Service, query url.Values, now time.Time) table {
-	page, _ := strconv.Atoi(query.Get(kind)) // Anything else is the first.
+	page, _ := strconv.Atoi(query.Get(kind)) // An invalid number means the first page.
 	page = max(1, min(page, (len(services)+pageSize-1)/pageSize))
 	t := table{Kind: kind, Total: len(services), First: (page-1)*pageSize + 1, Last: min(page*pageSize, len(services))}
 	for _, service := range services[t.First-1 : t.Last] {

@@ -12,10 +12,10 @@ import (
 	"hermes-supervisor/internal/logs/history"
 )
 
-// pollTimeout ends a wait for news before a proxy or the page's script would give up on it.
+// pollTimeout ends a long poll before a proxy or the page's script would give up on it.
 const pollTimeout = 15 * time.Second
 
-// frame is what every page has around its content.
+// frame holds the data for the header and footer that all pages share.
 type frame struct {
 	Title string
 	Tone  tone
@@ -40,7 +40,7 @@ type detail struct {
 	Levels []string
 }
 
-// message is a page that only says something.
+// message is a page that shows only a message.
 type message struct {
 	frame
 	outcome
@@ -64,8 +64,9 @@ func (s *server) frame(r *http.Request, snapshot *monitor.Snapshot) frame {
 	return f
 }
 
-// showPage with `after` waits for a snapshot newer than that one. A browser asks again when it
-// has drawn the last, so a slow one gets fewer pages and nothing queues up for it.
+// showPage serves the overview or a service's page. With the parameter `after`, it first waits for a snapshot
+// newer than that version. A browser polls again only after it has drawn the page, so nothing queues up for a
+// slow one.
 func (s *server) showPage(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
 	snapshot, newer := s.monitor.Latest()
@@ -93,7 +94,7 @@ func (s *server) showPage(w http.ResponseWriter, r *http.Request) {
 		d.Row = new(newRow(service, secrets, snapshot.At))
 		d.Title, d.Tone = d.Row.Title, d.Row.Tone
 		for _, exit := range slices.Backward(service.Exits.Recent) {
-			exit.Story = secrets.Text(exit.Story)
+			exit.Description = secrets.Text(exit.Description)
 			d.Exits = append(d.Exits, exit)
 		}
 	} else if name != history.Supervisor {

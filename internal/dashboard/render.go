@@ -24,17 +24,17 @@ func parseTemplates() *template.Template {
 func render[T any](s *server, w http.ResponseWriter, r *http.Request, status int, name string, view T) {
 	var page bytes.Buffer
 	if err := s.templates.ExecuteTemplate(&page, name, view); err != nil {
-		s.Log.Error().Msg(err.Error())
+		s.Log.Error().Err(err).Str("template", name).Msg("cannot render a page")
 		http.Error(w, "The page could not be drawn. For the reason: hermes logs --service dashboard", http.StatusInternalServerError)
 		return
 	}
 	send(w, r, status, "text/html; charset=utf-8", page.Bytes())
 }
 
-// send compresses, because a phone fetches the page every few seconds.
+// send writes a response, compressed if possible, because a phone fetches the page every few seconds.
 func send(w http.ResponseWriter, r *http.Request, status int, kind string, body []byte) {
 	deadlines := http.NewResponseController(w)
-	_ = deadlines.SetWriteDeadline(time.Now().Add(writeTimeout)) // Every real connection has deadlines.
+	_ = deadlines.SetWriteDeadline(time.Now().Add(writeTimeout)) // This fails only on a writer that is not a network connection.
 	w.Header().Set("Content-Type", kind)
 	w.Header().Set("Vary", "Accept-Encoding")
 	if !strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
@@ -44,9 +44,9 @@ func send(w http.ResponseWriter, r *http.Request, status int, kind string, body 
 	}
 	w.Header().Set("Content-Encoding", "gzip")
 	w.WriteHeader(status)
-	packer, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // The level is valid.
-	_, _ = packer.Write(body)
-	_ = packer.Close()
+	zipper, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // The level is valid.
+	_, _ = zipper.Write(body)
+	_ = zipper.Close()
 }
 
 func serveAsset(w http.ResponseWriter, r *http.Request) {

@@ -8,13 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/coder/websocket"
-
 	"hermes-supervisor/internal/admin/redact"
-	"hermes-supervisor/internal/dashboard/auth"
-	"hermes-supervisor/internal/dashboard/terminal"
 	"hermes-supervisor/internal/sandbox"
-	"hermes-supervisor/internal/sys/paths"
 )
 
 const (
@@ -23,7 +18,7 @@ const (
 	engineTimeout         = 15 * time.Second
 )
 
-// sandboxList is the part of a profile's page that the engine is asked for.
+// sandboxList is the part of a profile's page that needs a query to the sandbox backend.
 type sandboxList struct {
 	Service, Problem string
 	Sandboxes        []sandboxRow
@@ -47,7 +42,7 @@ func (s *server) withSandboxes(form url.Values, use func(sandbox.Service) error)
 	service := s.Sandboxes(p)
 	defer func() {
 		if err := service.Close(); err != nil {
-			s.Log.Warn().Str("profile", p.Name).Msg(err.Error())
+			s.Log.Warn().Str("profile", p.Name).Err(err).Msg("cannot close the connection to the sandboxes")
 		}
 	}()
 	return use(service)
@@ -67,8 +62,8 @@ func (s *server) showSandboxes(w http.ResponseWriter, r *http.Request) {
 		return err
 	})
 	if err != nil {
-		_, refused := s.refusal(err, list.Service)
-		list.Problem = capital(refused.Message)
+		_, refused := s.errorOutcome(err, list.Service)
+		list.Problem = capitalize(refused.Message)
 	}
 	render(s, w, r, http.StatusOK, "sandboxes.html", list)
 }
@@ -102,13 +97,13 @@ func (s *server) showJobOutput(w http.ResponseWriter, r *http.Request) {
 		return err
 	})
 	if err != nil {
-		status, refused := s.refusal(err, query.Get("service"))
+		status, refused := s.errorOutcome(err, query.Get("service"))
 		s.showMessage(w, r, status, refused)
 		return
 	}
 	text := printed.String()
 	if output.Next > int64(len(text)) {
-		_, text, _ = strings.Cut(text, "\n") // Half a line could hold half a secret, which nothing would match.
+		_, text, _ = strings.Cut(text, "\n") // Drop the partial first line: half of a secret would not be masked.
 	}
 	secrets := s.vault.Secrets(query.Get("service"))
 	s.showMessage(w, r, http.StatusOK, outcome{
@@ -128,47 +123,4 @@ func (s *server) resetSandbox(ctx context.Context, form url.Values) (outcome, er
 	return outcome{Message: "The sandbox was removed. The next command gets a new one."}, s.withSandboxes(form, func(service sandbox.Service) error {
 		return service.Reset(ctx, form.Get("task"), false)
 	})
-}
-
-type terminalPage struct {
-	frame
-	Profile, Service, Task string
-}
-
-func (s *server) showTerminal(w http.ResponseWriter, r *http.Request) {
-	p, err := s.profile(r.URL.Query())
-	if err != nil {
-		s.showMessage(w, r, http.StatusNotFound, outcome{Message: capital(err.Error())})
-		return
-	}
-	snapshot, _ := s.monitor.Latest()
-	page := terminalPage{frame: s.frame(r, snapshot), Profile: p.Name, Service: paths.GatewayService(p.Name), Task: r.URL.Query().Get("task")}
-	page.Title = "Terminal of " + p.Name
-	render(s, w, r, http.StatusOK, "terminal.html", page)
-}
-
-func (s *server) serveTerminal(w http.ResponseWriter, r *http.Request) {
-	s.shells.Add(1)
-	defer s.shells.Done()
-	release, ok := take(w, s.terminals, "terminals")
-	if !ok {
-		return
-	}
-	defer release()
-	var options websocket.AcceptOptions
-	if public := s.Settings.URL; public != nil {
-		options.OriginPatterns = []string{public.Host}
-	}
-	query := r.URL.Query()
-	err := s.withSandboxes(query, func(service sandbox.Service) error {
-		// Accept checks the origin once more, and answers a request that it refuses.
-		if conn, err := websocket.Accept(w, r, &options); err == nil {
-			s.Log.Info().Str("user", auth.User(r.Context())).Str("from", r.RemoteAddr).Str("service", query.Get("service")).Msg("opened a terminal")
-			terminal.Serve(r.Context(), conn, service, query.Get("task"))
-		}
-		return nil
-	})
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusNotFound)
-	}
 }

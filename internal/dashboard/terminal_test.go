@@ -35,7 +35,7 @@ func TestThereIsNoTerminalUnlessItIsTurnedOn(t *testing.T) {
 
 func TestTheTerminalRunsAShellThatEndsWithItsSocket(t *testing.T) {
 	s := openSite(t, running("default"))
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	defer cancel()
 	conn, _, err := s.dial(ctx, s.url)
 	check.Must(t, err)

@@ -20,23 +20,23 @@ const (
 	TimeLayout = "2006-01-02T15:04:05.000000Z"
 )
 
-// page is where lines get their timestamps. It has room for the longest line.
+// page is the buffer in which lines are given their timestamps. It has room for the longest line.
 type page = [256 << 10]byte
 
 var pages = sync.Pool{New: func() any { return new(page) }}
 
-// turn is one writer's work on one file.
-type turn struct {
+// writeJob is one batch of work that a writer does on one file.
+type writeJob struct {
 	chunks []chunk
 	// gap is the number of lines that were dropped after chunks.
 	gap    int
 	limits limits
-	// last asks for the file to be closed.
+	// last means that the file must be closed afterwards.
 	last    bool
 	rotator *lumberjack.Logger
 }
 
-// appender does the I/O for one `current`.
+// appender does the I/O for one log file.
 type appender struct {
 	owner *file
 	path  string
@@ -44,18 +44,18 @@ type appender struct {
 	// dev and ino tell whether path still names the open file.
 	dev, ino uint64
 	size     int64
-	// rest is the end of a line that a full disk cut short, tornAt where that line starts.
-	// Finishing it later keeps the line whole without shrinking the file under `tail -F`.
+	// rest is the unwritten end of a line that a full disk cut short, and tornAt is where that line starts.
+	// Finishing the line later keeps it whole without shrinking the file under `tail -F`.
 	rest   []byte
 	tornAt int64
-	// unnoted is the number of lost lines that the file does not mention yet.
+	// unnoted is the number of lost lines that the file has no note about yet.
 	unnoted int
-	// kept is the number of archives that the folder was last held to.
+	// kept is the limit on archives that was last applied to the folder.
 	kept int
 }
 
-// take does a turn, and returns how many of its lines were written.
-func (a *appender) take(t turn) (written int, err error) {
+// run performs a job, and returns how many of its lines were written.
+func (a *appender) run(t writeJob) (written int, err error) {
 	if len(t.chunks) > 0 || a.unnoted+t.gap+len(a.rest) > 0 {
 		written, err = a.append(t)
 	}
@@ -72,7 +72,7 @@ func (a *appender) take(t turn) (written int, err error) {
 	return written, err
 }
 
-func (a *appender) append(t turn) (written int, err error) {
+func (a *appender) append(t writeJob) (written int, err error) {
 	if err := a.prepare(t.limits); err != nil {
 		return 0, err
 	}
@@ -82,8 +82,8 @@ func (a *appender) append(t turn) (written int, err error) {
 	return a.stamp(t.chunks, t)
 }
 
-// noteLoss marks the place of lost lines in the file.
-func (a *appender) noteLoss(t turn) error {
+// noteLoss writes a line that says how many lines were lost at this point.
+func (a *appender) noteLoss(t writeJob) error {
 	if a.unnoted == 0 {
 		return nil
 	}
@@ -99,7 +99,7 @@ func (a *appender) noteLoss(t turn) error {
 }
 
 // stamp writes lines with their timestamps, rotating between lines.
-func (a *appender) stamp(chunks []chunk, t turn) (written int, err error) {
+func (a *appender) stamp(chunks []chunk, t writeJob) (written int, err error) {
 	buffer, _ := pages.Get().(*page)
 	defer pages.Put(buffer)
 	out, room := buffer[:0], 0
@@ -131,7 +131,7 @@ func (a *appender) stamp(chunks []chunk, t turn) (written int, err error) {
 	return written, err
 }
 
-// write returns the number of lines that are in the file, counting one that rest will finish.
+// write returns the number of lines written, including a partial one that rest will finish.
 func (a *appender) write(lines []byte) (int, error) {
 	if len(lines) == 0 {
 		return 0, nil
@@ -170,7 +170,7 @@ func (a *appender) prepare(l limits) error {
 		return a.open()
 	}
 	if stat.Size != a.size && len(a.rest) > 0 {
-		a.loseTornLine() // Someone emptied the file to make room.
+		a.loseTornLine() // Someone truncated the file to make room.
 	}
 	a.size = stat.Size
 	n, err := a.writeAll(a.rest)
@@ -181,11 +181,11 @@ func (a *appender) prepare(l limits) error {
 func (a *appender) open() error {
 	fd, err := a.openCurrent()
 	if errors.Is(err, unix.ENOENT) && a.owner.proceed() {
-		if err = os.MkdirAll(filepath.Dir(a.path), 0o755); err == nil { // Logs are read from the host.
+		if err = os.MkdirAll(filepath.Dir(a.path), 0o755); err == nil { // The mode lets users on the host read the logs.
 			fd, err = a.openCurrent()
 		}
 	}
-	if err != nil && a.owner.proceed() && a.clearWay(err) {
+	if err != nil && a.owner.proceed() && a.moveAside(err) {
 		fd, err = a.openCurrent()
 	}
 	if err != nil {
@@ -201,7 +201,7 @@ func (a *appender) open() error {
 
 var errNotRegular = errors.New("not a regular file")
 
-// openCurrent follows no link and waits for no pipe's reader.
+// openCurrent opens the file without following a symbolic link or blocking on a FIFO.
 func (a *appender) openCurrent() (int, error) {
 	if !a.owner.proceed() {
 		return -1, os.ErrClosed
@@ -223,13 +223,14 @@ func (a *appender) openCurrent() (int, error) {
 		return -1, err
 	}
 	if stat.Size == 0 && stat.Mode&0o777 != 0o644 {
-		_ = unix.Fchmod(fd, 0o644) // Whatever the umask. Some file systems have no modes.
+		_ = unix.Fchmod(fd, 0o644) // This overrides the umask. It may fail: some file systems have no modes.
 	}
 	a.dev, a.ino, a.size = stat.Dev, stat.Ino, stat.Size
 	return fd, nil
 }
 
-// endTornLine keeps the next line off the end of one that a power cut left unfinished.
+// endTornLine adds a newline if a power cut left the last line unfinished, so that the next line starts on
+// its own.
 func (a *appender) endTornLine() error {
 	last := []byte{'\n'}
 	if a.size > 0 {

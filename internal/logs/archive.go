@@ -34,10 +34,10 @@ func (a *appender) archives() []string {
 	return names
 }
 
-func (a *appender) beside(name string) string { return filepath.Join(filepath.Dir(a.path), name) }
+func (a *appender) sibling(name string) string { return filepath.Join(filepath.Dir(a.path), name) }
 
-// nextArchive returns a name that sorts after all others, and whether the clock would give one too.
-// It would not for two rotations in one millisecond, or after the clock was set back.
+// nextArchive returns a name that sorts after all others, and whether it is the current time. It is not when
+// two rotations fall in one millisecond, or after the clock was set back.
 func nextArchive(archives []string) (name string, byClock bool) {
 	name = time.Now().UTC().Format(archiveLayout)
 	if len(archives) == 0 || name > archives[len(archives)-1] {
@@ -49,10 +49,10 @@ func nextArchive(archives []string) (name string, byClock bool) {
 
 // rotate archives the file and opens a new one.
 //
-// A lumberjack.Logger keeps a goroutine for good and prunes from it, so a Logger for each file
-// would cost a stack for each service and, on a hung disk, a thread. Each writer has one instead,
-// set to prune nothing, and points it at the file in hand.
-func (a *appender) rotate(t turn) error {
+// A lumberjack.Logger starts a goroutine that never exits, and prunes from it. One Logger per file would cost
+// a stack per service and, on a hung disk, a thread. So each writer has one Logger, with pruning off, and
+// points it at the file that it is writing.
+func (a *appender) rotate(t writeJob) error {
 	if !a.owner.proceed() {
 		return os.ErrClosed
 	}
@@ -63,9 +63,10 @@ func (a *appender) rotate(t turn) error {
 		t.rotator.Filename = a.path
 		err = errors.Join(t.rotator.Rotate(), t.rotator.Close())
 	} else {
-		err = os.Rename(a.path, a.beside(name))
+		err = os.Rename(a.path, a.sibling(name))
 	}
-	// An error after the rename, such as a refused chown or no room for the new file, leaves the rotation done.
+	// An error after the rename, such as a failed chown or no room for the new file, still means that the
+	// file was rotated.
 	if err != nil {
 		if info, statErr := os.Lstat(a.path); statErr == nil && info.Size() > 0 {
 			return err
@@ -77,18 +78,18 @@ func (a *appender) rotate(t turn) error {
 
 func (a *appender) prune(keep int) { a.remove(a.archives(), keep) }
 
-// remove deletes all but the newest keep archives. One that cannot go is tried again at the next rotation.
+// remove deletes all but the newest keep archives. A failed deletion is retried at the next rotation.
 func (a *appender) remove(archives []string, keep int) {
 	for _, name := range archives[:max(0, len(archives)-keep)] {
 		if a.owner.proceed() {
-			_ = unix.Unlink(a.beside(name))
+			_ = unix.Unlink(a.sibling(name))
 		}
 	}
 }
 
-// clearWay renames what stands at the path and cannot be written, and reports whether it did.
-// Another user's log becomes an archive; a link, pipe or folder is kept under a name that nothing reads.
-func (a *appender) clearWay(openErr error) bool {
+// moveAside renames an unwritable entry at the log's path, and reports whether it did. Another user's log
+// becomes an archive; a link, FIFO or folder gets a name that no reader looks for.
+func (a *appender) moveAside(openErr error) bool {
 	info, err := os.Lstat(a.path)
 	if err != nil {
 		return false
@@ -99,7 +100,7 @@ func (a *appender) clearWay(openErr error) bool {
 	} else if !errors.Is(openErr, fs.ErrPermission) {
 		return false
 	}
-	if os.Rename(a.path, a.beside(name)) != nil {
+	if os.Rename(a.path, a.sibling(name)) != nil {
 		return false
 	}
 	a.owner.disk.notice(fmt.Sprintf("cannot write %s: %v; renamed it to %s and began a new file", a.path, openErr, name))

@@ -9,7 +9,7 @@ import (
 
 var newline = []byte{'\n'}
 
-// chunk is whole lines on their way to a file, with the one time that they all get.
+// chunk is a group of whole lines queued for a file. They share one timestamp.
 type chunk struct {
 	data    []byte
 	at      time.Time
@@ -17,12 +17,12 @@ type chunk struct {
 	dropped *atomic.Uint64
 }
 
-// block is the largest thing that cutLines emits.
+// block can hold the largest slice that cutLines emits.
 type block = [MaxLine + 1]byte
 
 var blocks = sync.Pool{New: func() any { return new(block) }}
 
-// newChunk copies lines. Only a busy service takes a pooled block.
+// newChunk copies lines. Only a large chunk uses a pooled block, so quiet services hold little memory.
 func newChunk(lines []byte, dropped *atomic.Uint64) chunk {
 	var data []byte
 	if len(lines) > MaxLine/4 {
@@ -35,8 +35,8 @@ func newChunk(lines []byte, dropped *atomic.Uint64) chunk {
 // cost is the memory that the chunk holds while it is queued.
 func (c chunk) cost() int { return cap(c.data) + 64 }
 
-// drop counts the chunk's last n lines against its stream.
-func (c chunk) drop(n int) { c.dropped.Add(uint64(n)) } // A count is not negative.
+// drop adds n lines to the stream's count of dropped lines.
+func (c chunk) drop(n int) { c.dropped.Add(uint64(n)) } // n is never negative.
 
 func (c chunk) free() {
 	if cap(c.data) == len(block{}) {

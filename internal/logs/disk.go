@@ -16,60 +16,63 @@ const (
 	// A queue is full at fileLimit, or when all queues together hold diskLimit.
 	fileLimit = 512 << 10
 	diskLimit = 4 << 20
-	// retryAfter is when a file that could not record its loss tries again, if no line comes first.
+	// retryAfter is how long to wait before retrying a failed note about lost lines, unless a new line comes
+	// first.
 	retryAfter = time.Second
 )
 
-// disk shares a few writers among all files. Its lock guards the files' queues too, and is never held across I/O.
+// disk is a pool of a few writers, shared by all log files. Its lock also guards the files' queues, and is
+// never held during I/O.
 type disk struct {
 	notice  func(string)
 	hasRoom func()
 
 	mu sync.Mutex
-	// files has one entry for each folder, so that a stream and its successor never write side by side.
+	// files has one entry per path, so that a stream and its successor never write the same file at once.
 	files   map[string]*file
 	waiting []*file
 	// spare holds one rotator for each writer that is not running.
-	spare  []*lumberjack.Logger
-	queued int
-	stall  stall
-	wanted bool // Someone waits for hasRoom.
+	spare      []*lumberjack.Logger
+	queued     int
+	stall      stall
+	roomWanted bool // The pump is waiting for a call of hasRoom.
 }
 
-// limits is when a file is rotated and how many archives stay.
+// limits holds the size at which a file is rotated, and the number of archives to keep.
 type limits struct {
 	maxSize int64
 	keep    int
 }
 
-// file is the queue in front of one folder's `current`.
+// file is the write queue of one log file.
 type file struct {
 	disk *disk
 	loss loss
-	// appender belongs to the writer that has the file's turn.
+	// appender is used only by the writer that is working on this file.
 	appender appender
 
 	limits limits
 	users  int
-	// queue waits for a turn and writing has one; queued is the cost of both.
+	// queue holds the chunks that wait for a writer, and writing those being written. queued is the cost of
+	// both.
 	queue, writing []chunk
 	queued         int
 	// gap is the number of lines dropped after the end of queue.
 	gap   int
-	state turnState
+	state fileState
 	stall stall
 	retry *time.Timer
-	// retired is closed once the last user has left and all is written.
+	// retired is closed once the file has no users and everything is written.
 	retired chan struct{}
 }
 
-type turnState uint8
+type fileState uint8
 
 const (
-	resting turnState = iota
-	waiting
-	working
-	gone
+	fileIdle fileState = iota
+	fileWaiting
+	fileWriting
+	fileClosed
 )
 
 func newDisk(notice func(string), hasRoom func()) *disk {
@@ -80,7 +83,7 @@ func newDisk(notice func(string), hasRoom func()) *disk {
 	return d
 }
 
-// exchange gives up old and returns the file for o. Either may be nil, and they may be the same.
+// exchange releases old and returns the file for o. Either may be nil, and they may be the same file.
 func (d *disk) exchange(old *file, o Options, carriesNotices bool) (f *file) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -97,7 +100,7 @@ func (d *disk) exchange(old *file, o Options, carriesNotices bool) (f *file) {
 	}
 	if old != nil {
 		if old.users--; old.users == 0 {
-			old.schedule()
+			old.scheduleLocked()
 		}
 	}
 	return f
@@ -109,77 +112,77 @@ func (d *disk) all() []*file {
 	return slices.Collect(maps.Values(d.files))
 }
 
-func (f *file) full(factor int) bool {
+func (f *file) fullLocked(factor int) bool {
 	return f.queued >= factor*fileLimit || f.disk.queued >= factor*diskLimit
 }
 
-// stuck asks about the file's own writer if it has one, and otherwise about all of them.
-func (f *file) stuck() bool {
-	if f.state == working {
+// stuckLocked reports whether the file's writer is stuck or, if it has none, whether all writers are.
+func (f *file) stuckLocked() bool {
+	if f.state == fileWriting {
 		return f.stall.stuck()
 	}
 	return len(f.disk.spare) == 0 && f.disk.stall.stuck()
 }
 
-// heldBack is full, except that a file with nothing queued is not held up by the queues of hung
-// files while there is a writer to spare.
-func (f *file) heldBack(factor int) bool {
-	return f.full(factor) && (f.queued > 0 || len(f.disk.spare) == 0)
+// throttledLocked is like fullLocked, except that a file with an empty queue is not delayed by the queues of
+// hung files while a writer is free.
+func (f *file) throttledLocked(factor int) bool {
+	return f.fullLocked(factor) && (f.queued > 0 || len(f.disk.spare) == 0)
 }
 
 func (f *file) mustWait(factor int) bool {
 	d := f.disk
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	wait := f.heldBack(factor) && !f.stuck()
-	d.wanted = d.wanted || wait
+	wait := f.throttledLocked(factor) && !f.stuckLocked()
+	d.roomWanted = d.roomWanted || wait
 	return wait
 }
 
-// add queues a chunk for a caller that heeds mustWait.
+// add queues a chunk for a caller that respects mustWait. It drops the chunk only if the writer is stuck.
 func (f *file) add(c chunk) {
 	f.disk.mu.Lock()
 	defer f.disk.mu.Unlock()
-	if f.full(1) && f.stuck() {
-		f.refuse(c, errDiskStuck)
+	if f.fullLocked(1) && f.stuckLocked() {
+		f.dropLocked(c, errDiskStuck)
 	} else {
-		f.push(c)
+		f.pushLocked(c)
 	}
 }
 
-// offer queues a chunk for a caller that cannot wait.
+// offer queues a chunk for a caller that cannot wait. It drops the chunk if the queue is far over its limit.
 func (f *file) offer(c chunk) {
 	f.disk.mu.Lock()
 	defer f.disk.mu.Unlock()
-	if f.queued >= overdraft*fileLimit {
-		f.refuse(c, errTooSlow)
+	if f.queued >= hardLimitFactor*fileLimit {
+		f.dropLocked(c, errTooSlow)
 	} else {
-		f.push(c)
+		f.pushLocked(c)
 	}
 }
 
-func (f *file) push(c chunk) {
+func (f *file) pushLocked(c chunk) {
 	f.queue = append(f.queue, c)
 	f.queued += c.cost()
 	f.disk.queued += c.cost()
-	f.schedule()
+	f.scheduleLocked()
 }
 
-func (f *file) refuse(c chunk, cause error) {
+func (f *file) dropLocked(c chunk, cause error) {
 	c.drop(c.lines)
 	c.free()
 	f.gap += c.lines
 	f.loss.add(c.lines, cause)
-	f.schedule()
+	f.scheduleLocked()
 }
 
-// schedule gets the file a turn, unless it has one or is waiting for one.
-func (f *file) schedule() {
-	if f.state != resting {
+// scheduleLocked queues the file for a writer, unless it already has one or is waiting for one.
+func (f *file) scheduleLocked() {
+	if f.state != fileIdle {
 		return
 	}
 	d := f.disk
-	f.state, d.waiting = waiting, append(d.waiting, f)
+	f.state, d.waiting = fileWaiting, append(d.waiting, f)
 	if n := len(d.spare); n > 0 {
 		d.stall.progress()
 		go d.work(d.spare[n-1])
@@ -193,49 +196,49 @@ func (d *disk) work(rotator *lumberjack.Logger) {
 	for len(d.waiting) > 0 {
 		f := d.waiting[0]
 		d.waiting[0], d.waiting = nil, d.waiting[1:]
-		f.lock(rotator)
+		f.writeLocked(rotator)
 	}
 	d.spare = append(d.spare, rotator)
 }
 
-// lock writes the file's queue. It is called with the lock, and lets go of it meanwhile.
-func (f *file) lock(rotator *lumberjack.Logger) {
+// writeLocked writes the file's queue. The caller holds disk.mu, which is released during the I/O.
+func (f *file) writeLocked(rotator *lumberjack.Logger) {
 	d := f.disk
-	t := turn{chunks: f.queue, gap: f.gap, limits: f.limits, last: f.users == 0, rotator: rotator}
+	t := writeJob{chunks: f.queue, gap: f.gap, limits: f.limits, last: f.users == 0, rotator: rotator}
 	f.writing, f.queue, f.gap = f.queue, nil, 0
-	if f.state != gone {
-		f.state = working
+	if f.state != fileClosed {
+		f.state = fileWriting
 	}
 	f.stall.progress()
 
 	d.mu.Unlock()
-	written, err := f.appender.take(t)
+	written, err := f.appender.run(t)
 	d.mu.Lock()
 
 	d.stall.progress()
-	if f.state == gone {
+	if f.state == fileClosed {
 		d.mu.Unlock()
 		f.appender.close()
 		d.mu.Lock()
 		return
 	}
-	f.settle(f.writing, written, err)
+	f.accountLocked(f.writing, written, err)
 	for _, c := range f.writing {
 		c.free()
 	}
-	f.writing, f.state = nil, resting
+	f.writing, f.state = nil, fileIdle
 	switch {
 	case len(f.queue) > 0 || f.gap > 0 || f.users == 0 && !t.last:
-		f.schedule()
+		f.scheduleLocked()
 	case f.users == 0:
-		f.retire()
+		f.retireLocked()
 	case err != nil && f.retry == nil:
 		f.retry = time.AfterFunc(retryAfter, f.tryAgain)
 	}
 }
 
-// settle takes chunks off the books, counting all but the first written lines as lost.
-func (f *file) settle(chunks []chunk, written int, cause error) {
+// accountLocked subtracts chunks from the queue sizes, and counts all but the first written lines as lost.
+func (f *file) accountLocked(chunks []chunk, written int, cause error) {
 	d := f.disk
 	for _, c := range chunks {
 		lost := max(c.lines-written, 0)
@@ -248,8 +251,8 @@ func (f *file) settle(chunks []chunk, written int, cause error) {
 	if cause == nil {
 		f.loss.recovered()
 	}
-	if d.wanted {
-		d.wanted = false
+	if d.roomWanted {
+		d.roomWanted = false
 		d.hasRoom()
 	}
 }
@@ -258,26 +261,28 @@ func (f *file) tryAgain() {
 	f.disk.mu.Lock()
 	defer f.disk.mu.Unlock()
 	f.retry = nil
-	f.schedule()
+	f.scheduleLocked()
 }
 
-func (f *file) retire() {
-	f.state = gone
+func (f *file) retireLocked() {
+	f.state = fileClosed
 	delete(f.disk.files, f.appender.path)
 	close(f.retired)
 }
 
-// proceed is how a writer shows progress between system calls. It reports false once the file has been given up.
+// proceed records a writer's progress between system calls. It returns false once the file has been
+// abandoned.
 func (f *file) proceed() bool {
 	f.disk.mu.Lock()
 	defer f.disk.mu.Unlock()
 	f.stall.progress()
 	f.disk.stall.progress()
-	return f.state != gone
+	return f.state != fileClosed
 }
 
-// await waits until a file that was given up is written and closed. If that takes too long, what
-// is left is reported as lost and the folder is not touched again. It does not wait for a file that is in use.
+// await waits until a released file is written and closed. After the deadline, or if the writer is stuck, the
+// remaining lines are reported as lost and the folder is not touched again. It does not wait for a file that
+// still has users.
 func (f *file) await(deadline time.Time) {
 	if f == nil {
 		return
@@ -286,14 +291,14 @@ func (f *file) await(deadline time.Time) {
 	await(f.retired, deadline, func() bool {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		return f.users > 0 || f.stuck()
+		return f.users > 0 || f.stuckLocked()
 	})
 	d.mu.Lock()
-	if f.state != gone && f.users == 0 {
-		f.settle(f.writing, 0, errDiskStuck)
-		f.settle(f.queue, 0, errDiskStuck)
+	if f.state != fileClosed && f.users == 0 {
+		f.accountLocked(f.writing, 0, errDiskStuck)
+		f.accountLocked(f.queue, 0, errDiskStuck)
 		f.writing, f.queue, f.gap = nil, nil, 0
-		f.retire()
+		f.retireLocked()
 	}
 	d.mu.Unlock()
 	f.loss.report()

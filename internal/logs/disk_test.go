@@ -14,11 +14,11 @@ import (
 	"hermes-supervisor/internal/testutil/check"
 )
 
-func (g *rig) archives(name string) []string {
+func (g *fixture) archives(name string) []string {
 	return value(filepath.Glob(filepath.Join(g.dir, name, "current-*[0-9]")))
 }
 
-func (g *rig) plant(name, text string) string {
+func (g *fixture) plant(name, text string) string {
 	path := filepath.Join(g.dir, name)
 	check.Must(g.t, os.MkdirAll(filepath.Dir(path), 0o755))
 	check.Must(g.t, os.WriteFile(path, []byte(text), 0o644))
@@ -27,7 +27,7 @@ func (g *rig) plant(name, text string) string {
 
 func TestRotationKeepsSizeCountAndMode(t *testing.T) {
 	t.Parallel()
-	g := newRig(t)
+	g := newFixture(t)
 	foreign := []string{g.plant("a/@400000006b2e5bc500000000.s", "s6\n"), g.plant("a/lock", ""), g.plant("a/state", ""), g.plant("a/current-notes", "")}
 	o := Options{Dir: filepath.Join(g.dir, "a"), MaxSizeMB: 1, Keep: 3}
 	s := g.Stream("a", o)
@@ -59,7 +59,7 @@ func TestRotationKeepsSizeCountAndMode(t *testing.T) {
 
 func TestArchivesStayInOrderAfterTheClockIsSetBack(t *testing.T) {
 	t.Parallel()
-	g := newRig(t)
+	g := newFixture(t)
 	g.plant("a/current-2999-01-01T00-00-00.999", "2999-01-01T00:00:00.000000Z from the future\n")
 	s, w := g.service("a")
 	text := numbered("a", 30_000)
@@ -70,7 +70,7 @@ func TestArchivesStayInOrderAfterTheClockIsSetBack(t *testing.T) {
 
 func TestAnEarlierBootsFileIsContinuedOnANewLine(t *testing.T) {
 	t.Parallel()
-	g := newRig(t)
+	g := newFixture(t)
 	g.plant("a/current", "2026-12-25T07:38:57.123456Z cut sho")
 	_, w := g.service("a")
 	say(t, w, "next\n")
@@ -79,7 +79,7 @@ func TestAnEarlierBootsFileIsContinuedOnANewLine(t *testing.T) {
 
 func TestADeletedOrEmptiedFileIsMadeAgain(t *testing.T) {
 	t.Parallel()
-	g := newRig(t)
+	g := newFixture(t)
 	_, w := g.service("a")
 	current := filepath.Join(g.dir, "a", "current")
 	for i, spoil := range []func() error{
@@ -105,7 +105,7 @@ func TestWhatIsPlantedAtCurrentIsSetAside(t *testing.T) {
 	} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			g := newRig(t)
+			g := newFixture(t)
 			victim := g.plant("a/victim", "precious")
 			check.Must(t, plant(filepath.Join(g.dir, "a", "current"), victim))
 			s, w := g.service("a")
@@ -122,7 +122,7 @@ func TestWhatIsPlantedAtCurrentIsSetAside(t *testing.T) {
 
 func TestAFolderThatCannotBeMadeIsReportedAndTriedAgain(t *testing.T) {
 	t.Parallel()
-	g := newRig(t)
+	g := newFixture(t)
 	inTheWay := g.plant("a", "")
 	_, w := g.service("a")
 	say(t, w, "one\ntwo\n")
@@ -142,7 +142,7 @@ func fillDiskAt(t *testing.T, size uint64) (makeRoom func()) {
 }
 
 func TestAFullDiskLosesOnlyItsCopyAndWritingResumes(t *testing.T) {
-	g := newRig(t)
+	g := newFixture(t)
 	makeRoom := fillDiskAt(t, 128*4000+50)
 	s, w := g.service("a")
 	text := numbered("a", 30_000)
@@ -161,7 +161,7 @@ func TestAFullDiskLosesOnlyItsCopyAndWritingResumes(t *testing.T) {
 }
 
 func TestShutdownOnAFullDiskLeavesNoTornLine(t *testing.T) {
-	g := newRig(t)
+	g := newFixture(t)
 	fillDiskAt(t, 128*4000+50)
 	_, w := g.service("a")
 	say(t, w, numbered("a", 5000))
@@ -171,9 +171,9 @@ func TestShutdownOnAFullDiskLeavesNoTornLine(t *testing.T) {
 	}
 }
 
-// hang makes the writer of each named service stop inside its first turn, as on a disk that does not
-// answer: it finds a folder in its way, and the notice about that does not return.
-func (g *rig) hang(names ...string) (release func()) {
+// hang blocks the writer of each named service in its first job, as a hung disk would: the writer finds a
+// folder at its path, and the notice about that never returns.
+func (g *fixture) hang(names ...string) (release func()) {
 	released, notice := make(chan struct{}), g.disk.notice
 	g.disk.notice = func(message string) {
 		if strings.HasPrefix(message, "cannot write") {
@@ -191,7 +191,7 @@ func (g *rig) hang(names ...string) (release func()) {
 
 func TestAHungFileLosesOnlyItsCopy(t *testing.T) {
 	t.Parallel()
-	g := newRig(t)
+	g := newFixture(t)
 	release := g.hang("a")
 	s, w := g.service("a")
 	_, other := g.service("b")
@@ -213,7 +213,7 @@ func TestAHungFileLosesOnlyItsCopy(t *testing.T) {
 
 func TestAHungDiskStopsNeitherTheConsoleNorShutdown(t *testing.T) {
 	t.Parallel()
-	g := newRig(t)
+	g := newFixture(t)
 	var names []string
 	for i := range 4 * diskWriters {
 		names = append(names, fmt.Sprint("s", i))
@@ -250,7 +250,7 @@ func TestAHungDiskStopsNeitherTheConsoleNorShutdown(t *testing.T) {
 
 func TestAPausedContainerIsNotAStuckWriter(t *testing.T) {
 	t.Parallel()
-	s := stall{moved: time.Now().Add(-time.Hour)}
+	s := stall{lastProgress: time.Now().Add(-time.Hour)}
 	if s.stuck() {
 		t.Error("stuck at the first look")
 	}
@@ -259,7 +259,7 @@ func TestAPausedContainerIsNotAStuckWriter(t *testing.T) {
 
 func TestShutdownAnswersForAFileThatItsStreamHasLeft(t *testing.T) {
 	t.Parallel()
-	g := newRig(t)
+	g := newFixture(t)
 	g.hang("a")
 	s, w := g.service("a")
 	say(t, w, "queued\n")

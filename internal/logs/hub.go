@@ -1,10 +1,10 @@
-// Package logs copies what services print to the container's stdout and to timestamped,
-// rotated files. Package logs/history reads those files back.
+// Package logs copies what services print to the container's stdout and to timestamped, rotated files.
+// Package logs/history reads those files back.
 //
-// One goroutine, the pump, reads every pipe through one epoll and never waits for anything
-// else. It queues whole lines for the console and for the disk, whose writers exist only while
-// they have work. A full queue stops the pump reading the pipes that feed it, which slows those
-// services; once the queue's writer is stuck, that copy is dropped and counted instead.
+// One goroutine, the pump, reads every pipe through one epoll and never blocks on anything else. It queues
+// whole lines for two destinations, the console and the disk, whose writer goroutines exist only while they
+// have work. When a queue is full, the pump stops reading the pipes that feed it, which slows those services.
+// When a queue's writer is stuck, lines for that destination are dropped and counted instead.
 package logs
 
 import (
@@ -14,8 +14,8 @@ import (
 	"time"
 )
 
-// MaxBlockingThreads is the most threads that a Hub and its OwnLog hold in blocking calls:
-// the disk's writers, the console's, stderr's and, for moments, the pump.
+// MaxBlockingThreads is the most threads that a Hub and its OwnLog hold in blocking calls: the disk's
+// writers, one each for stdout and stderr and, briefly, the pump.
 const MaxBlockingThreads = diskWriters + 3
 
 // MaxLine is the longest line, without its newline, that is kept in one piece.
@@ -24,9 +24,9 @@ const MaxLine = 64 << 10
 const (
 	// unfinishedAfter is how long a line may wait for its newline.
 	unfinishedAfter = time.Second
-	// closeWait bounds the wait for a slow reader or disk when closing. A stuck one is left sooner.
+	// closeWait bounds the wait for a slow reader or disk when closing. A stuck one is abandoned sooner.
 	closeWait = 5 * time.Second
-	// ownCloseWait is the further time given to the notices about that wait.
+	// ownCloseWait is the extra time for writing the supervisor's messages about that wait.
 	ownCloseWait = time.Second
 )
 
@@ -45,7 +45,7 @@ type Options struct {
 // Hub owns the pipes, the console and the files of all streams.
 type Hub struct {
 	pump    *pump
-	console *outlet
+	console *consoleWriter
 	disk    *disk
 	notice  func(string)
 
@@ -55,8 +55,8 @@ type Hub struct {
 	closing sync.Once
 }
 
-// NewHub starts a hub that copies to console, whose flags it never changes. It calls notice, with
-// no lock held, to report lost lines and trouble with the disk; notice may write to the OwnLog.
+// NewHub starts a hub that copies to console, whose file flags it never changes. It calls notice, with no
+// lock held, to report lost lines and disk errors; notice may write to the OwnLog.
 func NewHub(console *os.File, notice func(message string)) (*Hub, error) {
 	p, err := newPump()
 	if err != nil {
@@ -64,7 +64,7 @@ func NewHub(console *os.File, notice func(message string)) (*Hub, error) {
 	}
 	h := &Hub{
 		pump:    p,
-		console: newOutlet(console, &loss{where: "the container's stdout", notice: notice}, p.wake),
+		console: newConsoleWriter(console, &loss{where: "the container's stdout", notice: notice}, p.wake),
 		disk:    newDisk(notice, p.wake),
 		notice:  notice,
 		streams: map[*Stream]struct{}{},
@@ -89,8 +89,8 @@ func (h *Hub) forget(s *Stream) {
 	delete(h.streams, s)
 }
 
-// Close writes out what is left in every pipe and queue, and reports what it had to give up.
-// It returns within about six seconds whatever the reader and the disk do.
+// Close flushes every pipe and queue, and reports the lines that it could not write. It returns within about
+// six seconds, whatever the reader and the disk do.
 func (h *Hub) Close() { h.closing.Do(h.close) }
 
 func (h *Hub) close() {

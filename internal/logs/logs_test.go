@@ -16,8 +16,8 @@ import (
 	"hermes-supervisor/internal/testutil/check"
 )
 
-// rig is a hub whose console is a real pipe.
-type rig struct {
+// fixture is a hub whose console is a real pipe.
+type fixture struct {
 	*Hub
 	t      *testing.T
 	dir    string
@@ -35,22 +35,22 @@ func value[T any](v T, err error) T {
 	return v
 }
 
-// newDeafRig returns a rig whose console nobody reads yet.
-func newDeafRig(t *testing.T) *rig {
+// newUnreadFixture returns a fixture whose console nobody reads yet.
+func newUnreadFixture(t *testing.T) *fixture {
 	t.Helper()
 	r, w, err := os.Pipe()
 	check.Must(t, err)
 	defer w.Close()
 	w.Fd() // Makes it blocking, as a container's stdout is.
-	g := newRigOn(t, w)
+	g := newFixtureOn(t, w)
 	g.stdout = r
 	t.Cleanup(func() { _ = r.Close() })
 	return g
 }
 
-func newRigOn(t *testing.T, console *os.File) *rig {
+func newFixtureOn(t *testing.T, console *os.File) *fixture {
 	t.Helper()
-	g := &rig{t: t, dir: t.TempDir()}
+	g := &fixture{t: t, dir: t.TempDir()}
 	g.Hub = value(NewHub(console, func(message string) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
@@ -60,15 +60,15 @@ func newRigOn(t *testing.T, console *os.File) *rig {
 	return g
 }
 
-func newRig(t *testing.T) *rig {
+func newFixture(t *testing.T) *fixture {
 	t.Helper()
-	g := newDeafRig(t)
+	g := newUnreadFixture(t)
 	g.listen()
 	return g
 }
 
 // listen starts reading the console. The channel is closed at its end of file.
-func (g *rig) listen() <-chan struct{} {
+func (g *fixture) listen() <-chan struct{} {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -77,32 +77,32 @@ func (g *rig) listen() <-chan struct{} {
 	return done
 }
 
-func (g *rig) Write(data []byte) (int, error) {
+func (g *fixture) Write(data []byte) (int, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.printed.Write(data)
 }
 
-func (g *rig) console() string {
+func (g *fixture) console() string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.printed.String()
 }
 
-func (g *rig) consoleSize() int {
+func (g *fixture) consoleSize() int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.printed.Len()
 }
 
-func (g *rig) noticed() string {
+func (g *fixture) noticed() string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return strings.Join(g.notices, "\n")
 }
 
 // lost adds up the counts in the notices about one destination.
-func (g *rig) lost(where string) int {
+func (g *fixture) lost(where string) int {
 	return sum(`lost (\d+) log lines? for \S*`+regexp.QuoteMeta(where), g.noticed())
 }
 
@@ -113,12 +113,12 @@ func sum(pattern, text string) (total int) {
 	return total
 }
 
-func (g *rig) options(name string) Options {
+func (g *fixture) options(name string) Options {
 	return Options{Dir: filepath.Join(g.dir, name), Keep: 1000, Console: true}
 }
 
-// service returns a stream with both copies, and a pipe to it.
-func (g *rig) service(name string) (*Stream, *os.File) {
+// service returns a stream that writes to a file and the console, and a pipe to it.
+func (g *fixture) service(name string) (*Stream, *os.File) {
 	s := g.Stream(name, g.options(name))
 	w := value(s.Pipe())
 	g.t.Cleanup(func() { _ = w.Close() })
@@ -126,7 +126,7 @@ func (g *rig) service(name string) (*Stream, *os.File) {
 }
 
 // file returns the text of a service's archives and current file, without the timestamps.
-func (g *rig) file(name string) string { return unstamped(g.t, filepath.Join(g.dir, name)) }
+func (g *fixture) file(name string) string { return unstamped(g.t, filepath.Join(g.dir, name)) }
 
 func unstamped(t *testing.T, dir string) string {
 	t.Helper()
@@ -147,14 +147,14 @@ func unstamped(t *testing.T, dir string) string {
 	return text.String()
 }
 
-func (g *rig) expectBoth(name, want string) {
+func (g *fixture) expectBoth(name, want string) {
 	g.t.Helper()
 	eventually(g.t, "the console copy", func() bool { return g.consoleSize() >= len(want) })
 	same(g.t, "console", g.console(), want)
 	g.expectFile(name, want)
 }
 
-func (g *rig) expectFile(name, want string) {
+func (g *fixture) expectFile(name, want string) {
 	g.t.Helper()
 	eventually(g.t, "the file copy", func() bool { return len(g.file(name)) >= len(want) })
 	same(g.t, "file", g.file(name), want)

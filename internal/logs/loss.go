@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Reasons for a loss, beside the errors of system calls.
+// These are the causes of lost lines, other than failed system calls.
 var (
 	errReaderStuck = errors.New("its reader is stuck")
 	errDiskStuck   = errors.New("the disk does not answer")
@@ -16,24 +16,24 @@ var (
 )
 
 const (
-	firstReport = time.Second
-	rareReport  = time.Minute
+	firstReport       = time.Second
+	maxReportInterval = time.Minute
 )
 
-// loss counts the lines that one destination lost, and reports them: soon at first, then at
-// doubling intervals while the trouble lasts, and soon again when it ends.
+// loss counts and reports the lines that one destination lost. The first report comes after a second; the
+// interval then doubles while the trouble lasts, and a last report comes soon after it ends.
 type loss struct {
 	where  string
 	notice func(string)
-	// carriesNotices marks a destination of the notices themselves. It reports only as trouble
-	// begins and ends, or each lost notice would cause the next.
+	// carriesNotices marks a destination to which the reports themselves go. It reports only at the start and
+	// end of the trouble; otherwise each lost report would cause another.
 	carriesNotices bool
 
 	mu    sync.Mutex
 	lines int
 	cause error
 	timer *time.Timer
-	// wait is the interval in force; 0 while all is well.
+	// wait is the current interval between reports, or 0 while nothing is being lost.
 	wait time.Duration
 }
 
@@ -45,12 +45,12 @@ func (l *loss) add(lines int, cause error) {
 	defer l.mu.Unlock()
 	l.lines, l.cause = l.lines+lines, cause
 	if l.timer == nil && (l.wait == 0 || !l.carriesNotices) {
-		l.wait = min(max(2*l.wait, firstReport), rareReport)
+		l.wait = min(max(2*l.wait, firstReport), maxReportInterval)
 		l.timer = time.AfterFunc(l.wait, l.report)
 	}
 }
 
-// recovered is called after each write that worked.
+// recovered is called after each successful write.
 func (l *loss) recovered() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -63,7 +63,7 @@ func (l *loss) recovered() {
 	l.wait = 0
 }
 
-// report gives notice of the lines lost since the last report. The caller holds no lock.
+// report logs the number of lines lost since the last report. The caller must hold no lock.
 func (l *loss) report() {
 	l.mu.Lock()
 	lines, cause := l.lines, l.cause

@@ -11,10 +11,10 @@ import (
 // earlyLimit bounds the messages that are kept for a file that is not known yet.
 const earlyLimit = 256 << 10
 
-// OwnLog takes the supervisor's own messages. Writing to it never waits.
+// OwnLog is the log of the supervisor's own messages. Writing to it never blocks.
 type OwnLog struct {
 	disk    *disk
-	stderr  *outlet
+	stderr  *consoleWriter
 	dropped atomic.Uint64
 
 	mu                 sync.Mutex
@@ -31,7 +31,7 @@ func (h *Hub) Own(stderr *os.File) *OwnLog {
 	defer h.mu.Unlock()
 	if h.own == nil {
 		l := &loss{where: "the container's stderr", notice: h.notice, carriesNotices: true}
-		h.own = &OwnLog{disk: h.disk, stderr: newOutlet(stderr, l, func() {})}
+		h.own = &OwnLog{disk: h.disk, stderr: newConsoleWriter(stderr, l, func() {})}
 	}
 	return h.own
 }
@@ -77,13 +77,13 @@ func (o *OwnLog) Configure(options Options) {
 	}
 	if o.earlyLost > 0 {
 		o.disk.mu.Lock()
-		o.file.refuse(chunk{lines: o.earlyLost, dropped: &o.dropped}, errEarly)
+		o.file.dropLocked(chunk{lines: o.earlyLost, dropped: &o.dropped}, errEarly)
 		o.disk.mu.Unlock()
 	}
 	o.early, o.earlyLost, o.configured = nil, 0, true
 }
 
-// close lets each copy record the other's loss, as far as it can.
+// close flushes stderr and the file, in an order that lets each record the other's lost lines where possible.
 func (o *OwnLog) close(deadline time.Time) {
 	if flushed := o.stderr.flush(deadline.Add(-ownCloseWait / 2)); flushed {
 		o.stderr.loss.report()

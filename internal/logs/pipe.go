@@ -9,20 +9,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// pipe is the read end of one process's output. All but fd and stream belongs to the pump's goroutine.
+// pipe is the read end of one process's output. Only the pump's goroutine uses the fields other than fd and
+// stream.
 type pipe struct {
 	fd     int
 	stream *Stream
-	// partial is the line that has no newline yet; it is ended at due.
+	// partial is the line that has no newline yet. At the time due, it is emitted without waiting for one.
 	partial []byte
 	due     time.Time
-	// looked is when partial was begun, or last held against due.
-	looked time.Time
+	// checked is when partial was started, or last compared with due.
+	checked time.Time
 
 	started, widened, closed bool
 }
 
-// sweep ends the lines that have waited too long for their newline.
+// sweep emits the partial lines that have waited too long for their newline.
 func (p *pump) sweep() {
 	now := time.Now()
 	if len(p.unfinished) == 0 || now.Before(p.nextSweep) {
@@ -30,12 +31,12 @@ func (p *pump) sweep() {
 	}
 	p.nextSweep = now.Add(tick)
 	for r := range p.unfinished {
-		// Coming this late, the pump was stopped, and so most likely was the writer: a paused
-		// container, or a stalled machine. That time is not the service's delay.
-		if stopped := now.Sub(r.looked); stopped > unfinishedAfter/2 {
+		// A long gap since the last check means that the pump was frozen, and so most likely was the service:
+		// a paused container, or a stalled machine. That time does not count against the service.
+		if stopped := now.Sub(r.checked); stopped > unfinishedAfter/2 {
 			r.due = r.due.Add(stopped - tick)
 		}
-		r.looked = now
+		r.checked = now
 		if now.Before(r.due) || r.stream.mustWait(1) {
 			continue
 		}
@@ -45,12 +46,12 @@ func (p *pump) sweep() {
 	}
 }
 
-// drain reads what is in the pipe now, however fast its writers add more.
+// drain reads what is in the pipe now, and returns even if its writers keep adding more.
 func (p *pump) drain(r *pipe) {
 	if r.closed {
 		return
 	}
-	// One read more than the content needs finds the end of file.
+	// Read once more than the content needs, to detect the end of file.
 	for left := pipeLevel(r.fd); left >= 0; {
 		n := p.read(r)
 		if n == 0 {
@@ -92,15 +93,15 @@ func (p *pump) read(r *pipe) int {
 		return n
 	}
 	if len(rest) <= n {
-		r.looked = time.Now()
-		r.due = r.looked.Add(unfinishedAfter)
+		r.checked = time.Now()
+		r.due = r.checked.Add(unfinishedAfter)
 	}
 	r.partial = append(r.partial[:0], rest...)
 	p.unfinished[r] = struct{}{}
 	return n
 }
 
-// cutLines emits the whole lines in data, ending any that passes MaxLine, and returns what is left.
+// cutLines emits the whole lines in data, splitting any that is longer than MaxLine, and returns the rest.
 // Each emitted slice is valid only during the call.
 func cutLines(data []byte, emit func(lines []byte)) (rest []byte) {
 	for {

@@ -11,11 +11,12 @@ import (
 )
 
 const (
-	// After two passes in quick succession that each read less than trickle, the pump naps, so that a service
-	// that writes line by line is read in batches.
-	trickle = 32 << 10
-	nap     = 200 * time.Microsecond
-	// A pipe that fills is widened. Only a few are, because the kernel limits each user's pipe memory.
+	// After two passes in quick succession that each read less than smallRead, the pump sleeps for
+	// batchDelay, so that a service that writes line by line is read in batches.
+	smallRead  = 32 << 10
+	batchDelay = 200 * time.Microsecond
+	// A pipe that fills is enlarged to widePipe. Only a few are, because the kernel limits each user's pipe
+	// memory.
 	widePipe     = 256 << 10
 	maxWidePipes = 16
 )
@@ -29,7 +30,7 @@ type pump struct {
 	calls   []func()
 	stopped bool
 
-	// ready holds the pipes that may have data, the longest unserved first. The poller watches the others.
+	// ready holds the pipes that may have data, least recently read first. The poller watches the others.
 	ready, served []*pipe
 	unfinished    map[*pipe]struct{}
 	nextSweep     time.Time
@@ -80,7 +81,7 @@ func (p *pump) wake() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.stopped {
-		p.poller.ring()
+		p.poller.wake()
 	}
 }
 
@@ -93,13 +94,13 @@ func (p *pump) call(f func()) bool {
 		return false
 	}
 	p.calls = append(p.calls, func() { f(); close(done) })
-	p.poller.ring()
+	p.poller.wake()
 	p.mu.Unlock()
 	<-done
 	return true
 }
 
-// stop takes in and closes every pipe, and ends the pump.
+// stop drains and closes every pipe, and ends the pump.
 func (p *pump) stop() {
 	p.call(func() {
 		p.mu.Lock()
@@ -117,7 +118,7 @@ func (p *pump) stop() {
 }
 
 func (p *pump) run() {
-	var lastTrickle time.Time
+	var lastSmallRead time.Time
 	for p.runCalls() {
 		read := p.serve()
 		p.sweep()
@@ -125,18 +126,18 @@ func (p *pump) run() {
 			p.mark(p.poller.wait(p.deadline()))
 			continue
 		}
-		if read < trickle {
-			if time.Since(lastTrickle) < 4*nap {
-				pause := unix.NsecToTimespec(nap.Nanoseconds())
+		if read < smallRead {
+			if time.Since(lastSmallRead) < 4*batchDelay {
+				pause := unix.NsecToTimespec(batchDelay.Nanoseconds())
 				_ = unix.Nanosleep(&pause, nil) // Go's timers are too coarse: the pipe would fill.
 			}
-			lastTrickle = time.Now()
+			lastSmallRead = time.Now()
 		}
 		p.mark(p.poller.poll())
 	}
 }
 
-// runCalls reports whether the pump is to go on.
+// runCalls runs the queued calls, and reports whether the pump should keep running.
 func (p *pump) runCalls() bool {
 	for {
 		p.mu.Lock()
@@ -152,7 +153,7 @@ func (p *pump) runCalls() bool {
 	}
 }
 
-// deadline is zero when there is nothing to come back to, so an idle pump never wakes.
+// deadline returns when the pump must wake. It is zero when no work is pending, so an idle pump never wakes.
 func (p *pump) deadline() time.Time {
 	if len(p.ready) == 0 && len(p.unfinished) == 0 {
 		return time.Time{}
@@ -170,7 +171,7 @@ func (p *pump) mark(events []unix.EpollEvent) {
 	}
 }
 
-// serve gives each ready pipe whose queues have room one read, and returns the number of bytes read.
+// serve reads once from each ready pipe whose queues have room, and returns the number of bytes read.
 func (p *pump) serve() (total int) {
 	waiting, served := p.ready[:0], p.served[:0]
 	for _, r := range p.ready {
@@ -178,7 +179,8 @@ func (p *pump) serve() (total int) {
 			continue
 		}
 		if r.stream.mustWait(1) {
-			// The rest of the line may be in the pipe: time spent held back is not the service's delay.
+			// The rest of the line may be in the pipe, so time spent throttled does not count against the
+			// service.
 			r.due = time.Now().Add(unfinishedAfter)
 			waiting = append(waiting, r)
 			continue
@@ -197,7 +199,7 @@ func (p *pump) serve() (total int) {
 	return total
 }
 
-// start puts all of a dead process's words before its successor's first.
+// start drains the stream's older pipes, so that a dead process's final output comes before its successor's.
 func (p *pump) start(r *pipe) {
 	r.started = true
 	pipes := p.pipesOf(r.stream)
@@ -210,6 +212,6 @@ func (p *pump) widen(r *pipe) {
 	if !r.widened && p.widePipes < maxWidePipes {
 		r.widened = true
 		p.widePipes++
-		_, _ = unix.FcntlInt(uintptr(r.fd), unix.F_SETPIPE_SZ, widePipe) // If refused, it is only slower.
+		_, _ = unix.FcntlInt(uintptr(r.fd), unix.F_SETPIPE_SZ, widePipe) // If this fails, the pipe is only slower.
 	}
 }

@@ -3,27 +3,28 @@ package logs
 import "time"
 
 const (
-	// stuckAfter is how long a writer may make no progress before its copy is dropped.
+	// stuckAfter is how long a writer may make no progress before its lines are dropped.
 	stuckAfter = 2 * time.Second
-	// tick is how often a wait looks again at a clock.
+	// tick is the interval at which timeouts are checked.
 	tick = 100 * time.Millisecond
-	// overdraft is how many times its limit a queue may hold, to let Tail see a service's last words.
-	overdraft = 4
+	// hardLimitFactor is how many times its limit a queue may hold, so that Tail can read a service's final
+	// output.
+	hardLimitFactor = 4
 )
 
 // stall tells a stuck writer from a slow one.
 type stall struct {
-	moved, suspected time.Time
+	lastProgress, suspected time.Time
 }
 
-func (s *stall) progress() { *s = stall{moved: time.Now()} }
+func (s *stall) progress() { *s = stall{lastProgress: time.Now()} }
 
-// stuck needs two looks some time apart: after `docker pause` the clock has run on, but the
-// writer has had no chance to.
+// stuck reports whether the writer has made no progress for stuckAfter. It needs two checks some time apart:
+// after `docker pause` the clock has advanced, but the writer has had no chance to run.
 func (s *stall) stuck() bool {
 	const confirm = 2 * tick
 	now := time.Now()
-	if now.Sub(s.moved) < stuckAfter-confirm {
+	if now.Sub(s.lastProgress) < stuckAfter-confirm {
 		return false
 	}
 	if s.suspected.IsZero() {

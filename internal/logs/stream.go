@@ -13,7 +13,7 @@ import (
 type Stats struct {
 	// Bytes is what the service has written.
 	Bytes uint64
-	// DroppedLines counts a line once for each copy that lost it.
+	// DroppedLines counts a line once for each destination that lost it.
 	DroppedLines uint64
 }
 
@@ -71,7 +71,7 @@ func (s *Stream) Tail(n int) []string {
 	ran := p.call(func() {
 		pipes := p.pipesOf(s)
 		for _, pipe := range pipes {
-			if !s.mustWait(overdraft) {
+			if !s.mustWait(hardLimitFactor) {
 				p.drain(pipe)
 			}
 		}
@@ -88,8 +88,8 @@ func (s *Stream) Tail(n int) []string {
 	return last.lines(n)
 }
 
-// Close writes out what is in the pipes, closes them and lets go of the folder, which is never
-// made again. It waits five seconds at most.
+// Close flushes and closes the pipes, and releases the folder, which the stream never creates again. It waits
+// five seconds at most.
 func (s *Stream) Close() {
 	deadline := time.Now().Add(closeWait)
 	s.mu.Lock()
@@ -102,7 +102,7 @@ func (s *Stream) Close() {
 	s.hub.forget(s)
 }
 
-// detach gives up the stream's file and returns it, or nil.
+// detach releases the stream's file and returns it, or nil.
 func (s *Stream) detach() *file {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -111,14 +111,15 @@ func (s *Stream) detach() *file {
 	return f
 }
 
-// mustWait reports whether a queue that this stream feeds holds factor times its limit and is still moving.
+// mustWait reports whether the pump should stop reading this stream: one of its queues holds factor times its
+// limit, and that queue's writer is not stuck.
 func (s *Stream) mustWait(factor int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.console && s.hub.console.mustWait(factor) || s.file != nil && s.file.mustWait(factor)
 }
 
-// emit hands whole lines to both copies.
+// emit passes whole lines to the file and the console.
 func (s *Stream) emit(lines []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

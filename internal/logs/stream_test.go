@@ -21,7 +21,7 @@ import (
 
 func TestLinesGoRawToTheConsoleAndStampedToTheFile(t *testing.T) {
 	t.Parallel()
-	g := newRig(t)
+	g := newFixture(t)
 	s, w := g.service("a")
 	before := time.Now().Truncate(time.Microsecond)
 	const text = "hello\n\n\xff\xfe\x00 not UTF-8\r\n\x1b[31mred\n"
@@ -44,7 +44,7 @@ func TestLinesGoRawToTheConsoleAndStampedToTheFile(t *testing.T) {
 func TestManyServicesFlatOutLoseAndMixNothing(t *testing.T) {
 	t.Parallel()
 	const services, lines = 12, 15_000
-	g := newDeafRig(t)
+	g := newUnreadFixture(t)
 	g.printed.Grow(services * lines * 100)
 	ended := g.listen()
 	var writers sync.WaitGroup
@@ -72,7 +72,7 @@ func TestManyServicesFlatOutLoseAndMixNothing(t *testing.T) {
 
 func TestALinePast64KiBIsEnded(t *testing.T) {
 	t.Parallel()
-	g := newRig(t)
+	g := newFixture(t)
 	_, w := g.service("a")
 	full := strings.Repeat("x", MaxLine)
 	say(t, w, "a\n"+full+"\n"+full+full+"y\nz\n")
@@ -102,7 +102,7 @@ func TestCuttingDoesNotDependOnHowBytesArrive(t *testing.T) {
 
 func TestAnUnfinishedLineIsEndedAfterASecond(t *testing.T) {
 	t.Parallel()
-	g := newRig(t)
+	g := newFixture(t)
 	_, w := g.service("a")
 	start := time.Now()
 	say(t, w, "password: ")
@@ -114,7 +114,7 @@ func TestAnUnfinishedLineIsEndedAfterASecond(t *testing.T) {
 
 func TestAPauseOfTheSupervisorEndsNoLine(t *testing.T) {
 	t.Parallel()
-	g := newRig(t)
+	g := newFixture(t)
 	s, w := g.service("a")
 	say(t, w, "one ")
 	s.Tail(1) // Now it has been read.
@@ -129,7 +129,7 @@ func TestAPauseOfTheSupervisorEndsNoLine(t *testing.T) {
 
 func TestALineThatKeepsGrowingIsEndedToo(t *testing.T) {
 	t.Parallel()
-	g := newRig(t)
+	g := newFixture(t)
 	_, w := g.service("a")
 	eventually(t, "the dots", func() bool {
 		say(t, w, ".")
@@ -137,9 +137,9 @@ func TestALineThatKeepsGrowingIsEndedToo(t *testing.T) {
 	})
 }
 
-func TestFinalOutputComeBeforeTheNextProcessSpeaks(t *testing.T) {
+func TestFinalOutputComesBeforeTheNextProcessOutput(t *testing.T) {
 	t.Parallel()
-	g := newRig(t)
+	g := newFixture(t)
 	s := g.Stream("a", g.options("a"))
 	var want string
 	for i := range 200 {
@@ -154,7 +154,7 @@ func TestFinalOutputComeBeforeTheNextProcessSpeaks(t *testing.T) {
 
 func TestPipesOfOneStreamKeepTheirOwnLines(t *testing.T) {
 	t.Parallel()
-	g := newRig(t)
+	g := newFixture(t)
 	s, daemon := g.service("a")
 	finish := value(s.Pipe())
 	defer finish.Close()
@@ -169,7 +169,7 @@ func TestPipesOfOneStreamKeepTheirOwnLines(t *testing.T) {
 
 func TestShutdownKeepsFinalOutputOfPipesThatAreStillOpen(t *testing.T) {
 	t.Parallel()
-	g := newDeafRig(t)
+	g := newUnreadFixture(t)
 	ended := g.listen()
 	s, w := g.service("a")
 	say(t, w, "one\ntwo")
@@ -187,7 +187,7 @@ func TestShutdownKeepsFinalOutputOfPipesThatAreStillOpen(t *testing.T) {
 
 func TestTail(t *testing.T) {
 	t.Parallel()
-	g := newRig(t)
+	g := newFixture(t)
 	s := g.Stream("a", Options{})
 	if got := s.Tail(20); got != nil {
 		t.Errorf("got %q before any line", got)
@@ -210,7 +210,7 @@ func TestTail(t *testing.T) {
 
 func TestConfigureChangesBothCopiesLive(t *testing.T) {
 	t.Parallel()
-	g := newRig(t)
+	g := newFixture(t)
 	s := g.Stream("a", Options{Console: true})
 	w := value(s.Pipe())
 	defer w.Close()
@@ -229,7 +229,7 @@ func TestConfigureChangesBothCopiesLive(t *testing.T) {
 
 func TestASilentServiceMakesNoFolder(t *testing.T) {
 	t.Parallel()
-	g := newRig(t)
+	g := newFixture(t)
 	g.service("a")
 	g.Close()
 	if entries := value(os.ReadDir(g.dir)); len(entries) > 0 {
@@ -239,7 +239,7 @@ func TestASilentServiceMakesNoFolder(t *testing.T) {
 
 func TestAfterCloseTheFolderCanBeMovedForGood(t *testing.T) {
 	t.Parallel()
-	g := newRig(t)
+	g := newFixture(t)
 	s, w := g.service("a")
 	say(t, w, "last words")
 	s.Close()
@@ -255,7 +255,7 @@ func TestAfterCloseTheFolderCanBeMovedForGood(t *testing.T) {
 
 func TestAStreamAndItsSuccessorShareOneFile(t *testing.T) {
 	t.Parallel()
-	g := newRig(t)
+	g := newFixture(t)
 	old, w1 := g.service("a")
 	_, w2 := g.service("a")
 	say(t, w1, "old\n")
@@ -273,7 +273,7 @@ func TestIdleServicesCostNoGoroutineAndLittleMemory(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return int(stats.HeapAlloc)
 	}
-	g := newRig(t)
+	g := newFixture(t)
 	others, before := goleak.IgnoreCurrent(), heap()
 	for i := range services {
 		_, w := g.service(fmt.Sprint(i))

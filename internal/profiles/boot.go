@@ -28,8 +28,8 @@ type Decision struct {
 	Warning error
 }
 
-// Plan decides whether the gateway starts at boot, and only reads. With bootstrap, it starts
-// unless something says that it was stopped.
+// Plan decides whether the gateway starts at boot. It writes nothing. With bootstrap, the gateway starts
+// unless a file says that it was stopped.
 func (p Profile) Plan(bootstrap bool) Decision {
 	intent, intentErr := p.readIntent()
 	state, stateErr := p.ReadState()

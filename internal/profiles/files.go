@@ -23,8 +23,8 @@ const (
 	processesFile   = "processes.json"
 )
 
-// RunFile reports whether an entry at the top of a profile is state, intent, a pid or a lock
-// (or a draft or a kept copy of one), which a copy of the profile must not carry.
+// RunFile reports whether an entry at the top of a profile is run-time state, which a copy of the profile
+// must not include: state, intent, a pid or a lock, or a temporary or saved copy of one.
 func RunFile(name string) bool {
 	for _, file := range []string{stateFile, intentFile, plannedStopFile, processesFile} {
 		if strings.HasPrefix(strings.TrimLeft(name, "."), strings.TrimLeft(file, ".")) {
@@ -33,14 +33,15 @@ func RunFile(name string) bool {
 	}
 	switch name {
 	case "uv.lock", "poetry.lock", "yarn.lock", "Cargo.lock", "flake.lock", "Gemfile.lock", "Pipfile.lock", "bun.lock", "composer.lock":
-		return false // These pin versions; they lock nothing.
+		return false // These files pin dependency versions; they are not locks.
 	}
 	return strings.HasSuffix(name, ".pid") || strings.HasSuffix(name, ".lock")
 }
 
 var errMalformed = errors.New("malformed")
 
-// corrupt tells a fault of the file from one of the moment, such as running out of descriptors.
+// corrupt reports whether err is a fault of the file, as opposed to a transient one such as running out of
+// descriptors.
 func corrupt(err error) bool {
 	for _, kind := range []error{errMalformed, safefile.ErrNotRegular, safefile.ErrTooLarge, fs.ErrPermission, syscall.ELOOP, syscall.ENXIO, syscall.ENOTDIR} {
 		if errors.Is(err, kind) {
@@ -54,28 +55,29 @@ func corrupt(err error) bool {
 type update struct {
 	name string
 	data []byte
-	// keepOld moves what is there aside first. A move needs no room, and works for a folder too.
+	// keepOld first renames the existing entry, to keep it. A rename needs no disk space, and works for a
+	// folder too.
 	keepOld bool
 }
 
-// commit writes and syncs all drafts before it renames any, in order, so that a full disk changes
-// nothing. Each writer has its own draft names, which it reuses: kills do not pile drafts up.
+// commit writes and syncs all temporary files before it renames any, in order, so that a full disk changes
+// nothing. Each writer reuses its own temporary names, so crashes do not leave more and more files.
 func (p Profile) commit(writer string, updates ...update) (err error) {
 	if len(updates) == 0 {
 		return nil
 	}
-	draft := func(u update) string {
+	tempPath := func(u update) string {
 		return filepath.Join(p.Home, "."+strings.TrimPrefix(u.name, ".")+"."+writer+".tmp")
 	}
 	defer func() {
 		if err != nil {
 			for _, u := range updates {
-				_ = os.Remove(draft(u))
+				_ = os.Remove(tempPath(u))
 			}
 		}
 	}()
 	for _, u := range updates {
-		if err := writeDraft(draft(u), u.data); err != nil {
+		if err := writeTemp(tempPath(u), u.data); err != nil {
 			return p.writeError(u, err)
 		}
 	}
@@ -87,7 +89,7 @@ func (p Profile) commit(writer string, updates ...update) (err error) {
 				return p.writeError(u, err)
 			}
 		}
-		if err := os.Rename(draft(u), path); err != nil {
+		if err := os.Rename(tempPath(u), path); err != nil {
 			return p.writeError(u, err)
 		}
 	}
@@ -101,7 +103,7 @@ func (p Profile) writeError(u update, err error) error {
 	return fmt.Errorf("write %s: %w", filepath.Join(p.Home, u.name), err)
 }
 
-func writeDraft(path string, data []byte) error {
+func writeTemp(path string, data []byte) error {
 	if err := os.RemoveAll(path); err != nil {
 		return err
 	}
@@ -113,36 +115,4 @@ func writeDraft(path string, data []byte) error {
 		err = f.Sync()
 	}
 	return errors.Join(err, f.Close())
-}
-
-// How long each side waits for the other to finish with the state file.
-const (
-	supervisorTimeout = time.Second
-	gatewayTimeout    = 10 * time.Second
-)
-
-// lockState keeps PID 1 and the built-in gateway from undoing each other's edit of the state
-// file. When the lock cannot be had, the caller goes on without it: .gateway-intent, which only
-// PID 1 writes, still protects the intent.
-func (p Profile) lockState(patience time.Duration) (unlock func()) {
-	f, err := safefile.Open(filepath.Join(p.Home, stateLockFile), os.O_RDWR|os.O_CREATE|syscall.O_NOFOLLOW, 0o644)
-	if err != nil {
-		return func() {}
-	}
-	for deadline := time.Now().Add(patience); busy(f, syscall.LOCK_EX) && time.Now().Before(deadline); {
-		time.Sleep(2 * time.Millisecond)
-	}
-	return func() { release(f) }
-}
-
-// busy tries to take a lock, and reports whether someone else has it. A file system without
-// locks is never busy.
-func busy(f *os.File, how int) bool {
-	return errors.Is(syscall.Flock(int(f.Fd()), how|syscall.LOCK_NB), syscall.EWOULDBLOCK)
-}
-
-// release unlocks before it closes, because a child between fork and exec shares the descriptor.
-func release(f *os.File) {
-	_ = syscall.Flock(int(f.Fd()), syscall.LOCK_UN)
-	_ = f.Close()
 }

@@ -32,8 +32,9 @@ func (p Profile) RecordIntent(running bool) error {
 	return p.commitDesired(want, updates...)
 }
 
-// SettleIntent hands the intent back to desired_state once the gateway's process has ended.
-// When that cannot be written, .gateway-intent stays. A profile that is gone needs nothing.
+// SettleIntent saves the intent in desired_state and removes .gateway-intent. Call it once the gateway's
+// process has exited. If desired_state cannot be written, .gateway-intent stays. It does nothing for a
+// profile that no longer exists.
 func (p Profile) SettleIntent(running bool) error {
 	if !isDir(p.Home) {
 		return nil
@@ -45,8 +46,8 @@ func (p Profile) SettleIntent(running bool) error {
 	if _, err := os.Lstat(path); err != nil {
 		return nil
 	}
-	// Another program may have written desired_state without syncing, and it is about to be the
-	// only copy. The removal needs no sync: a file that comes back says the same.
+	// Another program may have written desired_state without syncing, and it is about to be the only copy.
+	// The removal needs a sync only if the file said something else, since it could come back after a crash.
 	if err := p.syncState(); err != nil {
 		return err
 	}
@@ -57,7 +58,7 @@ func (p Profile) SettleIntent(running bool) error {
 	return safefile.SyncDir(p.Home)
 }
 
-// IntentUnsettled reports whether a RecordIntent has had no SettleIntent after it.
+// IntentUnsettled reports whether RecordIntent was called with no SettleIntent after it.
 func (p Profile) IntentUnsettled() bool {
 	_, err := os.Lstat(filepath.Join(p.Home, intentFile))
 	return err == nil
@@ -74,7 +75,7 @@ func (p Profile) syncState() error {
 
 // commitDesired commits the updates and, after them, desired_state if it differs.
 func (p Profile) commitDesired(want string, updates ...update) error {
-	if state, _ := p.ReadState(); state.Desired != want { // changeState deals with a bad file.
+	if state, _ := p.ReadState(); state.Desired != want { // changeState handles a corrupt file.
 		defer p.lockState(supervisorTimeout)()
 		next, err := p.changeState(func(doc document) { doc.setText(keyDesired, want) })
 		if err != nil {
@@ -85,7 +86,7 @@ func (p Profile) commitDesired(want string, updates ...update) error {
 	return p.commit(supervisorWriter, updates...)
 }
 
-// readIntent returns Running, Stopped, or nothing when there is no usable .gateway-intent.
+// readIntent returns Running, Stopped, or "" when there is no usable .gateway-intent.
 func (p Profile) readIntent() (string, error) {
 	path := filepath.Join(p.Home, intentFile)
 	data, err := safefile.ReadText(path)
@@ -100,7 +101,7 @@ func (p Profile) readIntent() (string, error) {
 	return "", fmt.Errorf("%s is %w: it says neither running nor stopped", path, errMalformed)
 }
 
-// MarkPlannedStop leaves a note that the signal which this process is about to get was asked for.
+// MarkPlannedStop writes a file that tells the process pid that its next signal is a requested stop.
 func (p Profile) MarkPlannedStop(pid int) error {
 	target, err := procstat.Read(pid)
 	if err != nil {

@@ -66,7 +66,7 @@ func TestAnIntentThatIsSavedAlreadyIsNotWrittenAgain(t *testing.T) {
 }
 
 func TestRoomForOnlyOneFileChangesNeither(t *testing.T) {
-	// The limit on file size would hit the test runner's own files, so a child takes it.
+	// The limit on file size would affect the test runner's own files, so the test runs in a child process.
 	if os.Getenv("PROFILES_TEST_CHILD") == "" {
 		child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
 		child.Env = append(os.Environ(), "PROFILES_TEST_CHILD=1")
@@ -118,9 +118,9 @@ func TestTheGatewayAndTheSupervisorLoseNoUpdate(t *testing.T) {
 		both.Go(func() { reportErr = p.ReportState(Running, round, "") })
 		both.Wait()
 		check.Must(t, errors.Join(recordErr, reportErr))
-		// On a disk this slow the supervisor has stopped waiting, as it should.
-		patient := time.Since(began) < supervisorTimeout
-		if state, _ := p.ReadState(); patient && (state.PID != round || state.Desired != intentWord(running)) {
+		// On a disk this slow, the supervisor's wait for the lock times out, as it should.
+		inTime := time.Since(began) < supervisorTimeout
+		if state, _ := p.ReadState(); inTime && (state.PID != round || state.Desired != intentWord(running)) {
 			t.Fatalf("round %d: %+v", round, state)
 		}
 	}

@@ -14,7 +14,8 @@ import (
 // OwnerFile is the entry at the top of the volume that says who owns it.
 const OwnerFile = ".supervisor.lock"
 
-// Holder is the supervisor that owns a volume. It is zero when that one could not leave its name.
+// Holder identifies the supervisor that owns a volume. It is zero if that supervisor could not write
+// OwnerFile.
 type Holder struct {
 	Host  string    `json:"host"`
 	PID   int       `json:"pid"`
@@ -38,11 +39,11 @@ func (e *HeldError) Error() string {
 	return fmt.Sprintf("the data volume %s is held by %s", e.Volume, e.Holder)
 }
 
-// Ownership is the right to run a volume's gateways. It ends with Release or with the process,
-// and must stay referenced until then.
+// Ownership is the right to run a volume's gateways. It ends with Release or with the process, and must stay
+// referenced until then.
 //
-// It is two locks. The one on the folder cannot be lost by deleting or replacing a file. The one
-// on OwnerFile reaches other machines, because NFS keeps a folder's lock local.
+// It consists of two locks. The lock on the folder cannot be lost by deleting or replacing a file. The lock
+// on OwnerFile is visible to other machines, whereas NFS keeps a folder's lock local.
 type Ownership struct {
 	folder, file *os.File
 }
@@ -54,13 +55,13 @@ func (v Volume) TryOwn() (*Ownership, error) {
 		return nil, err
 	}
 	own := &Ownership{folder: folder}
-	if !owned(folder) {
-		// Without the file, as on a full disk, the folder's lock has to do.
+	if !lockedByOther(folder) {
+		// If the file cannot be created, as on a full disk, rely on the folder's lock alone.
 		if own.file = v.openOwnerFile(); own.file == nil {
 			return own, nil
 		}
-		if !owned(own.file) {
-			own.sign()
+		if !lockedByOther(own.file) {
+			own.writeHolder()
 			return own, nil
 		}
 	}
@@ -94,9 +95,9 @@ func (v Volume) Owner() (holder Holder, held bool, err error) {
 	return holder, held, nil
 }
 
-// owned takes the exclusive lock unless an owner has it. A shared lock is only a call of Owner
-// passing by, and is waited out.
-func owned(f *os.File) bool {
+// lockedByOther takes the exclusive lock, or returns true if an owner holds it. A shared lock is only a brief
+// call of Owner, so it waits for that.
+func lockedByOther(f *os.File) bool {
 	for range 1000 {
 		if !busy(f, syscall.LOCK_EX) {
 			return false
@@ -120,7 +121,8 @@ func (v Volume) openFolder() (*os.File, error) {
 	return folder, nil
 }
 
-// openOwnerFile replaces what it cannot open, such as a link or a file of root's.
+// openOwnerFile opens OwnerFile, replacing an entry that it cannot open, such as a link or a file that root
+// owns.
 func (v Volume) openOwnerFile() *os.File {
 	const flags = os.O_RDWR | os.O_CREATE | syscall.O_NOFOLLOW
 	f, err := safefile.Open(v.ownerFile(), flags, 0o644)
@@ -130,8 +132,9 @@ func (v Volume) openOwnerFile() *os.File {
 	return f
 }
 
-// sign leaves our name for others' messages. Owning the volume does not depend on it.
-func (o *Ownership) sign() {
+// writeHolder records this supervisor in OwnerFile, for other supervisors' messages. Ownership does not
+// depend on it.
+func (o *Ownership) writeHolder() {
 	host, _ := os.Hostname()
 	note, err := json.Marshal(Holder{Host: host, PID: os.Getpid(), Since: time.Now().UTC().Truncate(time.Second)})
 	if err == nil && o.file.Truncate(0) == nil {

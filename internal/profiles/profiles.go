@@ -1,5 +1,8 @@
-// Package profiles knows the data volume: profile names and folders, gateway_state.json and
-// the boot plan. It starts no process.
+// Package profiles reads and writes the data volume: profile names and folders, gateway_state.json and the
+// boot plan. It starts no process.
+//
+// A profile is one agent's folder. Its gateway is the agent's long-running process, and its intent is whether
+// the operator last asked for that gateway to be running or stopped.
 package profiles
 
 import (

@@ -1,14 +1,11 @@
 package profiles
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,7 +13,7 @@ import (
 	"hermes-supervisor/internal/sys/safefile"
 )
 
-// What a gateway may say of itself. Running and Stopped are also the two intents.
+// These are the states that a gateway may report. Running and Stopped are also the two intents.
 const (
 	Starting      = "starting"
 	Running       = "running"
@@ -52,8 +49,8 @@ func (p Profile) ReadState() (State, error) {
 	return doc.state(), err
 }
 
-// DegradedSince returns why the gateway that was started at this time says it is degraded, or "".
-// It reads the state file, and not the built-in gateway's socket, because any agent may write it.
+// DegradedSince returns the reason for which the gateway started at this time reports that it is degraded, or
+// "". It reads the state file, not the built-in gateway's socket, because any agent can write that file.
 func (p Profile) DegradedSince(started time.Time) string {
 	state, err := p.ReadState()
 	leftOver := !state.UpdatedAt.IsZero() && state.UpdatedAt.Before(started.Truncate(time.Second))
@@ -66,7 +63,7 @@ func (p Profile) DegradedSince(started time.Time) string {
 	return state.Reason
 }
 
-// ReportState records what the gateway says of itself, and keeps the rest of the file.
+// ReportState records the gateway's own state, and keeps the rest of the file.
 func (p Profile) ReportState(state string, pid int, reason string) error {
 	defer p.lockState(gatewayTimeout)()
 	update, err := p.changeState(func(doc document) {
@@ -96,16 +93,13 @@ func (p Profile) changeState(change func(document)) (update, error) {
 		return doc.encode()
 	}
 	if next.data = encode(doc); len(next.data) > safefile.Limit {
-		// We could not read it back.
+		// The file would be too large to read back, so start a new one.
 		next.data, next.keepOld = encode(document{}), true
 	}
 	return next, nil
 }
 
 func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
-
-// document is the state file's keys, with each value as it was written.
-type document map[string]json.RawMessage
 
 // readDocument returns an empty document along with any error.
 func (p Profile) readDocument() (document, error) {
@@ -122,85 +116,4 @@ func (p Profile) readDocument() (document, error) {
 	return doc, nil
 }
 
-func parseDocument(data []byte) (document, error) {
-	var doc document
-	err := json.Unmarshal(safefile.Text(data), &doc)
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return nil, fmt.Errorf("%w: not valid JSON at byte %d", errMalformed, syntax.Offset)
-	}
-	if err != nil || doc == nil {
-		return nil, fmt.Errorf("%w: not a JSON object", errMalformed)
-	}
-	return doc, nil
-}
-
-func (d document) state() State {
-	pid, _ := strconv.Atoi(strings.TrimSuffix(d.text(keyPID), ".0")) // What is not a number is no pid.
-	return State{
-		Desired:   word(d.text(keyDesired)),
-		Gateway:   word(d.text(keyGateway)),
-		PID:       max(pid, 0),
-		Reason:    d.text(keyReason),
-		UpdatedAt: parseTime(d.text(keyUpdated)),
-	}
-}
-
 func word(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
-
-// text returns a string's content, or any other value as written. The key may be in another case.
-func (d document) text(key string) string {
-	raw, found := d[key]
-	if !found {
-		for _, other := range slices.Sorted(maps.Keys(d)) {
-			if word(other) == key {
-				raw = d[other]
-			}
-		}
-	}
-	var text string
-	if json.Unmarshal(raw, &text) != nil {
-		return string(raw)
-	}
-	return text
-}
-
-func (d document) remove(key string) {
-	maps.DeleteFunc(d, func(other string, _ json.RawMessage) bool { return word(other) == key })
-}
-
-func (d document) set(key string, value json.RawMessage) {
-	d.remove(key)
-	d[key] = value
-}
-
-func (d document) setText(key, value string) { d.set(key, jsonString(value)) }
-
-func jsonString(text string) json.RawMessage {
-	encoded, _ := json.Marshal(text) // A string always encodes.
-	return encoded
-}
-
-// encode copies each value byte for byte, which json.Marshal would not.
-func (d document) encode() []byte {
-	var pairs [][]byte
-	for _, key := range slices.Sorted(maps.Keys(d)) {
-		pairs = append(pairs, fmt.Appendf(nil, "%s: %s", jsonString(key), d[key]))
-	}
-	return fmt.Appendf(nil, "{%s}\n", bytes.Join(pairs, []byte(", ")))
-}
-
-// parseTime reads ISO 8601, as UTC when it names no zone, or seconds since 1970.
-func parseTime(text string) time.Time {
-	const year10000 = 253402300800
-	text = strings.TrimSpace(text)
-	if seconds, err := strconv.ParseFloat(text, 64); err == nil && seconds > 0 && seconds < year10000 {
-		return time.UnixMilli(int64(seconds * 1000)).UTC()
-	}
-	text = strings.ToUpper(strings.Replace(text, " ", "T", 1))
-	for _, zone := range []string{"Z07:00", "Z0700", ""} {
-		if t, err := time.Parse("2006-01-02T15:04:05"+zone, text); err == nil && t.Unix() > 0 && t.Unix() < year10000 {
-			return t.UTC()
-		}
-	}
-	return time.Time{}
-}

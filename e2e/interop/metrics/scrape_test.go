@@ -20,7 +20,7 @@ import (
 )
 
 func newRunDir(t *testing.T) paths.RunDir {
-	dir, err := os.MkdirTemp("", "run") // A test's own folder is too long for a socket.
+	dir, err := os.MkdirTemp("", "run") // The path of t.TempDir is too long for a socket.
 	check.Must(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	check.Must(t, os.Mkdir(paths.RunDir(dir).Gateways(), 0o700))

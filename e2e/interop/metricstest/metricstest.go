@@ -12,8 +12,8 @@ import (
 	"hermes-supervisor/internal/testutil/check"
 )
 
-// Values maps a metric's name and its labels' values, joined by spaces, to its value. That of a
-// histogram is its count.
+// Values maps a metric's name and label values, joined by spaces, to its value. A histogram's value is its
+// count.
 type Values map[string]float64
 
 // Parse requires text to pass Prometheus's own parser and linter, with no series twice.

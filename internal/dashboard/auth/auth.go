@@ -1,5 +1,5 @@
-// Package auth decides who may use the dashboard. It wraps the whole handler, so a route cannot
-// be left open by mistake: only its own sign-in pages are served to a stranger.
+// Package auth decides who may use the dashboard. It wraps the whole handler, so a route cannot be left open
+// by mistake: a visitor who has not signed in gets only the sign-in pages.
 package auth
 
 import (
@@ -26,40 +26,40 @@ const (
 
 const policy = "default-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'; img-src 'self'"
 
-// Gate is an http.Handler that passes on only the requests of those who may use the dashboard.
-type Gate struct {
+// Guard is middleware that passes on only the requests of users who may use the dashboard.
+type Guard struct {
 	settings  Settings
 	inner     http.Handler
 	log       zerolog.Logger
-	own       *http.ServeMux
+	mux       *http.ServeMux
 	crossSite *http.CrossOriginProtection
 	sessions  sessions
-	guesses   *guesses
+	limiter   *loginLimiter
 	form      *template.Template
 	issuer    atomic.Pointer[oidc.Provider]
 }
 
-// New puts a gate before inner. The context of a request that it passes on ends with the session.
-func New(s Settings, inner http.Handler, log zerolog.Logger) *Gate {
-	g := &Gate{settings: s, inner: inner, log: log, own: http.NewServeMux(), crossSite: http.NewCrossOriginProtection(), guesses: newGuesses()}
+// New wraps inner in a Guard. The context of a request that reaches inner is cancelled when its session ends.
+func New(s Settings, inner http.Handler, log zerolog.Logger) *Guard {
+	g := &Guard{settings: s, inner: inner, log: log, mux: http.NewServeMux(), crossSite: http.NewCrossOriginProtection(), limiter: newLoginLimiter()}
 	g.form = template.Must(template.New("form").Parse(formHTML))
 	if s.URL != nil {
 		_ = g.crossSite.AddTrustedOrigin(s.URL.Scheme + "://" + s.URL.Host) // Load has checked it.
 	}
-	g.own.HandleFunc("/", g.admit)
-	g.own.HandleFunc("GET /login", func(w http.ResponseWriter, r *http.Request) { g.showForm(w, r, http.StatusOK, "") })
-	g.own.HandleFunc("POST /logout", g.signOut)
+	g.mux.HandleFunc("/", g.requireSession)
+	g.mux.HandleFunc("GET /login", func(w http.ResponseWriter, r *http.Request) { g.showForm(w, r, http.StatusOK, "") })
+	g.mux.HandleFunc("POST /logout", g.signOut)
 	if s.Password != "" {
-		g.own.HandleFunc("POST /login", g.takePassword)
+		g.mux.HandleFunc("POST /login", g.postPassword)
 	}
 	if s.OpenID != nil {
-		g.own.HandleFunc("GET /oidc-start", g.startOpenID)
-		g.own.HandleFunc("GET "+callbackPath, g.finishOpenID)
+		g.mux.HandleFunc("GET /oidc-start", g.startOpenID)
+		g.mux.HandleFunc("GET "+callbackPath, g.finishOpenID)
 	}
 	return g
 }
 
-func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (g *Guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h := w.Header()
 	h.Set("Content-Security-Policy", policy+"; script-src 'self'; style-src 'self'; connect-src 'self'")
 	h.Set("X-Content-Type-Options", "nosniff")
@@ -68,46 +68,47 @@ func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.Set("Cache-Control", "no-store")
 	r.Body = http.MaxBytesReader(w, r.Body, formLimit)
 	if r.ContentLength != 0 {
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(formTimeout)) // Every real connection has deadlines.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(formTimeout)) // This fails only on a writer that is not a network connection.
 	}
 
-	// A proxy that serves us under a path may pass that path on, or not.
+	// A proxy that serves the dashboard under a path may or may not strip that path.
 	if u := g.settings.URL; u != nil && u.Path != "" {
 		if r.URL.Path == u.Path {
 			redirect(w, u.EscapedPath()+"/")
 			return
 		}
 		if strings.HasPrefix(r.URL.Path, u.Path+"/") {
-			http.StripPrefix(u.Path, http.HandlerFunc(g.screen)).ServeHTTP(w, r)
+			http.StripPrefix(u.Path, http.HandlerFunc(g.checkSite)).ServeHTTP(w, r)
 			return
 		}
 	}
-	g.screen(w, r)
+	g.checkSite(w, r)
 }
 
-// screen turns away what another site has made a browser send.
-func (g *Gate) screen(w http.ResponseWriter, r *http.Request) {
+// checkSite rejects cross-site requests, and passes the others on.
+func (g *Guard) checkSite(w http.ResponseWriter, r *http.Request) {
 	switch {
-	case !g.ownHost(r.Host):
+	case !g.allowedHost(r.Host):
 		http.Error(w, "With no sign-in, the dashboard answers only to localhost. To use another name, set "+prefix+"PASSWORD.", http.StatusForbidden)
-	case r.URL.Path != callbackPath && !g.ownOrigin(r), g.crossSite.Check(r) != nil:
+	case r.URL.Path != callbackPath && !g.allowedOrigin(r), g.crossSite.Check(r) != nil:
 		http.Error(w, "This request came from another site. Behind a proxy, set "+prefix+"URL to the address that people use.", http.StatusForbidden)
 	case g.settings.SignIn():
-		g.own.ServeHTTP(w, r)
+		g.mux.ServeHTTP(w, r)
 	default:
 		g.inner.ServeHTTP(w, r)
 	}
 }
 
-// ownHost keeps a site whose name has been pointed at loopback from an open dashboard.
-func (g *Gate) ownHost(host string) bool {
+// allowedHost protects a dashboard without sign-in from DNS rebinding, in which another site points its name
+// at loopback.
+func (g *Guard) allowedHost(host string) bool {
 	s := g.settings
 	return s.SignIn() || s.Exposed() || loopback((&url.URL{Host: host}).Hostname()) ||
 		s.Insecure && s.URL != nil && strings.EqualFold(host, s.URL.Host)
 }
 
-// ownOrigin holds for every method, because a socket is opened with GET.
-func (g *Gate) ownOrigin(r *http.Request) bool {
+// allowedOrigin checks the Origin header. It applies to every method, because a WebSocket is opened with GET.
+func (g *Guard) allowedOrigin(r *http.Request) bool {
 	origin := r.Header.Get("Origin")
 	if public := g.settings.URL; origin == "" || public != nil && origin == public.Scheme+"://"+public.Host {
 		return true
@@ -116,7 +117,7 @@ func (g *Gate) ownOrigin(r *http.Request) bool {
 	return err == nil && u.Host != "" && strings.EqualFold(u.Host, r.Host)
 }
 
-func (g *Gate) admit(w http.ResponseWriter, r *http.Request) {
+func (g *Guard) requireSession(w http.ResponseWriter, r *http.Request) {
 	if s := g.sessions.find(g.cookieValue(r, sessionCookie)); s != nil {
 		ctx, cancel := context.WithCancel(context.WithValue(r.Context(), userKey{}, s.user))
 		defer cancel()
@@ -126,7 +127,7 @@ func (g *Gate) admit(w http.ResponseWriter, r *http.Request) {
 	}
 	switch {
 	case r.URL.Path == MetricsPath && g.settings.Password != "":
-		g.admitScraper(w, r)
+		g.requireScraperPassword(w, r)
 	case r.Method == http.MethodGet && strings.Contains(r.Header.Get("Accept"), "text/html"):
 		redirect(w, strings.Repeat("../", max(0, strings.Count(r.URL.Path, "/")-1))+"login"+query(r))
 	default:
@@ -136,7 +137,7 @@ func (g *Gate) admit(w http.ResponseWriter, r *http.Request) {
 
 type userKey struct{}
 
-// User is who made a request: an e-mail address, "operator" after a password, or "" with no sign-in.
+// User returns who made a request: an e-mail address, "operator" after a password, or "" with no sign-in.
 func User(ctx context.Context) string {
 	user, _ := ctx.Value(userKey{}).(string)
 	return user
@@ -148,7 +149,8 @@ func redirect(w http.ResponseWriter, target string) {
 	w.WriteHeader(http.StatusSeeOther)
 }
 
-// query carries the view that someone asked for through the sign-in form. It cannot name another site.
+// query returns the request's query string, so that the requested view survives sign-in. It cannot redirect
+// to another site.
 func query(r *http.Request) string {
 	if encoded := r.URL.Query().Encode(); encoded != "" {
 		return "?" + encoded

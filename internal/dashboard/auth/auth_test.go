@@ -28,8 +28,8 @@ func load(variables ...string) (Settings, error) {
 	})
 }
 
-// newGate guards a handler that says who got in, and where.
-func newGate(t *testing.T, variables ...string) *Gate {
+// newGuard wraps a handler that prints the user and the path.
+func newGuard(t *testing.T, variables ...string) *Guard {
 	t.Helper()
 	s, err := load(variables...)
 	if err != nil {
@@ -40,8 +40,9 @@ func newGate(t *testing.T, variables ...string) *Gate {
 	}), zerolog.Nop())
 }
 
-// ask takes a request as "METHOD /path body", and headers as "Name: value". From is the peer's address.
-func ask(g *Gate, request string, headers ...string) *httptest.ResponseRecorder {
+// ask sends a request given as "METHOD /path body", with headers as "Name: value". The header From sets the
+// peer's address.
+func ask(g *Guard, request string, headers ...string) *httptest.ResponseRecorder {
 	parts := strings.SplitN(request+" ", " ", 3)
 	r := httptest.NewRequest(parts[0], "http://localhost:9119"+parts[1], strings.NewReader(strings.TrimSpace(parts[2])))
 	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
@@ -77,7 +78,7 @@ func cookie(t *testing.T, w *httptest.ResponseRecorder) string {
 	return "Cookie: " + all[len(all)-1].Name + "=" + all[len(all)-1].Value
 }
 
-func TestSettingsThatWouldOpenOrBreakTheGateAreRefused(t *testing.T) {
+func TestUnsafeOrInvalidSettingsAreRejected(t *testing.T) {
 	const openID = "OAUTH_CLIENT_ID=id OAUTH_ISSUER=https://id.example "
 	for variables, text := range map[string]string{
 		"":                                      "set HERMES_DASHBOARD_PASSWORD",
@@ -118,7 +119,7 @@ func TestAPasswordFileIsReadAsPeopleSaveIt(t *testing.T) {
 
 func TestASignInHoldsOnAnyAddressAndWithInsecureOn(t *testing.T) {
 	for _, other := range []string{"HOST=0.0.0.0", "HOST=127.0.0.1", "INSECURE=1"} {
-		g := newGate(t, "PASSWORD=sesame", other)
+		g := newGuard(t, "PASSWORD=sesame", other)
 		want(t, ask(g, "GET /"), http.StatusUnauthorized, "Sign in")
 		want(t, ask(g, "POST /login password=Sesame"), http.StatusUnauthorized, "not the password")
 		session := cookie(t, ask(g, "POST /login password=sesame"))
@@ -129,7 +130,7 @@ func TestASignInHoldsOnAnyAddressAndWithInsecureOn(t *testing.T) {
 
 func TestLoopbackIsOpenButNotToForeignHostsOrOrigins(t *testing.T) {
 	for _, host := range []string{"127.0.0.1", "[::1]", "LocalHost"} {
-		g := newGate(t, "HOST="+host, "URL=https://public.example")
+		g := newGuard(t, "HOST="+host, "URL=https://public.example")
 		for _, name := range []string{"localhost:9119", "127.0.0.1:8000", "[::1]:9119"} {
 			want(t, ask(g, "POST /stop", "Host: "+name, "Origin: http://"+name), http.StatusOK, "inside")
 		}
@@ -141,13 +142,13 @@ func TestLoopbackIsOpenButNotToForeignHostsOrOrigins(t *testing.T) {
 }
 
 func TestInsecureOpensItToAnyHost(t *testing.T) {
-	want(t, ask(newGate(t, "INSECURE= Yes"), "GET /", "Host: nas.example:9119"), http.StatusOK, "inside")
-	want(t, ask(newGate(t, "INSECURE=1", "HOST=::1", "URL=https://public.example"), "GET /", "Host: public.example"), http.StatusOK, "inside")
+	want(t, ask(newGuard(t, "INSECURE= Yes"), "GET /", "Host: nas.example:9119"), http.StatusOK, "inside")
+	want(t, ask(newGuard(t, "INSECURE=1", "HOST=::1", "URL=https://public.example"), "GET /", "Host: public.example"), http.StatusOK, "inside")
 }
 
 func TestCrossSiteRequestsAreRefusedEvenWithASession(t *testing.T) {
 	for _, variable := range []string{"PASSWORD=sesame", "INSECURE=1", "HOST=127.0.0.1"} {
-		g, session := newGate(t, variable), "Cookie: "
+		g, session := newGuard(t, variable), "Cookie: "
 		if g.settings.SignIn() {
 			session = cookie(t, ask(g, "POST /login password=sesame"))
 		}
@@ -164,7 +165,7 @@ func TestCrossSiteRequestsAreRefusedEvenWithASession(t *testing.T) {
 
 func TestCookiesAndThePolicyAreStrict(t *testing.T) {
 	for address, secure := range map[string]bool{"": false, "https://public.example": true} {
-		g := newGate(t, "PASSWORD=sesame", "URL="+address)
+		g := newGuard(t, "PASSWORD=sesame", "URL="+address)
 		signedIn := ask(g, "POST /login password=sesame")
 		if c := signedIn.Result().Cookies()[0]; !c.HttpOnly || c.SameSite != http.SameSiteLaxMode || c.Secure != secure {
 			t.Errorf("got %s", c)
@@ -179,7 +180,7 @@ func TestCookiesAndThePolicyAreStrict(t *testing.T) {
 }
 
 func TestBehindAProxyItWorksUnderAPathAndAnotherHost(t *testing.T) {
-	g := newGate(t, "PASSWORD=sesame", "URL=https://Public.example:443/hermes/")
+	g := newGuard(t, "PASSWORD=sesame", "URL=https://Public.example:443/hermes/")
 	for _, base := range []string{"", "/hermes"} {
 		if to := ask(g, "GET "+base+"/?service=web", "Accept: text/html").Header().Get("Location"); to != "login?service=web" {
 			t.Errorf("a stranger is sent to %q", to)
@@ -194,7 +195,7 @@ func TestBehindAProxyItWorksUnderAPathAndAnotherHost(t *testing.T) {
 
 func TestWrongPasswordsAreRateLimited(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGate(t, "PASSWORD=sesame")
+		g := newGuard(t, "PASSWORD=sesame")
 		var judged atomic.Int32
 		var guessers sync.WaitGroup
 		for i := range 40 {
@@ -219,7 +220,7 @@ func TestWrongPasswordsAreRateLimited(t *testing.T) {
 func TestManyAddressesShareOneLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for pattern, limit := range map[string]int{"From: 192.0.2.%d:1": allGuessBurst, "From: [2001:db8::%d]:1": guessBurst} {
-			g := newGate(t, "PASSWORD=sesame")
+			g := newGuard(t, "PASSWORD=sesame")
 			for i := range limit {
 				want(t, ask(g, "GET /metrics", "Authorization: Bearer no", fmt.Sprintf(pattern, i)), http.StatusUnauthorized, "")
 			}
@@ -229,7 +230,7 @@ func TestManyAddressesShareOneLimit(t *testing.T) {
 }
 
 func TestAScraperGivesThePasswordForMetricsAlone(t *testing.T) {
-	g := newGate(t, "PASSWORD=sesame")
+	g := newGuard(t, "PASSWORD=sesame")
 	for _, credentials := range []string{"Authorization: Bearer sesame", "Authorization: Basic cHJvbTpzZXNhbWU="} {
 		for range 2 * guessBurst {
 			want(t, ask(g, "GET /metrics", credentials), http.StatusOK, "inside /metrics")
@@ -240,13 +241,13 @@ func TestAScraperGivesThePasswordForMetricsAlone(t *testing.T) {
 }
 
 func TestAStreamEndsWithItsSession(t *testing.T) {
-	for name, end := range map[string]func(g *Gate, session string){
-		"sign-out": func(g *Gate, session string) { ask(g, "POST /logout", session) },
-		"age":      func(*Gate, string) { time.Sleep(sessionLife) },
+	for name, end := range map[string]func(g *Guard, session string){
+		"sign-out": func(g *Guard, session string) { ask(g, "POST /logout", session) },
+		"age":      func(*Guard, string) { time.Sleep(sessionLifetime) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				g := newGate(t, "PASSWORD=sesame")
+				g := newGuard(t, "PASSWORD=sesame")
 				var open atomic.Int32
 				g.inner = http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 					open.Add(1)

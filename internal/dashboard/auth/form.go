@@ -22,7 +22,7 @@ type form struct {
 	Password, OpenID bool
 }
 
-func (g *Gate) showForm(w http.ResponseWriter, r *http.Request, status int, problem string) {
+func (g *Guard) showForm(w http.ResponseWriter, r *http.Request, status int, problem string) {
 	sum := sha256.Sum256([]byte(formCSS))
 	w.Header().Set("Content-Security-Policy", policy+"; style-src 'sha256-"+base64.StdEncoding.EncodeToString(sum[:])+"'")
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")

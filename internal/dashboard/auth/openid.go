@@ -13,19 +13,21 @@ import (
 
 	"github.com/coreos/go-oidc/v3/oidc"
 	"golang.org/x/oauth2"
+
+	"hermes-supervisor/internal/text/truncate"
 )
 
 const (
 	callbackPath = "/oidc-callback"
-	// attemptCookie holds the PKCE verifier. State and nonce are derived from it, so that a
-	// stranger's attempt costs us no memory and can be finished only in the browser that began it.
-	attemptCookie = "hermes_attempt"
-	attemptLife   = 10 * time.Minute
-	issuerTimeout = 15 * time.Second
+	// attemptCookie holds the PKCE verifier. State and nonce are derived from it, so that an unfinished
+	// sign-in costs the server no memory and can be finished only in the browser that began it.
+	attemptCookie   = "hermes_attempt"
+	attemptLifetime = 10 * time.Minute
+	issuerTimeout   = 15 * time.Second
 )
 
-// client looks the issuer up at the first sign-in, so that the dashboard starts while it is down.
-func (g *Gate) client(ctx context.Context, r *http.Request) (*oidc.Provider, *oauth2.Config, error) {
+// client discovers the issuer at the first sign-in, so that the dashboard can start while the issuer is down.
+func (g *Guard) client(ctx context.Context, r *http.Request) (*oidc.Provider, *oauth2.Config, error) {
 	o, provider := g.settings.OpenID, g.issuer.Load()
 	if provider == nil {
 		var err error
@@ -45,21 +47,21 @@ func derive(verifier, purpose string) string {
 	return hex.EncodeToString(sum[:16])
 }
 
-func (g *Gate) startOpenID(w http.ResponseWriter, r *http.Request) {
+func (g *Guard) startOpenID(w http.ResponseWriter, r *http.Request) {
 	_, client, err := g.client(r.Context(), r)
 	if err != nil {
-		g.log.Error().Msg(err.Error())
+		g.log.Error().Err(err).Msg("cannot start a sign-in")
 		g.showForm(w, r, http.StatusBadGateway, "The identity provider cannot be used now. For the reason: hermes logs --service dashboard")
 		return
 	}
 	verifier := oauth2.GenerateVerifier()
-	g.setCookie(w, r, attemptCookie, verifier, attemptLife)
+	g.setCookie(w, r, attemptCookie, verifier, attemptLifetime)
 	redirect(w, client.AuthCodeURL(derive(verifier, "state"), oidc.Nonce(derive(verifier, "nonce")), oauth2.S256ChallengeOption(verifier)))
 }
 
-func (g *Gate) finishOpenID(w http.ResponseWriter, r *http.Request) {
+func (g *Guard) finishOpenID(w http.ResponseWriter, r *http.Request) {
 	verifier, answer := g.cookieValue(r, attemptCookie), r.URL.Query()
-	r.URL.RawQuery = "" // It is no view to go on to.
+	r.URL.RawQuery = "" // The issuer's parameters must not be carried on to the next page.
 	if verifier == "" || answer.Get("state") != derive(verifier, "state") {
 		g.showForm(w, r, http.StatusBadRequest, "That sign-in has expired, or was begun in another browser. Try again.")
 		return
@@ -72,7 +74,7 @@ func (g *Gate) finishOpenID(w http.ResponseWriter, r *http.Request) {
 	email, err := g.identify(r, answer.Get("code"), verifier)
 	switch {
 	case err != nil:
-		g.log.Warn().Str("from", r.RemoteAddr).Msgf("sign-in failed: %.500q", err)
+		g.log.Warn().Str("from", r.RemoteAddr).Str("error", truncate.First(err.Error(), 500)).Msg("sign-in failed")
 		g.showForm(w, r, http.StatusForbidden, "The identity provider's answer was not accepted. For the reason: hermes logs --service dashboard")
 	case !slices.ContainsFunc(g.settings.OpenID.Allow, func(allowed string) bool { return sameAddress(allowed, email) }):
 		g.log.Warn().Str("from", r.RemoteAddr).Str("user", email).Msg("not in " + prefix + "OAUTH_ALLOW")
@@ -82,11 +84,12 @@ func (g *Gate) finishOpenID(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// sameAddress ignores case. The lengths keep out a letter that only folds to ours, such as the Kelvin sign.
+// sameAddress ignores case. Comparing lengths rejects non-ASCII letters that fold to ASCII, such as the
+// Kelvin sign.
 func sameAddress(a, b string) bool { return len(a) == len(b) && strings.EqualFold(a, b) }
 
-// identify trades a code for the e-mail address of the person who signed in.
-func (g *Gate) identify(r *http.Request, code, verifier string) (email string, err error) {
+// identify exchanges an authorization code for the e-mail address of the person who signed in.
+func (g *Guard) identify(r *http.Request, code, verifier string) (email string, err error) {
 	ctx, cancel := context.WithTimeout(r.Context(), issuerTimeout)
 	defer cancel()
 	provider, client, err := g.client(ctx, r)
@@ -126,7 +129,7 @@ type claims struct {
 	Unverified unverified `json:"email_verified"`
 }
 
-// unverified is set by anything but true, which some issuers write as a string. Others never say.
+// unverified is true if email_verified is present and is not true or "true". Some issuers omit the claim.
 type unverified bool
 
 func (u *unverified) UnmarshalJSON(value []byte) error {

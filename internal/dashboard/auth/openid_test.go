@@ -20,10 +20,10 @@ import (
 // testIssuer is an OpenID Connect issuer on loopback, which serves one sign-in at a time.
 type testIssuer struct {
 	*httptest.Server
-	// signer signs ID tokens, whose claims are edit of the true ones.
+	// signer signs the ID tokens. edit changes their claims first.
 	signer *ecdsa.PrivateKey
 	edit   *strings.Replacer
-	// asked is the query of the browser's visit.
+	// asked is the query of the browser's authorization request.
 	asked url.Values
 }
 
@@ -36,7 +36,7 @@ func newKey(t *testing.T) *ecdsa.PrivateKey {
 	return key
 }
 
-func newIssuer(t *testing.T, edits ...string) (*testIssuer, *Gate) {
+func newIssuer(t *testing.T, edits ...string) (*testIssuer, *Guard) {
 	t.Helper()
 	mux := http.NewServeMux()
 	i := &testIssuer{Server: httptest.NewServer(mux), signer: newKey(t), edit: strings.NewReplacer(edits...)}
@@ -50,7 +50,7 @@ func newIssuer(t *testing.T, edits ...string) (*testIssuer, *Gate) {
 		fmt.Fprint(w, `{"sub": "1", "email": "bo@example.com"}`)
 	})
 	mux.HandleFunc("/token", i.token)
-	return i, newGate(t, "OAUTH_ISSUER="+i.URL, "OAUTH_CLIENT_ID=hermes", "OAUTH_CLIENT_SECRET=shh", "OAUTH_ALLOW=kim@example.com, bo@example.com")
+	return i, newGuard(t, "OAUTH_ISSUER="+i.URL, "OAUTH_CLIENT_ID=hermes", "OAUTH_CLIENT_SECRET=shh", "OAUTH_ALLOW=kim@example.com, bo@example.com")
 }
 
 func (i *testIssuer) token(w http.ResponseWriter, r *http.Request) {
@@ -67,7 +67,7 @@ func (i *testIssuer) token(w http.ResponseWriter, r *http.Request) {
 }
 
 // begin returns the request with which the issuer sends the browser back, and that browser's cookie.
-func (i *testIssuer) begin(t *testing.T, g *Gate) (callback, attempt string) {
+func (i *testIssuer) begin(t *testing.T, g *Guard) (callback, attempt string) {
 	t.Helper()
 	w := ask(g, "GET /oidc-start")
 	to, err := url.Parse(w.Header().Get("Location"))

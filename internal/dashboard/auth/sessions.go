@@ -13,21 +13,21 @@ import (
 )
 
 const (
-	sessionCookie = "hermes_session"
-	sessionLife   = 7 * 24 * time.Hour
-	// maxSessions bounds memory. One more ends the oldest.
+	sessionCookie   = "hermes_session"
+	sessionLifetime = 7 * 24 * time.Hour
+	// maxSessions bounds memory. Beyond it, a new session ends the oldest.
 	maxSessions = 256
 )
 
 type session struct {
-	// key is the hash of the cookie, so that the time a comparison takes gives nothing away.
+	// key is the hash of the cookie, so that comparison time reveals nothing about the cookie.
 	key  [sha256.Size]byte
 	user string
 	life context.Context
 	end  context.CancelFunc
 }
 
-// sessions are kept in memory only, so a restart with another password or list signs everyone out.
+// sessions are kept in memory only, so a restart with a new password or allow-list signs everyone out.
 type sessions struct {
 	mu   sync.Mutex
 	open []*session
@@ -36,7 +36,7 @@ type sessions struct {
 func (all *sessions) start(user string) (token string) {
 	token = rand.Text()
 	s := &session{key: sha256.Sum256([]byte(token)), user: user}
-	s.life, s.end = context.WithTimeout(context.Background(), sessionLife)
+	s.life, s.end = context.WithTimeout(context.Background(), sessionLifetime)
 
 	all.mu.Lock()
 	defer all.mu.Unlock()
@@ -59,13 +59,13 @@ func (all *sessions) find(token string) *session {
 	return nil
 }
 
-func (g *Gate) signIn(w http.ResponseWriter, r *http.Request, user, view string) {
-	g.setCookie(w, r, sessionCookie, g.sessions.start(user), sessionLife)
+func (g *Guard) signIn(w http.ResponseWriter, r *http.Request, user, view string) {
+	g.setCookie(w, r, sessionCookie, g.sessions.start(user), sessionLifetime)
 	g.log.Info().Str("user", user).Str("from", r.RemoteAddr).Msg("signed in")
 	redirect(w, "./"+view)
 }
 
-func (g *Gate) signOut(w http.ResponseWriter, r *http.Request) {
+func (g *Guard) signOut(w http.ResponseWriter, r *http.Request) {
 	if s := g.sessions.find(g.cookieValue(r, sessionCookie)); s != nil {
 		s.end()
 	}
@@ -73,12 +73,13 @@ func (g *Gate) signOut(w http.ResponseWriter, r *http.Request) {
 	redirect(w, "login")
 }
 
-// cookieName differs by port, which cookies ignore: two dashboards on one host would sign each other out.
-func (g *Gate) cookieName(r *http.Request, kind string) string {
+// cookieName depends on the dashboard's address. Cookies ignore ports, so two dashboards on one host would
+// otherwise sign each other out.
+func (g *Guard) cookieName(r *http.Request, kind string) string {
 	return fmt.Sprintf("%s_%08x", kind, crc32.ChecksumIEEE([]byte(g.address(r))))
 }
 
-func (g *Gate) cookieValue(r *http.Request, kind string) string {
+func (g *Guard) cookieValue(r *http.Request, kind string) string {
 	cookie, err := r.Cookie(g.cookieName(r, kind))
 	if err != nil {
 		return ""
@@ -86,23 +87,23 @@ func (g *Gate) cookieValue(r *http.Request, kind string) string {
 	return cookie.Value
 }
 
-func (g *Gate) setCookie(w http.ResponseWriter, r *http.Request, kind, value string, life time.Duration) {
+func (g *Guard) setCookie(w http.ResponseWriter, r *http.Request, kind, value string, life time.Duration) {
 	http.SetCookie(w, &http.Cookie{
 		Name: g.cookieName(r, kind), Value: value, MaxAge: int(life.Seconds()), HttpOnly: true, Secure: g.overTLS(r),
-		// Strict would withhold it on the way back from an issuer, and from a link in an alert.
+		// Strict would omit the cookie on the redirect back from an issuer, and on a link from an alert.
 		SameSite: http.SameSiteLaxMode,
 	})
 }
 
-func (g *Gate) overTLS(r *http.Request) bool {
+func (g *Guard) overTLS(r *http.Request) bool {
 	if u := g.settings.URL; u != nil {
 		return u.Scheme == "https"
 	}
 	return r.Header.Get("X-Forwarded-Proto") == "https"
 }
 
-// address is where the browser sees the dashboard, with no final slash.
-func (g *Gate) address(r *http.Request) string {
+// address returns the dashboard's URL as the browser sees it, with no final slash.
+func (g *Guard) address(r *http.Request) string {
 	switch {
 	case g.settings.URL != nil:
 		return g.settings.URL.String()

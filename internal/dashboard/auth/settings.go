@@ -37,8 +37,8 @@ type OpenID struct {
 	Allow []string
 }
 
-// Load reads the HERMES_DASHBOARD_* variables. It refuses those that would leave the dashboard
-// open to a network by accident.
+// Load reads the HERMES_DASHBOARD_* variables. It rejects settings that would expose the dashboard to a
+// network by accident.
 func Load(getenv func(string) string) (Settings, error) {
 	get := func(name string) string { return strings.TrimSpace(getenv(prefix + name)) }
 	s := Settings{Host: strings.Trim(cmp.Or(get("HOST"), "0.0.0.0"), "[]")}
@@ -91,7 +91,7 @@ func readURL(name, text string) (*url.URL, error) {
 	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
 		return nil, fmt.Errorf("%s%s is not a plain web address; write it like https://example.com", prefix, name)
 	}
-	// A browser leaves the usual port out of Origin.
+	// A browser omits the default port from Origin.
 	usual := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
 	u.Host = strings.TrimSuffix(strings.ToLower(u.Host), usual)
 	return u, nil

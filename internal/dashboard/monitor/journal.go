@@ -16,9 +16,9 @@ const keptExits, keptEvents = 8, 12
 // Exit is one end of a service's process.
 type Exit struct {
 	At time.Time
-	// Story is how it ended, in the supervisor's words.
-	Story string
-	// Crash is set for a failure that nobody asked for.
+	// Description says how the process ended, in the supervisor's words.
+	Description string
+	// Crash is set for a failure that was not caused by a requested stop.
 	Crash bool
 }
 
@@ -28,14 +28,14 @@ type Tally struct {
 	Crashes, Others int32
 }
 
-// Exits is how a service has exited. Its size is fixed, however long a crash loop lasts.
+// Exits is a service's exit history. Its size is fixed, however long a crash loop lasts.
 type Exits struct {
 	// Recent is oldest first.
 	Recent []Exit
 	hours  [Hours]Tally
-	// asked and fault say why the present process is being stopped, if it is.
-	asked bool
-	fault string
+	// stopRequested and healthFailure say why the current process is being stopped, if it is.
+	stopRequested bool
+	healthFailure string
 }
 
 func hourOf(t time.Time) int32 { return int32(t.Unix() / 3600) }
@@ -50,22 +50,22 @@ func (e Exits) ByHour(now time.Time) (tallies [Hours]Tally) {
 	return tallies
 }
 
-func (e *Exits) note(event control.Event) {
+func (e *Exits) record(event control.Event) {
 	switch event.Kind {
 	case "start":
-		e.asked, e.fault = false, ""
+		e.stopRequested, e.healthFailure = false, ""
 	case "stop":
-		e.asked = true
+		e.stopRequested = true
 	case "unhealthy":
-		e.fault = event.Reason
+		e.healthFailure = event.Reason
 	case "exit":
-		exit := Exit{At: event.Time, Story: event.Reason, Crash: !e.asked && event.Exit != nil && event.Exit.Code != 0}
-		if e.fault != "" {
-			exit.Story, exit.Crash = e.fault+", and "+exit.Story, true
-		} else if e.asked {
-			exit.Story = "was asked to stop, and " + exit.Story
+		exit := Exit{At: event.Time, Description: event.Reason, Crash: !e.stopRequested && event.Exit != nil && event.Exit.Code != 0}
+		if e.healthFailure != "" {
+			exit.Description, exit.Crash = e.healthFailure+", and "+exit.Description, true
+		} else if e.stopRequested {
+			exit.Description = "was asked to stop, and " + exit.Description
 		}
-		e.asked, e.fault = false, ""
+		e.stopRequested, e.healthFailure = false, ""
 		e.add(exit)
 	}
 }
@@ -84,7 +84,7 @@ func (e *Exits) add(exit Exit) {
 	}
 }
 
-// journal digests the supervisor's events.
+// journal summarises the supervisor's events.
 type journal struct {
 	mu        sync.Mutex
 	last      control.Event
@@ -95,7 +95,8 @@ type journal struct {
 func (j *journal) add(event control.Event) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	// Each new connection begins with the past again. A new supervisor counts from 1.
+	// Skip events already seen: each new connection replays the history. The time is compared too, because a
+	// new supervisor counts from 1 again.
 	if event.Seq <= j.last.Seq && !event.Time.After(j.last.Time) {
 		return
 	}
@@ -108,12 +109,12 @@ func (j *journal) add(event control.Event) {
 			j.byService = map[string]Exits{}
 		}
 		exits := j.byService[event.Service]
-		exits.note(event)
+		exits.record(event)
 		j.byService[event.Service] = exits
 	}
-	// These three only lead up to an event that says more.
+	// These three kinds are left out of the list, because another event says more about the same change.
 	if event.Kind != "ready" && event.Kind != "stop" && event.Kind != "restart" {
-		// Only the latest of a repeated event stays, or one crash loop would push out all the rest.
+		// Only the latest of a repeated event is kept; otherwise one crash loop would push out all the rest.
 		others := slices.DeleteFunc(slices.Clone(j.events), func(e control.Event) bool { return e.Service == event.Service && e.Reason == event.Reason })
 		j.events = keepLast(append(others, event), keptEvents)
 	}

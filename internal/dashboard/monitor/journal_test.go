@@ -19,7 +19,7 @@ func TestExitsAreToldApartAndCountedOnce(t *testing.T) {
 		{Kind: "unhealthy", Reason: "hung", Time: now}, {Kind: "stop", Time: now}, {Kind: "exit", Reason: "ended", Exit: term, Time: now},
 	}
 	var j journal
-	for range 2 { // A new connection repeats the past.
+	for range 2 { // A new connection replays the history.
 		for i, event := range events {
 			event.Seq, event.Service = uint64(i+1), "web"
 			j.add(event)

@@ -1,5 +1,5 @@
-// Package monitor keeps a picture of the supervisor's services: their status, what they have used
-// lately, and how they have exited. However many browsers read it, the supervisor is asked once.
+// Package monitor keeps a snapshot of the supervisor's services: their status, recent resource use and exits.
+// All browsers share it, so the load on the supervisor does not grow with their number.
 package monitor
 
 import (
@@ -19,9 +19,9 @@ const (
 )
 
 const (
-	// minGap joins a burst of events into one look.
-	minGap   = 150 * time.Millisecond
-	patience = 10 * time.Second
+	// minGap makes a burst of events cause only one refresh.
+	minGap        = 150 * time.Millisecond
+	statusTimeout = 10 * time.Second
 )
 
 // Supervisor is what the monitor needs of PID 1. A *control.Client is one.
@@ -30,12 +30,12 @@ type Supervisor interface {
 	Events(ctx context.Context, follow bool, each func(control.Event) error) error
 }
 
-// Snapshot is everything at one moment. It is never changed.
+// Snapshot is the state of all services at one moment. It is immutable.
 type Snapshot struct {
-	// Version differs from that of the snapshot before.
+	// Version increases with each snapshot.
 	Version int64
 	At      time.Time
-	// Err says why the supervisor did not answer. The rest is then what it said last.
+	// Err says why the supervisor did not answer. The other fields then hold its last answer.
 	Err      error
 	Status   control.Status
 	Services []Service
@@ -68,22 +68,22 @@ type Monitor struct {
 	supervisor Supervisor
 	volume     profiles.Volume
 	journal    journal
-	// stirred asks for a look before the next is due.
-	stirred chan struct{}
+	// wake requests a refresh before the next one is due.
+	wake chan struct{}
 
-	// looking is held for a whole look, and guards sample.
-	looking sync.Mutex
-	sample  usage.Sample
+	// refreshMu is held during a whole refresh, and guards sample.
+	refreshMu sync.Mutex
+	sample    usage.Sample
 
 	mu     sync.Mutex
 	latest *Snapshot
 	newer  chan struct{}
 }
 
-// New returns a monitor whose snapshot is empty until the first Look.
+// New returns a monitor whose snapshot is empty until the first Refresh.
 func New(supervisor Supervisor, volume profiles.Volume) *Monitor {
 	return &Monitor{
-		supervisor: supervisor, volume: volume, stirred: make(chan struct{}, 1),
+		supervisor: supervisor, volume: volume, wake: make(chan struct{}, 1),
 		latest: &Snapshot{Version: time.Now().UnixMilli()}, newer: make(chan struct{}),
 	}
 }
@@ -104,13 +104,13 @@ func (m *Monitor) Run(ctx context.Context) {
 	defer due.Stop()
 	for ctx.Err() == nil {
 		began := time.Now()
-		m.Look(ctx)
-		// However busy the services are, looking takes at most a fifth of the time.
+		m.Refresh(ctx)
+		// However busy the services are, refreshing takes at most a fifth of the time.
 		sleep(ctx, min(max(minGap, 4*time.Since(began)), Interval))
 		select {
 		case <-ctx.Done():
 		case <-due.C:
-		case <-m.stirred:
+		case <-m.wake:
 		}
 	}
 }
@@ -124,11 +124,11 @@ func sleep(ctx context.Context, d time.Duration) {
 
 func (m *Monitor) follow(ctx context.Context) {
 	for ; ctx.Err() == nil; sleep(ctx, Interval) {
-		// The next look reports a supervisor that does not answer.
+		// The next refresh reports a supervisor that does not answer.
 		_ = m.supervisor.Events(ctx, true, func(event control.Event) error {
 			m.journal.add(event)
 			select {
-			case m.stirred <- struct{}{}:
+			case m.wake <- struct{}{}:
 			default:
 			}
 			return nil
@@ -136,11 +136,11 @@ func (m *Monitor) follow(ctx context.Context) {
 	}
 }
 
-// Look takes a new snapshot now.
-func (m *Monitor) Look(ctx context.Context) {
-	m.looking.Lock()
-	defer m.looking.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// Refresh takes a new snapshot now.
+func (m *Monitor) Refresh(ctx context.Context) {
+	m.refreshMu.Lock()
+	defer m.refreshMu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 
 	previous, _ := m.Latest()
@@ -196,7 +196,7 @@ func (m *Monitor) measure(services []Service) {
 
 func push(series []float32, value float32) []float32 { return keepLast(append(series, value), Points) }
 
-// keepLast moves nothing, so that an older snapshot can share the array.
+// keepLast returns the last n items. It moves none of them, so an older snapshot can share the array.
 func keepLast[T float32 | Exit | control.Event](list []T, n int) []T {
 	return list[max(0, len(list)-n):]
 }

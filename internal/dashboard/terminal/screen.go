@@ -17,7 +17,7 @@ import (
 
 const (
 	maxRows, maxCols = 120, 300
-	// historyPerFrame is how many lines that scrolled away are kept for a browser that is behind.
+	// historyPerFrame is how many scrolled-off lines are kept for a browser that has fallen behind.
 	historyPerFrame = 500
 )
 
@@ -31,7 +31,7 @@ type frame struct {
 
 type line []run
 
-// run is text in one style. A colour is #rrggbb, or the name of one of the page's own.
+// run is text in one style. A colour is #rrggbb, or a name from the page's style sheet.
 type run struct {
 	Text  string `json:"text"`
 	Fg    string `json:"fg,omitempty"`
@@ -39,9 +39,9 @@ type run struct {
 	Class string `json:"class,omitempty"`
 }
 
-// screen is the emulator, made safe for concurrent use and for what a sandbox may send it.
+// screen wraps the emulator, to make it safe for concurrent use and for untrusted output.
 type screen struct {
-	// changed has a value once there is something for the next frame.
+	// changed is signalled when there is something for the next frame.
 	changed chan struct{}
 
 	mu       sync.Mutex
@@ -56,7 +56,7 @@ func clamp(size sandbox.Size) sandbox.Size {
 func newScreen(size sandbox.Size) *screen {
 	e := vt.NewEmulator(int(size.Cols), int(size.Rows))
 	e.SetScrollbackSize(historyPerFrame)
-	// These sequences repeat something as often as they say, which could be billions of times.
+	// Cap the repeat count of these sequences, which could otherwise be in the billions.
 	for _, command := range "b@ILMPSTXZ" {
 		e.RegisterCsiHandler(int(command), func(params ansi.Params) bool {
 			if count, _, _ := params.Param(0, 1); count > maxCols {
@@ -68,8 +68,8 @@ func newScreen(size sandbox.Size) *screen {
 	return &screen{emulator: e, changed: make(chan struct{}, 1)}
 }
 
-// use changes the screen. A fault in the emulator ends this terminal, and not the dashboard.
-func (s *screen) use(change func(*vt.Emulator)) (err error) {
+// update calls change with the lock held. A panic in the emulator ends this terminal, not the dashboard.
+func (s *screen) update(change func(*vt.Emulator)) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer func() {
@@ -87,17 +87,18 @@ func (s *screen) use(change func(*vt.Emulator)) (err error) {
 
 // Write never waits for the browser.
 func (s *screen) Write(p []byte) (int, error) {
-	return len(p), s.use(func(e *vt.Emulator) { _, _ = e.Write(p) }) // It fails only once closed.
+	return len(p), s.update(func(e *vt.Emulator) { _, _ = e.Write(p) }) // It fails only once closed.
 }
 
-// notice writes a line of ours.
+// notice writes a dimmed message from the dashboard.
 func (s *screen) notice(text string) {
 	_, _ = fmt.Fprintf(s, "\x1b[2m%s\x1b[m\r\n", strings.ReplaceAll(ansi.Strip(text), "\n", "\r\n"))
 }
 
 func (s *screen) resize(size sandbox.Size) error {
-	return s.use(func(e *vt.Emulator) {
-		// The emulator cuts off the bottom, where the prompt is when a phone's keyboard opens.
+	return s.update(func(e *vt.Emulator) {
+		// Scroll first: shrinking cuts off the bottom, which is where the prompt is when a phone's keyboard
+		// opens.
 		if below := e.CursorPosition().Y + 1 - int(size.Rows); below > 0 && !e.IsAltScreen() {
 			_, _ = e.WriteString(ansi.ScrollUp(below))
 		}
@@ -105,14 +106,14 @@ func (s *screen) resize(size sandbox.Size) error {
 	})
 }
 
-// copyInput passes on the keys and the emulator's own answers until closeInput. The emulator
-// waits for each to be taken, so what a program that reads nothing has no room for is dropped.
+// copyInput forwards keystrokes and the emulator's own replies to w until closeInput. The emulator blocks
+// until each is taken, so input is dropped when the program reads none and the queue is full.
 func (s *screen) copyInput(w io.Writer) {
 	queue := make(chan []byte, 1024)
 	defer close(queue)
 	go func() {
 		for chunk := range queue {
-			_, _ = w.Write(chunk) // The command has ended.
+			_, _ = w.Write(chunk) // A write fails only after the command has ended.
 		}
 	}()
 	for buffer := make([]byte, 4096); ; {
@@ -164,7 +165,7 @@ func (s *screen) frame() frame {
 	return f
 }
 
-// runs joins neighbours of one style. cursor is the column that has it, or -1.
+// runs merges adjacent cells of the same style. cursor is the cursor's column, or -1.
 func runs(cells uv.Line, cursor int) line {
 	for len(cells) > cursor+1 && cells[len(cells)-1].Equal(&uv.EmptyCell) {
 		cells = cells[:len(cells)-1]

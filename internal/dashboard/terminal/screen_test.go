@@ -86,7 +86,7 @@ func TestKeysBecomeWhatAProgramExpects(t *testing.T) {
 		"\x1b[Z": {Key: "Tab", Shift: true}, "\x1b[24~": {Key: "F12"}, "\x7f": {Key: "Backspace"},
 		"\x1b[200~a\r[201~b\x1b[201~": {Paste: "a\r\n\x1b[201~b"},
 	} {
-		if err := s.use(in.send); err != nil {
+		if err := s.update(in.send); err != nil {
 			t.Fatal(err)
 		}
 		got := make([]byte, len(want))

@@ -1,6 +1,6 @@
-// Package terminal joins a browser's socket to a shell in a sandbox. The emulator, Charm's vt,
-// runs here: the browser sends keys and gets rows of styled text, so no escape sequence from a
-// sandbox ever reaches it, and one that is slow skips frames instead of holding the shell up.
+// Package terminal connects a browser's WebSocket to a shell in a sandbox. The terminal emulator, Charm's vt,
+// runs here: the browser sends keys and gets rows of styled text. So no escape sequence from a sandbox
+// reaches the browser, and a slow browser skips frames instead of blocking the shell.
 package terminal
 
 import (
@@ -19,9 +19,9 @@ const (
 	// messageLimit bounds a paste.
 	messageLimit = 1 << 20
 	frameGap     = 25 * time.Millisecond
-	// pingEvery keeps a proxy from closing a quiet socket, and finds a browser that is gone.
-	pingEvery = 25 * time.Second
-	patience  = time.Minute
+	// pingEvery keeps a proxy from closing an idle socket, and detects a browser that has gone.
+	pingEvery     = 25 * time.Second
+	clientTimeout = time.Minute
 )
 
 // Serve runs a shell in a task's sandbox until it ends, the browser leaves or ctx ends.
@@ -57,7 +57,7 @@ func Serve(ctx context.Context, conn *websocket.Conn, service sandbox.Service, t
 			s.notice(fmt.Sprintf("\nThe shell exited with code %d.", result.ExitCode))
 		}
 	}()
-	if paint(ctx, conn, s, ended) == nil {
+	if sendFrames(ctx, conn, s, ended) == nil {
 		_ = conn.Close(websocket.StatusNormalClosure, "")
 	}
 	hangUp()
@@ -65,7 +65,7 @@ func Serve(ctx context.Context, conn *websocket.Conn, service sandbox.Service, t
 }
 
 func firstSize(ctx context.Context, conn *websocket.Conn) (sandbox.Size, bool) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, clientTimeout)
 	defer cancel()
 	var first input
 	if wsjson.Read(ctx, conn, &first) != nil || first.Size == nil {
@@ -81,23 +81,23 @@ func receive(ctx context.Context, conn *websocket.Conn, s *screen, sizes chan sa
 			return
 		}
 		if in.Size == nil {
-			err = s.use(in.send)
+			err = s.update(in.send)
 			continue
 		}
 		size := clamp(*in.Size)
 		err = s.resize(size)
 		select {
-		case <-sizes: // Only the latest counts.
+		case <-sizes: // Only the latest size matters.
 		default:
 		}
 		sizes <- size
 	}
 }
 
-// paint sends frames, and returns nil after the last.
-func paint(ctx context.Context, conn *websocket.Conn, s *screen, ended <-chan struct{}) error {
+// sendFrames sends screen updates until the shell ends, and returns nil after the last one.
+func sendFrames(ctx context.Context, conn *websocket.Conn, s *screen, ended <-chan struct{}) error {
 	within := func(step func(context.Context) error) error {
-		ctx, cancel := context.WithTimeout(ctx, patience)
+		ctx, cancel := context.WithTimeout(ctx, clientTimeout)
 		defer cancel()
 		return step(ctx)
 	}

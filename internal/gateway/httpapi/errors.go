@@ -6,7 +6,7 @@ import (
 	"hermes-supervisor/internal/sandbox"
 )
 
-// The failures that are the API's own. The others are the sandbox's.
+// These error codes belong to the API. Package sandbox defines the others.
 const (
 	CodeUnauthorized sandbox.Code = "unauthorized"
 	CodeNoRoute      sandbox.Code = "unknown_route"

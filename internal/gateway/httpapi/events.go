@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// firstBeat holds the headers back for a moment, so that a refusal can have its own status.
-	firstBeat = time.Second
-	// beatEvery keeps proxies from closing the stream of a silent command.
-	beatEvery = 15 * time.Second
+	// firstHeartbeat delays the headers for a moment, so that an early error can still set the HTTP status.
+	firstHeartbeat = time.Second
+	// heartbeatInterval keeps proxies from closing the stream of a silent command.
+	heartbeatInterval = 15 * time.Second
 	// maxChunk keeps an event's line within what common line readers take, however it is escaped.
 	maxChunk = 8 << 10
 )
@@ -28,29 +28,29 @@ type Chunk struct {
 	Base64 []byte `json:"base64,omitempty"`
 }
 
-// eventStream answers with server-sent events. When the client has left or stopped reading, it
-// calls gone and drops the rest.
+// eventStream writes server-sent events. When the client has disconnected or stopped reading, it calls
+// onDisconnect and drops all later events.
 type eventStream struct {
 	w              http.ResponseWriter
-	gone           func()
+	onDisconnect   func()
 	stdout, stderr *outputEvents
 
 	mu              sync.Mutex
-	beat            *time.Timer
+	heartbeat       *time.Timer
 	pending         bytes.Buffer
 	started, closed bool
 }
 
-func newEventStream(w http.ResponseWriter, gone func()) *eventStream {
-	s := &eventStream{w: w, gone: gone}
+func newEventStream(w http.ResponseWriter, onDisconnect func()) *eventStream {
+	s := &eventStream{w: w, onDisconnect: onDisconnect}
 	s.stdout, s.stderr = &outputEvents{stream: s, name: "stdout"}, &outputEvents{stream: s, name: "stderr"}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.beat = time.AfterFunc(firstBeat, func() {
+	s.heartbeat = time.AfterFunc(firstHeartbeat, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.pending.WriteString(": running\n\n")
-		s.flush()
+		s.flushLocked()
 	})
 	return s
 }
@@ -72,11 +72,11 @@ func send[T Chunk | Ending | Error](s *eventStream, name string, events ...T) {
 		_ = encode(&s.pending, data) // These types always encode.
 		s.pending.WriteByte('\n')
 	}
-	s.flush()
+	s.flushLocked()
 }
 
-// flush needs the lock.
-func (s *eventStream) flush() {
+// flushLocked sends the pending events. The caller holds s.mu.
+func (s *eventStream) flushLocked() {
 	defer s.pending.Reset()
 	if s.closed || s.pending.Len() == 0 {
 		return
@@ -90,13 +90,14 @@ func (s *eventStream) flush() {
 	_, err := s.pending.WriteTo(s.w)
 	if err != nil || http.NewResponseController(s.w).Flush() != nil {
 		s.closed = true
-		s.gone()
+		s.onDisconnect()
 		return
 	}
-	s.beat.Reset(beatEvery)
+	s.heartbeat.Reset(heartbeatInterval)
 }
 
-// finish sends the last event. It returns the error if that can still be a plain answer.
+// finish sends the last event. If the stream has not started, it returns err instead, for a plain error
+// response.
 func (s *eventStream) finish(result ExecResult, replayed bool, err error) error {
 	s.mu.Lock()
 	if replayed {
@@ -112,8 +113,8 @@ func (s *eventStream) finish(result ExecResult, replayed bool, err error) error 
 		_, _ = io.WriteString(s.stdout, result.Stdout)
 		_, _ = io.WriteString(s.stderr, result.Stderr)
 	}
-	s.stdout.emit(s.stdout.held)
-	s.stderr.emit(s.stderr.held)
+	s.stdout.emit(s.stdout.partial)
+	s.stderr.emit(s.stderr.partial)
 	if err != nil {
 		send(s, "error", errorBody(err))
 	} else {
@@ -126,21 +127,21 @@ func (s *eventStream) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
-	s.beat.Stop()
+	s.heartbeat.Stop()
 }
 
 // outputEvents turns one output stream into events, and never splits a character between two.
 type outputEvents struct {
-	stream *eventStream
-	name   string
-	held   []byte
+	stream  *eventStream
+	name    string
+	partial []byte
 }
 
 func (o *outputEvents) Write(p []byte) (int, error) {
-	o.held = append(o.held, p...)
-	whole := truncate.Whole(o.held)
+	o.partial = append(o.partial, p...)
+	whole := truncate.Whole(o.partial)
 	o.emit(whole)
-	o.held = append(o.held[:0], o.held[len(whole):]...)
+	o.partial = append(o.partial[:0], o.partial[len(whole):]...)
 	return len(p), nil
 }
 

@@ -20,7 +20,7 @@ type ExecRequest struct {
 	Workdir string            `json:"workdir,omitempty"`
 	Env     map[string]string `json:"env,omitempty"`
 	Stdin   string            `json:"stdin,omitempty"`
-	// Timeout is in seconds; zero is none, and nil the profile's setting.
+	// Timeout is in seconds. Zero means no timeout, and nil means the profile's setting.
 	Timeout    *float64 `json:"timeout,omitempty"`
 	Background bool     `json:"background,omitempty"`
 }
@@ -57,8 +57,8 @@ func (req ExecRequest) check() error {
 	return nil
 }
 
-// Run runs the request and keeps MaxOutput characters of each stream. The output, the notices
-// and the progress also go to live, as they come.
+// Run runs the request and keeps MaxOutput characters of each stream. It also copies the output, notices and
+// progress to live as they arrive.
 func Run(ctx context.Context, service sandbox.Service, req ExecRequest, live sandbox.Streams) (ExecResult, error) {
 	if err := req.check(); err != nil {
 		return ExecResult{}, err
@@ -98,12 +98,12 @@ func (s *Server) exec(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	ctx, leave := context.WithCancel(r.Context())
-	defer leave()
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
 	var events *eventStream
 	var live sandbox.Streams
 	if strings.Contains(strings.ToLower(strings.Join(r.Header.Values("Accept"), ",")), "text/event-stream") {
-		events = newEventStream(w, leave)
+		events = newEventStream(w, cancel)
 		defer events.close()
 		live = events.streams()
 	}
@@ -113,7 +113,8 @@ func (s *Server) exec(w http.ResponseWriter, r *http.Request) error {
 	if key := r.Header.Get("Idempotency-Key"); key == "" {
 		result, err = Run(ctx, s.opts.Service, req, live)
 	} else {
-		// The key says that the caller will come back for the result, so its leaving ends nothing.
+		// A client that sends a key will retry to get the result, so a disconnect must not cancel the
+		// command.
 		result, replayed, err = s.results.once(ctx, key, req, func() (ExecResult, error) {
 			return Run(context.WithoutCancel(ctx), s.opts.Service, req, live)
 		})

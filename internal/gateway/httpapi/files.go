@@ -27,13 +27,14 @@ func (s *Server) readFile(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	// The bytes are the sandbox's: no browser may take them for a page.
+	// The content is untrusted, so a browser must not render it as a page.
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	body := &download{w: w}
 	err = s.opts.Service.ReadFile(r.Context(), at, body)
 	if err != nil && body.started {
-		// Only a broken connection tells the client that it has part of the file.
+		// The status has been sent, so only an aborted connection can tell the client that the file is
+		// incomplete.
 		panic(http.ErrAbortHandler)
 	}
 	if sandbox.CodeOf(err) != sandbox.CodeIsFolder {
@@ -72,7 +73,7 @@ func (s *Server) writeFile(w http.ResponseWriter, r *http.Request) error {
 	return writeJSON(w, http.StatusOK, info)
 }
 
-// upload is a request's body, which must not be read once the handler has returned.
+// upload wraps a request's body, to prevent reads after the handler has returned.
 type upload struct {
 	r io.Reader
 
@@ -94,7 +95,7 @@ func (u *upload) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// end returns the error that reading met, if any.
+// end forbids further reads, and returns the read error, if there was one.
 func (u *upload) end() error {
 	u.mu.Lock()
 	defer u.mu.Unlock()

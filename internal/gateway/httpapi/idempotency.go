@@ -21,35 +21,36 @@ func digestOf(key string, req ExecRequest) (id, request digest) {
 	return digest(sum[:]), digest(hash.Sum(nil))
 }
 
-// outcome is what a key's first request got.
+// outcome is the result of the first request with an idempotency key.
 type outcome struct {
 	Request digest
 	Result  ExecResult
 	Error   *Error
 }
 
-// span is where an outcome lies in the spool.
+// span is the position of an outcome in the spool file.
 type span struct{ offset, size int64 }
 
-// results remembers the outcome of every idempotent command. Outcomes go to a file without a
-// name, so each costs memory only for its span, and none outlives the process.
+// results remembers the outcome of every idempotent command. Outcomes are written to an unlinked file, the
+// spool, so each costs memory only for its span, and none outlives the process.
 type results struct {
 	dirs []string
 
 	mu      sync.Mutex
 	running map[digest]chan struct{}
 	spooled map[digest]span
-	// held has the outcomes that the disk would not take: forgetting one would run its command twice.
-	held  map[digest]outcome
-	spool *os.File
-	end   int64
+	// inMemory has the outcomes that could not be written to disk. Forgetting one would run its command
+	// twice.
+	inMemory map[digest]outcome
+	spool    *os.File
+	end      int64
 }
 
 func newResults(dirs []string) *results {
-	return &results{dirs: dirs, running: map[digest]chan struct{}{}, spooled: map[digest]span{}, held: map[digest]outcome{}}
+	return &results{dirs: dirs, running: map[digest]chan struct{}{}, spooled: map[digest]span{}, inMemory: map[digest]outcome{}}
 }
 
-// once calls run unless this key has an outcome, for which it waits if need be.
+// once calls run for the first request with a key. A later request waits for that outcome and gets it too.
 func (r *results) once(ctx context.Context, key string, req ExecRequest, run func() (ExecResult, error)) (result ExecResult, replayed bool, err error) {
 	id, request := digestOf(key, req)
 	first, found, err := r.claim(ctx, id)
@@ -66,27 +67,27 @@ func (r *results) once(ctx context.Context, key string, req ExecRequest, run fun
 	defer r.release(id)
 	result, err = run()
 	if err == nil {
-		r.keep(id, outcome{Request: request, Result: result})
-	} else if !refused(err) {
-		r.keep(id, outcome{Request: request, Result: result, Error: new(errorBody(err))})
+		r.store(id, outcome{Request: request, Result: result})
+	} else if !neverStarted(err) {
+		r.store(id, outcome{Request: request, Result: result, Error: new(errorBody(err))})
 	}
 	return result, false, err
 }
 
-// refused reports that the command surely did not start, so that its key may be tried again.
-func refused(err error) bool {
+// neverStarted reports whether the command certainly did not start, so that its key may be used again.
+func neverStarted(err error) bool {
 	failure, coded := errors.AsType[*sandbox.Error](err)
 	return coded && failure.Code != sandbox.CodeLost
 }
 
-// claim returns the key's outcome, or else the duty to call release.
+// claim returns the key's outcome. If there is none, it reserves the key, and the caller must call release.
 func (r *results) claim(ctx context.Context, id digest) (first outcome, found bool, err error) {
 	for {
 		r.mu.Lock()
 		done, busy := r.running[id]
 		if !busy {
 			defer r.mu.Unlock()
-			if first, found, err = r.recall(id); !found {
+			if first, found, err = r.lookupLocked(id); !found {
 				r.running[id] = make(chan struct{})
 			}
 			return first, found, err
@@ -107,10 +108,10 @@ func (r *results) release(id digest) {
 	delete(r.running, id)
 }
 
-func (r *results) recall(id digest) (first outcome, found bool, err error) {
+func (r *results) lookupLocked(id digest) (first outcome, found bool, err error) {
 	at, spooled := r.spooled[id]
 	if !spooled {
-		first, found = r.held[id]
+		first, found = r.inMemory[id]
 		return first, found, nil
 	}
 	data := make([]byte, at.size)
@@ -123,21 +124,21 @@ func (r *results) recall(id digest) (first outcome, found bool, err error) {
 	return first, true, err
 }
 
-func (r *results) keep(id digest, o outcome) {
+func (r *results) store(id digest, o outcome) {
 	data, err := json.Marshal(o)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err == nil && r.openSpool() {
+	if err == nil && r.openSpoolLocked() {
 		if _, err := r.spool.WriteAt(data, r.end); err == nil {
 			r.spooled[id] = span{offset: r.end, size: int64(len(data))}
 			r.end += int64(len(data))
 			return
 		}
 	}
-	r.held[id] = o
+	r.inMemory[id] = o
 }
 
-func (r *results) openSpool() bool {
+func (r *results) openSpoolLocked() bool {
 	for i := 0; r.spool == nil && i < len(r.dirs); i++ {
 		if f, err := os.CreateTemp(r.dirs[i], ".gateway-results-*"); err == nil {
 			_ = os.Remove(f.Name())

@@ -25,8 +25,8 @@ type JobOutput struct {
 	Job     sandbox.Job `json:"job"`
 }
 
-// ReadJobOutput reads up to limit bytes from offset. It stops short of a character whose rest
-// the next read will have.
+// ReadJobOutput reads up to limit bytes from offset. It leaves an incomplete final character for the next
+// read.
 func ReadJobOutput(ctx context.Context, service sandbox.Service, id string, offset, limit int64) (JobOutput, error) {
 	buf := truncate.Limited{Limit: int(limit)}
 	read, err := service.JobOutput(ctx, id, sandbox.OutputOptions{Offset: offset, Limit: limit}, &buf)
@@ -35,7 +35,8 @@ func ReadJobOutput(ctx context.Context, service sandbox.Service, id string, offs
 	}
 	text := buf.Data
 	running, more := read.Job.State == sandbox.JobRunning, read.Next < read.Job.OutputBytes
-	// A limit below one character must not keep the reader from moving on.
+	// If the limit is smaller than one character, return the partial bytes, so that the reader still
+	// advances.
 	if whole := truncate.Whole(text); more && len(whole) > 0 || !more && running {
 		text = whole
 	}
@@ -71,7 +72,7 @@ func (s *Server) killJob(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *Server) jobOutput(w http.ResponseWriter, r *http.Request) error {
-	// A job's id names its task; clients that send the task with every request may do so here too.
+	// A job's id already identifies its task. "task" is accepted for clients that send it with every request.
 	q, err := parseQuery(r, "offset", "limit", "task")
 	if err != nil {
 		return err

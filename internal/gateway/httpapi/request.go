@@ -7,11 +7,9 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"net/url"
 	"os"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -19,7 +17,6 @@ import (
 
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/text/bom"
-	"hermes-supervisor/internal/text/parse"
 	"hermes-supervisor/internal/text/suggest"
 	"hermes-supervisor/internal/text/truncate"
 )
@@ -27,12 +24,12 @@ import (
 const (
 	// maxQuoted is how much of a caller's own text an error repeats.
 	maxQuoted = 60
-	// A JSON body past smallBody waits for its turn, for largeTimeout at most.
+	// A JSON body larger than smallBody waits for a slot in largeBodies, for largeTimeout at most.
 	smallBody    = 64 << 10
 	largeTimeout = 20 * time.Second
 )
 
-// largeBodies has the turns. They are the process's, as is the memory that they bound.
+// largeBodies is a semaphore for reading large bodies. It is global, because it bounds the process's memory.
 var (
 	largeBodies  = make(chan struct{}, 2)
 	largeBuffers sync.Pool
@@ -44,20 +41,6 @@ func invalid(problem string) error {
 
 func tooLarge() error {
 	return sandbox.Errorf(sandbox.CodeTooLarge, "the request is over the limit of %d MB of JSON; send large input with PUT /v1/files", MaxJSON>>20)
-}
-
-// writeJSON returns no error: one from writing means that the client has left.
-func writeJSON[T any](w http.ResponseWriter, status int, body T) error {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = encode(w, body)
-	return nil
-}
-
-func encode[T any](w io.Writer, value T) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
 }
 
 // bodyError explains a failure to read a request's body.
@@ -87,8 +70,8 @@ func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	return bom.Trim(body), err
 }
 
-// readLarge waits for a turn, and reuses its buffer, so that bodies which turn out too large
-// leave no garbage.
+// readLarge waits for a slot, and reuses its buffer, so that bodies which turn out too large leave no
+// garbage.
 func readLarge(ctx context.Context, body io.Reader) ([]byte, error) {
 	select {
 	case largeBodies <- struct{}{}:
@@ -116,7 +99,7 @@ func readExecRequest(w http.ResponseWriter, r *http.Request) (ExecRequest, error
 	if err != nil {
 		return req, err
 	}
-	// The decoder would replace such bytes, and so run another command than the one sent.
+	// The decoder would replace invalid bytes, and so run a different command from the one sent.
 	if !utf8.Valid(body) {
 		return req, invalid("the body is not UTF-8; send binary input with PUT /v1/files")
 	}
@@ -157,45 +140,4 @@ func jsonError(err error) error {
 func unknown(what, name string, known []string) error {
 	name = truncate.First(name, maxQuoted)
 	return sandbox.Errorf(sandbox.CodeInvalid, "unknown %s %q%s; this route takes: %s", what, name, suggest.Hint(name, known), strings.Join(known, ", "))
-}
-
-// query is a request's parameters.
-type query struct{ url.Values }
-
-// parseQuery refuses a parameter that is not known: with a misspelt task, the request would
-// act on the default one.
-func parseQuery(r *http.Request, known ...string) (query, error) {
-	values, err := url.ParseQuery(r.URL.RawQuery)
-	if err != nil {
-		return query{}, sandbox.Errorf(sandbox.CodeInvalid, "cannot read the query: %w; percent-encode its values", err)
-	}
-	for name := range values {
-		if !slices.Contains(known, name) {
-			return query{}, unknown("parameter", name, known)
-		}
-	}
-	return query{values}, nil
-}
-
-// flag is off when it is absent, and on when it has no value.
-func (q query) flag(name string) (bool, error) {
-	if q.Get(name) == "" {
-		return q.Has(name), nil
-	}
-	on, err := parse.Switch(q.Get(name))
-	if err != nil {
-		return false, sandbox.Errorf(sandbox.CodeInvalid, "%s: %w", name, err)
-	}
-	return on, nil
-}
-
-func (q query) number(name string, otherwise int64) (int64, error) {
-	if q.Get(name) == "" {
-		return otherwise, nil
-	}
-	n, err := strconv.ParseInt(q.Get(name), 10, 64)
-	if err != nil {
-		return 0, sandbox.Errorf(sandbox.CodeInvalid, "%s: %q is not a whole number", name, truncate.First(q.Get(name), maxQuoted))
-	}
-	return n, nil
 }

@@ -6,13 +6,13 @@ import (
 	"time"
 )
 
-// DropStalled ends a request whose client sends or takes nothing for this long while it is
-// waited for. A transfer that moves, and a command that is silent, may take any time.
-func DropStalled(patience time.Duration, next http.Handler) http.Handler {
+// DropStalled aborts a request when a read from its client, or a write to it, blocks for longer than timeout.
+// A transfer that makes progress, and a command that prints nothing, may take any time.
+func DropStalled(timeout time.Duration, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		conn := deadlines{http.NewResponseController(w), patience}
+		conn := deadlines{http.NewResponseController(w), timeout}
 		if r.Body != http.NoBody {
-			// This also bounds the server's own reading of a body that was refused.
+			// The deadline also applies when the server drains a body that the handler did not read.
 			conn.expectRead()
 			r = r.WithContext(r.Context())
 			r.Body = &watchedBody{ReadCloser: r.Body, conn: conn}
@@ -24,11 +24,11 @@ func DropStalled(patience time.Duration, next http.Handler) http.Handler {
 
 type deadlines struct {
 	*http.ResponseController
-	patience time.Duration
+	timeout time.Duration
 }
 
-func (d deadlines) expectRead()  { _ = d.SetReadDeadline(time.Now().Add(d.patience)) }
-func (d deadlines) expectWrite() { _ = d.SetWriteDeadline(time.Now().Add(d.patience)) }
+func (d deadlines) expectRead()  { _ = d.SetReadDeadline(time.Now().Add(d.timeout)) }
+func (d deadlines) expectWrite() { _ = d.SetWriteDeadline(time.Now().Add(d.timeout)) }
 
 type watchedBody struct {
 	io.ReadCloser
@@ -36,8 +36,7 @@ type watchedBody struct {
 	err  error
 }
 
-// Read sets no deadline after the body's end: the server then lifts it, to watch for the
-// client's leaving.
+// Read sets no deadline after the end of the body: the server clears it then, to wait for a disconnect.
 func (b *watchedBody) Read(p []byte) (n int, err error) {
 	if b.err == nil {
 		b.conn.expectRead()

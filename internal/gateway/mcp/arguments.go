@@ -30,8 +30,8 @@ func schemaFor[Args any]() *jsonschema.Schema {
 	return schema
 }
 
-// decode reads a call's arguments. It stands in for the SDK's validation, whose errors do not
-// tell a model what to send instead, and which refuses the null that some send for "not given".
+// decode reads a call's arguments. It replaces the SDK's validation, whose errors do not tell a model what to
+// send instead, and which rejects the null that some models send for an omitted argument.
 func decode[Args any](schema *jsonschema.Schema, raw json.RawMessage) (args Args, err error) {
 	var given map[string]any
 	if len(raw) > 0 && json.Unmarshal(raw, &given) != nil {

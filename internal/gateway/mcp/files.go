@@ -19,7 +19,7 @@ One call returns up to 2,000 lines or 50,000 characters, and says which offset t
 const (
 	defaultLines = 2000
 	lineWidth    = 2000
-	// countAhead is how far past the lines shown a file is read, only to tell its length.
+	// countAhead is how many bytes past the shown lines are read, only to count the file's lines.
 	countAhead = 4 << 20
 	// sniffBytes is how much of a file's start must be free of NUL for it to count as text.
 	sniffBytes = 8 << 10

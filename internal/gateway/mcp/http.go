@@ -17,14 +17,14 @@ import (
 
 const sessionHeader = "Mcp-Session-Id"
 
-// Handler serves MCP over streamable HTTP, on the task that the query's "task" names. It keeps no
-// sessions, so a client carries on across a restart and an abandoned one costs nothing.
+// Handler serves MCP over streamable HTTP, on the task that the query's "task" names. It keeps no sessions,
+// so a client carries on across a restart and an abandoned one costs nothing.
 //
-// Before protocol 2026-07-28 a call is cancelled by a second request, which the SDK cannot match
-// to the first without a session. So each client gets a session id that only tells it from the
-// others, and the matching is done here.
+// Before protocol 2026-07-28, a client cancels a call with a second request, which the SDK cannot match to
+// the first without a session. So each client gets a session id that serves only to tell clients apart, and
+// this handler does the matching.
 type Handler struct {
-	// sdk is built for the first request: most gateways never get one.
+	// sdk is built on first use: most gateways never get an MCP request.
 	sdk func() http.Handler
 
 	mu    sync.Mutex
@@ -33,7 +33,7 @@ type Handler struct {
 
 type callID struct{ session, request string }
 
-// message is as much of a JSON-RPC message as cancelling needs.
+// message holds the fields of a JSON-RPC message that cancellation needs.
 type message struct {
 	ID     json.RawMessage `json:"id"`
 	Method string          `json:"method"`
@@ -42,14 +42,15 @@ type message struct {
 	} `json:"params"`
 }
 
-// NewHandler returns the handler. Checking the caller is left to whoever mounts it.
+// NewHandler returns the handler. It does not authenticate the caller.
 func NewHandler(service sandbox.Service) *Handler {
 	return &Handler{calls: map[callID]*context.CancelFunc{}, sdk: sync.OnceValue(func() http.Handler {
 		server := newServer(service)
 		return sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server }, &sdk.StreamableHTTPOptions{
 			Stateless:           true,
 			MaxRequestBodyBytes: httpapi.MaxJSON,
-			// A page that rebinds its name has no key, and a proxy on loopback sends its own Host.
+			// The API key already stops DNS rebinding, and this check would reject a loopback proxy's Host
+			// header.
 			DisableLocalhostProtection: true,
 		})
 	})}
@@ -61,11 +62,11 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		httpapi.WriteError(w, err)
 		return
 	}
-	wanted, cancel := context.WithCancel(r.Context())
+	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 
 	var m message
-	_ = json.Unmarshal(body, &m) // The SDK answers what is not a message.
+	_ = json.Unmarshal(body, &m) // The SDK reports a body that is not a message.
 	switch session := r.Header.Get(sessionHeader); {
 	case m.Method == "initialize":
 		w.Header().Set(sessionHeader, rand.Text())
@@ -75,7 +76,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		h.cancel(callID{session, string(m.Params.RequestID)})
 	}
 
-	r = r.WithContext(context.WithValue(r.Context(), callerKey{}, caller{task: r.URL.Query().Get("task"), wanted: wanted}))
+	r = r.WithContext(context.WithValue(r.Context(), callerKey{}, caller{task: r.URL.Query().Get("task"), ctx: ctx}))
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	h.sdk().ServeHTTP(w, r)
 }

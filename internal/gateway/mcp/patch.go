@@ -20,7 +20,7 @@ When it does not match, the file is left unchanged and the result says why. Othe
 
 const (
 	maxPatchFile = httpapi.MaxJSON
-	// contextLines are shown on each side of an edit, of which at most shownLines are.
+	// An excerpt has contextLines on each side of the edit, and at most shownLines in all.
 	contextLines = 2
 	shownLines   = 30
 	shownPlaces  = 10
@@ -101,7 +101,7 @@ func replace(text string, args patchArgs) (edit, error) {
 
 func lineAt(text string, offset int) int { return 1 + strings.Count(text[:offset], "\n") }
 
-// places lists the first lines on which part starts.
+// places lists the numbers of the first few lines on which part starts.
 func places(text, part string) string {
 	var lines []string
 	for at := 0; ; at++ {
@@ -117,13 +117,13 @@ func places(text, part string) string {
 	}
 }
 
-// notFound shows the place that was probably meant: around the line that has most in common
-// with old's longest.
+// notFound returns an error that shows the text which was probably meant: around the line that is most like
+// the longest line of old.
 func notFound(text, old string) error {
 	wanted := strings.Split(strings.TrimSuffix(old, "\n"), "\n")
 	longest := slices.MaxFunc(wanted, func(a, b string) int { return len(strings.TrimSpace(a)) - len(strings.TrimSpace(b)) })
 	pieces := map[string]bool{}
-	for piece := range triples(longest) {
+	for piece := range trigrams(longest) {
 		pieces[piece] = true
 	}
 	n, closest, best := 0, 0, len(pieces)/2
@@ -131,7 +131,7 @@ func notFound(text, old string) error {
 	for line := range strings.Lines(text) {
 		n++
 		clear(shared)
-		for piece := range triples(line) {
+		for piece := range trigrams(line) {
 			if pieces[piece] {
 				shared[piece] = true
 			}
@@ -147,8 +147,8 @@ func notFound(text, old string) error {
 	return fmt.Errorf("old_string is not in it. The closest text is below; copy it exactly, with its indentation and without the line numbers\n%s", excerpt(text, first, first+len(wanted)-1))
 }
 
-// triples yields each run of three bytes in a line, indentation aside.
-func triples(line string) iter.Seq[string] {
+// trigrams yields each run of three bytes in a line, ignoring indentation.
+func trigrams(line string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for rest := strings.TrimSpace(line); len(rest) >= 3 && yield(rest[:3]); {
 			rest = rest[1:]
@@ -171,7 +171,7 @@ func excerpt(text string, first, last int) string {
 		}
 		return n < last
 	}}
-	_, _ = io.WriteString(&lines, text) // Its only error says that it has seen enough.
+	_, _ = io.WriteString(&lines, text) // The only possible error is errEnough.
 	lines.flush()
 	return out.String()
 }

@@ -41,9 +41,9 @@ type searchArgs struct {
 	Limit      int    `json:"limit,omitempty" jsonschema:"The most lines to return. Default: 100."`
 }
 
-// grepScript gets the pattern, grep's flags, and then find's arguments. It uses only what busybox
-// also has, and Perl's syntax where grep knows it. A pattern that grep cannot compile is taken as
-// plain text, and the exit code then says so.
+// grepScript takes the pattern, grep's flags, and then find's arguments. It works with busybox, and uses Perl
+// syntax if grep supports it. A pattern that grep cannot compile is searched as plain text, and the exit code
+// is then exitPlainText.
 const grepScript = `p=$1 f=$2 s=-E; shift 2; echo | grep -P '' >/dev/null 2>&1 && s=-P
 echo | grep $s -e "$p" >/dev/null 2>&1; [ $? -ne 2 ] || s=-F
 find "$@" -exec grep $s $f -e "$p" {} +; code=$?; [ $s = -F ] && exit 3; exit $code`
@@ -69,10 +69,10 @@ func (t *tools) search(ctx context.Context, in invocation, args searchArgs) (str
 		found = append(found, strings.TrimPrefix(line, "./"))
 		return true
 	}}
-	complaints := truncate.New(matchWidth)
+	stderr := truncate.New(matchWidth)
 	result, err := t.service.Exec(ctx,
 		sandbox.Command{Task: in.task, Argv: searchCommand(args, root), Stateless: true, Timeout: new(searchTimeout)},
-		sandbox.Streams{Stdout: &lines, Stderr: complaints, Progress: in.progress})
+		sandbox.Streams{Stdout: &lines, Stderr: stderr, Progress: in.progress})
 	if err != nil && !lines.enough {
 		return "", err
 	}
@@ -82,13 +82,13 @@ func (t *tools) search(ctx context.Context, in invocation, args searchArgs) (str
 		slices.Sort(found)
 	}
 	text.block(strings.Join(found, "\n"))
-	switch complaint, _ := complaints.Text(); {
+	switch warning, _ := stderr.Text(); {
 	case lines.enough:
 		text.note(fmt.Sprintf("only the first %s; narrow the pattern, path or file_glob, or raise limit", plural(len(found), "line")))
 	case result.TimedOut:
 		text.note("the search was stopped after a minute; narrow the path")
-	case complaint != "":
-		text.note("the search may be incomplete: " + strings.TrimSpace(complaint))
+	case warning != "":
+		text.note("the search may be incomplete: " + strings.TrimSpace(warning))
 	case len(found) == 0:
 		text.note("no matches in " + root.Path)
 	}
@@ -149,7 +149,7 @@ func globTests(glob string, ignoreCase bool) []string {
 	return slices.Concat([]string{"("}, tests[1:], []string{")"})
 }
 
-// expandGlob spells out {a,b}, and **/ as both no folder and any.
+// expandGlob expands {a,b}, and expands **/ to both no folder and any folder.
 func expandGlob(glob string) []string {
 	var done []string
 	for todo := []string{strings.ReplaceAll(glob, "**/", "{,*/}")}; len(todo) > 0; todo = todo[1:] {

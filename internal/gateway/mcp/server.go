@@ -20,15 +20,15 @@ const instructions = `These tools work in a Linux sandbox of your own, not on th
 // tools holds the handlers.
 type tools struct {
 	service sandbox.Service
-	// editing is held by a patch or a write: a model may send several at once for one file.
+	// editing is a lock held during a patch or a write: a model may send several at once for one file.
 	editing chan struct{}
 }
 
-// caller is what a transport knows of a call.
+// caller is what a transport passes to a tool's handler.
 type caller struct {
 	task string
-	// wanted ends when nobody waits for the result any more.
-	wanted context.Context
+	// ctx is cancelled when the client no longer waits for the result.
+	ctx context.Context
 }
 
 type callerKey struct{}
@@ -59,7 +59,7 @@ func newServer(service sandbox.Service) *sdk.Server {
 	return server
 }
 
-// add registers a tool. A handler's error reaches the model as a result that is marked as one.
+// add registers a tool. A handler's error reaches the model as a result with IsError set.
 func add[Args any](server *sdk.Server, tool *sdk.Tool, handle func(context.Context, invocation, Args) (string, error)) {
 	schema := schemaFor[Args]()
 	tool.InputSchema = schema
@@ -70,7 +70,7 @@ func add[Args any](server *sdk.Server, tool *sdk.Tool, handle func(context.Conte
 		}
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		defer context.AfterFunc(from.wanted, cancel)()
+		defer context.AfterFunc(from.ctx, cancel)()
 
 		var text string
 		args, err := decode[Args](schema, req.Params.Arguments)

@@ -20,16 +20,16 @@ import (
 	"hermes-supervisor/internal/text/bom"
 )
 
-// lastCalls is how long calls may go on after the input has ended. Someone who pipes in a few
-// messages wants their answers; a client that has gone wants its commands ended.
-const lastCalls = 3 * time.Second
+// drainTimeout is how long calls may continue after the input has ended. A user who pipes in a few messages
+// needs their responses, but the commands of a client that has gone must be stopped.
+const drainTimeout = 3 * time.Second
 
 // ServeStdio serves one client, on a task's sandbox, until in ends or ctx does.
 func ServeStdio(ctx context.Context, service sandbox.Service, task string, in io.Reader, out io.Writer) error {
 	answers := &lockedWriter{w: out}
 	messages := &messageFilter{lines: bufio.NewReaderSize(in, 64<<10), answers: answers}
-	transport := lingeringTransport{&sdk.IOTransport{Reader: io.NopCloser(messages), Writer: answers, MaxLineLength: -1}}
-	err := newServer(service).Run(context.WithValue(ctx, callerKey{}, caller{task: task, wanted: ctx}), transport)
+	transport := drainingTransport{&sdk.IOTransport{Reader: io.NopCloser(messages), Writer: answers, MaxLineLength: -1}}
+	err := newServer(service).Run(context.WithValue(ctx, callerKey{}, caller{task: task, ctx: ctx}), transport)
 	if errors.Is(err, io.EOF) {
 		return nil
 	}
@@ -49,7 +49,7 @@ func (l *lockedWriter) Write(p []byte) (int, error) {
 
 func (*lockedWriter) Close() error { return nil }
 
-// messageFilter answers a line that is too long or is no message with an error, and passes on the
+// messageFilter responds with an error to a line that is too long or is not a message, and passes on the
 // others. The SDK would end the session instead.
 type messageFilter struct {
 	lines   *bufio.Reader
@@ -81,7 +81,7 @@ func (f *messageFilter) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// nextLine keeps only so much of a long line as shows that it is too long.
+// nextLine reads one line. It keeps only enough of an oversized line to show that it is too long.
 func (f *messageFilter) nextLine() (line []byte, err error) {
 	for {
 		part, err := f.lines.ReadSlice('\n')
@@ -98,7 +98,7 @@ func isMessage(text []byte) bool {
 	batch := []json.RawMessage{text}
 	if text[0] == '[' {
 		batch = nil
-		_ = json.Unmarshal(text, &batch) // It is a valid array.
+		_ = json.Unmarshal(text, &batch) // The caller has checked that text is valid JSON.
 	}
 	for _, one := range batch {
 		if _, err := jsonrpc.DecodeMessage(one); err != nil {
@@ -112,22 +112,21 @@ func (f *messageFilter) refuse(code int, reason string) {
 	_, _ = fmt.Fprintf(f.answers, `{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":%q}}`+"\n", code, reason)
 }
 
-// lingeringTransport holds back the end of the input until the calls have been answered, for
-// lastCalls at most.
-type lingeringTransport struct{ sdk.Transport }
+// drainingTransport delays the end of the input until all calls have been answered, for drainTimeout at most.
+type drainingTransport struct{ sdk.Transport }
 
-func (t lingeringTransport) Connect(ctx context.Context) (sdk.Connection, error) {
+func (t drainingTransport) Connect(ctx context.Context) (sdk.Connection, error) {
 	conn, err := t.Transport.Connect(ctx)
-	return &lingeringConn{Connection: conn, answered: make(chan struct{}, 1)}, err
+	return &drainingConn{Connection: conn, answered: make(chan struct{}, 1)}, err
 }
 
-type lingeringConn struct {
+type drainingConn struct {
 	sdk.Connection
 	open     atomic.Int64
 	answered chan struct{}
 }
 
-func (c *lingeringConn) Read(ctx context.Context) (jsonrpc.Message, error) {
+func (c *drainingConn) Read(ctx context.Context) (jsonrpc.Message, error) {
 	message, err := c.Connection.Read(ctx)
 	if request, ok := message.(*jsonrpc.Request); ok && request.IsCall() {
 		c.open.Add(1)
@@ -135,7 +134,7 @@ func (c *lingeringConn) Read(ctx context.Context) (jsonrpc.Message, error) {
 	if !errors.Is(err, io.EOF) {
 		return message, err
 	}
-	for limit := time.After(lastCalls); c.open.Load() > 0; {
+	for limit := time.After(drainTimeout); c.open.Load() > 0; {
 		select {
 		case <-c.answered:
 		case <-limit:
@@ -145,7 +144,7 @@ func (c *lingeringConn) Read(ctx context.Context) (jsonrpc.Message, error) {
 	return nil, err
 }
 
-func (c *lingeringConn) Write(ctx context.Context, message jsonrpc.Message) error {
+func (c *drainingConn) Write(ctx context.Context, message jsonrpc.Message) error {
 	err := c.Connection.Write(ctx, message)
 	if _, ok := message.(*jsonrpc.Response); ok {
 		c.open.Add(-1)

@@ -34,10 +34,10 @@ func (t *tools) terminal(ctx context.Context, in invocation, args terminalArgs) 
 	}, sandbox.Streams{Progress: in.progress})
 
 	var text report
-	text.block(asSeen(result.Stdout))
+	text.block(asRendered(result.Stdout))
 	if result.Stderr != "" {
 		text.note("stderr")
-		text.block(asSeen(result.Stderr))
+		text.block(asRendered(result.Stderr))
 	}
 	text.notices(slices.Collect(strings.Lines(result.Notice)))
 	switch {
@@ -45,10 +45,11 @@ func (t *tools) terminal(ctx context.Context, in invocation, args terminalArgs) 
 		return "", fmt.Errorf("%s%w", text.Builder.String(), err)
 	case result.Job != nil:
 		text.block(fmt.Sprintf("Started job %s. Use the process tool with this id to read its output (poll), wait for it or kill it.", result.Job.ID))
-		// A job that fails at once, as on a port in use, shows it without another call.
-		first := processArgs{ID: result.Job.ID, Timeout: new(firstLook.Seconds())}
+		// Wait briefly, so that a job that fails at once (on a port in use, say) shows that without another
+		// call.
+		first := processArgs{ID: result.Job.ID, Timeout: new(firstPollWait.Seconds())}
 		if t.waitJob(ctx, first) == nil {
-			state, _ := t.pollJob(ctx, first) // It was started, whatever became of this look.
+			state, _ := t.pollJob(ctx, first) // The job has started, even if this poll fails.
 			text.block(state)
 		}
 	case result.TimedOut:
@@ -74,9 +75,9 @@ const (
 
 	jobTailBytes = 10_000
 	// defaultWait is below the minute after which many clients give up on a call.
-	defaultWait = 30 * time.Second
-	firstLook   = 500 * time.Millisecond
-	maxWait     = 24 * time.Hour
+	defaultWait   = 30 * time.Second
+	firstPollWait = 500 * time.Millisecond
+	maxWait       = 24 * time.Hour
 )
 
 type processArgs struct {
@@ -121,11 +122,11 @@ func (t *tools) listJobs(ctx context.Context, in invocation) (string, error) {
 }
 
 func (t *tools) waitJob(ctx context.Context, args processArgs) error {
-	patience := defaultWait
+	timeout := defaultWait
 	if args.Timeout != nil {
-		patience = time.Duration(min(max(*args.Timeout, 0), maxWait.Seconds()) * float64(time.Second))
+		timeout = time.Duration(min(max(*args.Timeout, 0), maxWait.Seconds()) * float64(time.Second))
 	}
-	waiting, cancel := context.WithTimeout(ctx, patience)
+	waiting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	_, err := t.service.WaitJob(waiting, args.ID)
 	if errors.Is(waiting.Err(), context.DeadlineExceeded) {
@@ -149,7 +150,7 @@ func (t *tools) pollJob(ctx context.Context, args processArgs) (string, error) {
 	} else if read.Skipped > 0 {
 		text.note(fmt.Sprintf("%d bytes are no longer kept", read.Skipped))
 	}
-	text.block(asSeen(read.Output))
+	text.block(asRendered(read.Output))
 	status := fmt.Sprintf("job %s: %s", read.Job.ID, describeJob(read.Job))
 	switch left := read.Job.OutputBytes - read.NextOffset; {
 	case left > 0:

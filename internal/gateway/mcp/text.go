@@ -38,9 +38,9 @@ func plural(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// asSeen returns a command's output as a terminal would leave it: without colour and cursor
-// codes, and with only the last drawing of a progress line.
-func asSeen(output string) string {
+// asRendered returns a command's output as a terminal would show it: without colour and cursor codes, and
+// with only the last state of a progress line.
+func asRendered(output string) string {
 	var seen strings.Builder
 	for line := range strings.Lines(output) {
 		line = line[strings.LastIndexByte(strings.TrimRight(line, "\r\n"), '\r')+1:]
@@ -58,10 +58,10 @@ func asSeen(output string) string {
 	return seen.String()
 }
 
-// errEnough stops a stream of which all that fits in a result has been seen.
+// errEnough stops a stream once the result is full.
 var errEnough = errors.New("read enough")
 
-// lineWriter passes on each line that is written to it, without its end and cut to a width.
+// lineWriter calls each for every line written to it, without the line ending and truncated to width.
 type lineWriter struct {
 	width int
 	// each returns false when it wants no more.
@@ -87,7 +87,7 @@ func (w *lineWriter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// flush passes on a last line that has no end.
+// flush passes on a last line that has no newline.
 func (w *lineWriter) flush() {
 	if len(w.line) > 0 && !w.enough {
 		w.emit()

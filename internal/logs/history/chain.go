@@ -14,7 +14,7 @@ import (
 	"hermes-supervisor/internal/sys/safefile"
 )
 
-// segment is one open file of a log. It stays the same file however it is renamed.
+// segment is one open file of a log. It stays the same file when rotation renames it.
 type segment struct {
 	file *os.File
 	info fs.FileInfo
@@ -26,7 +26,7 @@ type segment struct {
 func openSegment(path string) (*segment, error) {
 	file, err := safefile.Open(path, os.O_RDONLY, 0)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil // A log that is not there is an empty one.
+		return nil, nil // A missing log is treated as empty.
 	}
 	if err != nil {
 		return nil, err
@@ -60,15 +60,17 @@ func (s *segment) close() {
 	}
 }
 
-// chain is the order of a log's files.
+// chain lists a log's files in order, for one scheme of naming archives.
 type chain interface {
 	// live is the path of the file that is being written.
 	live() string
-	// archives returns the paths of the others, oldest first.
+	// archives returns the paths of the rotated files, oldest first.
 	archives() []string
-	// open opens the file that follows older, which is the start of a result of archives, or returns nil.
+	// open opens the first file after older, which is a prefix of what archives returned. It returns nil if
+	// there is none.
 	open(older []string) (*segment, error)
-	// next opens the file that follows s, or returns nil. With gap, some may have been deleted in between.
+	// next opens the file that follows s, or returns nil. gap reports that files in between may have been
+	// deleted.
 	next(s *segment) (next *segment, gap bool, err error)
 }
 
@@ -83,7 +85,7 @@ func namesIn(dir string) []string {
 	return names
 }
 
-// dated is the supervisor's chain. Its archives never change their names, which sort by age;
+// dated is the chain of the supervisor's logs. Its archives are never renamed, and their names sort by age;
 // those that s6-log left, "@….s" and "@….u", sort first.
 type dated string
 
@@ -99,8 +101,8 @@ func (d dated) archives() (paths []string) {
 	return paths
 }
 
-// newer returns the archives after one. A listing made during rotations can show a name and miss an
-// older one, so only a second listing is trusted up to the first one's last name.
+// newer returns the archives that sort after the given path. It lists the folder twice: a listing made during
+// rotation can include a name but miss an older one, which a second listing will have.
 func (d dated) newer(after string) []string {
 	first := d.archives()
 	if len(first) == 0 || first[len(first)-1] <= after {
@@ -116,7 +118,8 @@ func (d dated) open(older []string) (*segment, error) {
 	return d.openAfter(older[len(older)-1])
 }
 
-// openAfter opens the live file before it lists: if no archive has appeared by then, that was the right one.
+// openAfter opens the file that follows the given archive. It opens the live file before listing: if the
+// listing shows no newer archive, the live file was the right one.
 func (d dated) openAfter(after string) (*segment, error) {
 	for {
 		s, err := openSegment(d.live())
@@ -147,7 +150,7 @@ func (d dated) next(s *segment) (*segment, bool, error) {
 		next.close()
 		return nil, false, err
 	}
-	// Archives go oldest first, so while s is there, nothing after it is gone.
+	// Archives are deleted oldest first, so while s exists, no later file is missing.
 	return next, len(newer) > 0 && s.refresh(), nil
 }
 
@@ -189,15 +192,15 @@ func (n numbered) next(s *segment) (*segment, bool, error) {
 		if s.isAt(paths[at]) && (next != nil || err != nil || paths[at+1] == n.live()) {
 			return next, false, err
 		}
-		next.close() // The names moved meanwhile.
+		next.close() // A rotation renamed the files meanwhile.
 		if _, err := os.Lstat(paths[at+1]); next == nil && err == nil {
-			break // Perhaps a link to nothing.
+			break // The path may be a dangling link.
 		}
 	}
 	return nil, false, nil
 }
 
-// newerThan goes by the files' times, for when s is no longer among them.
+// newerThan finds the next file by modification time, for when s is no longer among paths.
 func (n numbered) newerThan(s *segment, paths []string) (*segment, bool, error) {
 	deleted := s.refresh()
 	for _, path := range paths {
@@ -207,7 +210,7 @@ func (n numbered) newerThan(s *segment, paths []string) (*segment, bool, error) 
 		}
 		if next != nil && os.SameFile(next.info, s.info) {
 			next.close()
-			break // It was between two names.
+			break // s was being renamed.
 		}
 		if next != nil && (path == n.live() || next.info.ModTime().After(s.info.ModTime())) {
 			return next, deleted && path != n.live(), nil

@@ -10,9 +10,11 @@ import (
 
 const (
 	firstRead = 32 << 10
-	// longestLine is where a line is cut. Only a file that a program writes itself has such lines.
+	// longestLine is the length at which a line is split. Only a log that a program writes itself has such
+	// lines.
 	longestLine = 1 << 20
-	// settledAfter is when a last line with no newline is taken to be all there is.
+	// settledAfter is how long a file must be unchanged before a last line with no newline counts as
+	// complete.
 	settledAfter = 2 * time.Second
 )
 
@@ -22,14 +24,15 @@ type cursor struct {
 	follow, stamped bool
 	fellBehind      func()
 
-	// at is the file being read, and pending the next once it is known that at has ended.
+	// at is the file being read. pending is the next file, once at is known to have been rotated.
 	at, pending *segment
 	// unread holds lines from at; offset is where they end.
 	unread, buf []byte
 	offset      int64
 	// midLine is set while offset may be inside a line.
 	midLine bool
-	// end is the live file as it was at the seek. The cursor stops there, however fast the log grows.
+	// end is the live file as it was at the time of seek. The cursor stops at that size, however fast the log
+	// grows.
 	end *segment
 }
 
@@ -54,7 +57,7 @@ func (c *cursor) seek(window int64) (whole bool, err error) {
 	return window >= 0, err
 }
 
-// unbound lets the cursor go past end, and stops holding that file's disk space.
+// unbound lets the cursor read past end, and closes that file so that its disk space can be freed.
 func (c *cursor) unbound() {
 	if c.end != c.at {
 		c.end.close()
@@ -67,7 +70,7 @@ func (c *cursor) line() (line []byte, ok bool, err error) {
 	for {
 		for len(c.unread) == 0 {
 			if more, err := c.advance(); !more {
-				c.buf = nil // Many logs may be idle at once.
+				c.buf = nil // Free the buffer: many logs may be idle at once.
 				return nil, false, err
 			}
 		}
@@ -107,7 +110,7 @@ func (c *cursor) advance() (more bool, err error) {
 		if c.end != nil && c.end.refresh() {
 			next.close()
 			c.at.close()
-			c.at, c.offset = c.end, 0 // It is all that is left of what was asked for.
+			c.at, c.offset = c.end, 0 // end is the only requested file that is left.
 			return true, nil
 		}
 	}
@@ -144,7 +147,8 @@ func (c *cursor) read() error {
 	return nil
 }
 
-// finished reports whether the file's last line is not worth waiting for.
+// finished reports whether a last line with no newline should be returned now, instead of waiting for its
+// rest.
 func (c *cursor) finished() bool {
 	return c.pending != nil || !c.follow && (!c.stamped || time.Since(c.at.info.ModTime()) > settledAfter)
 }

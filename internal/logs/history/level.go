@@ -73,8 +73,8 @@ func levelNumbered(number string) Level {
 	return Level(number[0] - '0')
 }
 
-// leadingLevel finds a level that comes before the message: after a time, a logger's name and the
-// like, but not after ordinary words.
+// leadingLevel finds a level that comes before the message. It may follow a time, a logger's name and the
+// like, but not ordinary words.
 func leadingLevel(text string) Level {
 	if strings.HasPrefix(text, "fatal error: ") {
 		return Critical
@@ -103,7 +103,7 @@ func leadingLevel(text string) Level {
 	return NoLevel
 }
 
-// wordLevel reads WARNING, WARNING:root:text and [warning]; as a line's first word, warning: too.
+// wordLevel recognises WARNING, WARNING:root:text and [warning], and also warning: as a line's first word.
 func wordLevel(word string, first bool) Level {
 	name := strings.TrimLeft(word, "[<(|")
 	bracketed := len(name) < len(word)

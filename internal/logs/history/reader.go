@@ -16,15 +16,15 @@ type reader struct {
 	filter Filter
 	cursor cursor
 	parser parser
-	// inSession is set while the entry being read carries the filter's session id.
+	// inSession is set while the entry being read contains the filter's session id.
 	inSession bool
 	// ahead holds lines that have been read and not yet taken.
 	ahead  []Line
 	warned bool
 }
 
-// start moves to the first line that is wanted. It looks at the log's end first and goes further back
-// only as needed, so that the cost does not grow with the archives.
+// start moves to the first line that is wanted. It reads the end of the log first, and goes further back only
+// as needed, so that the cost does not grow with the archives.
 func (r *reader) start(last int) error {
 	if r.cursor.follow {
 		defer r.cursor.unbound()
@@ -46,7 +46,7 @@ func (r *reader) start(last int) error {
 	}
 }
 
-// scan reads on from a seek, and reports whether it began early enough.
+// scan reads forward from a seek, and reports whether the seek went back far enough.
 func (r *reader) scan(last int, whole bool) (enough bool, err error) {
 	if last < 0 && whole {
 		return true, nil
@@ -93,14 +93,14 @@ func (r *reader) next() (line Line, keep, ok bool, err error) {
 	line, continues := r.parser.parse(string(raw))
 	line.Source = r.source.Name
 	f := r.filter
-	r.inSession = f.Session == "" || continues && r.inSession || carries(line.Text, f.Session)
+	r.inSession = f.Session == "" || continues && r.inSession || containsWord(line.Text, f.Session)
 	keep = r.inSession && line.Level >= f.Level && !line.Time.Before(f.Since) &&
 		(f.Grep == nil || f.Grep.MatchString(strings.TrimSuffix(line.Text, "\r")))
 	return line, keep, true, nil
 }
 
-// carries reports whether id is in text and is not just a part of a longer word.
-func carries(text, id string) bool {
+// containsWord reports whether id is in text as a whole word.
+func containsWord(text, id string) bool {
 	for from := 0; ; {
 		at := strings.Index(text[from:], id)
 		if at < 0 {

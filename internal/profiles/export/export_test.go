@@ -95,7 +95,7 @@ func TestAnEntrySwappedForALinkNeverLeadsToTheSecrets(t *testing.T) {
 	check.Must(t, errors.Join(os.Mkdir(home+"/work", 0o755), os.WriteFile(home+"/work/f", nil, 0o644), os.WriteFile(home+"/.env", []byte("hunter2"), 0o600)))
 	var data bytes.Buffer
 	_, err := Pack(t.Context(), &data, Source{Name: "coder", Home: home, Exclude: func(path string, _ fs.FileInfo) string {
-		if path == "work/f" { // It has been looked at, and is about to be opened.
+		if path == "work/f" { // The entry has been checked, and is about to be opened.
 			check.Must(t, errors.Join(os.Remove(home+"/work/f"), os.Symlink("../.env", home+"/work/f")))
 		}
 		return map[string]string{".env": "secrets"}[path]

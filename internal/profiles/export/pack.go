@@ -45,12 +45,12 @@ type Source struct {
 	// Name is the archive's one top folder.
 	Name string
 	Home string
-	// Exclude returns the reason for leaving an entry out, or nothing.
+	// Exclude returns the reason for leaving an entry out, or "".
 	Exclude func(path string, info fs.FileInfo) string
 	// Follow names the files that are stored by content even when they are links.
 	Follow []string
-	// Sandboxes is the folder that may hold files which only root can read, and ReadAsRoot
-	// returns a tar of it, in which names start with the folder's own.
+	// Sandboxes is the folder that may hold files which only root can read. ReadAsRoot returns a tar of it,
+	// in which each name starts with the folder's name.
 	Sandboxes  string
 	ReadAsRoot func(ctx context.Context, dir string) (io.ReadCloser, error)
 }
@@ -74,74 +74,6 @@ func Pack(ctx context.Context, w io.Writer, src Source) (Report, error) {
 		err = p.tar.Close()
 	}
 	return p.report, err
-}
-
-// visitor is called for one entry of dir, which rel names. It returns fs.SkipDir to stay out of a folder.
-type visitor func(ctx context.Context, dir *os.Root, rel string, info fs.FileInfo) error
-
-// walk opens each folder as a root of its own. An entry that is swapped for a link meanwhile
-// can then lead only further down, never up to the profile's secrets.
-func walk(ctx context.Context, dir *os.Root, rel string, visit visitor) error {
-	if strings.Count(rel, "/") >= maxDepth {
-		return fmt.Errorf("%.100s… is more than %d folders deep", rel, maxDepth)
-	}
-	f, err := dir.Open(".")
-	if err != nil {
-		return named(rel, err)
-	}
-	names, err := f.Readdirnames(0)
-	if err = errors.Join(err, f.Close()); err != nil {
-		return named(rel, err)
-	}
-	slices.Sort(names)
-	for _, name := range names {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		// A running agent removes files all the time.
-		if err := walkEntry(ctx, dir, path.Join(rel, name), visit); err != nil && !errors.Is(err, fs.SkipDir) && !vanished(err) {
-			return err
-		}
-	}
-	return nil
-}
-
-func walkEntry(ctx context.Context, dir *os.Root, rel string, visit visitor) error {
-	info, err := dir.Lstat(path.Base(rel))
-	if err != nil {
-		return named(rel, err)
-	}
-	if err := visit(ctx, dir, rel, info); err != nil || !info.IsDir() {
-		return err
-	}
-	// With the "/." a pipe that has taken the folder's place fails, and does not block.
-	sub, err := dir.OpenRoot(path.Base(rel) + "/.")
-	if err != nil {
-		return named(rel, err)
-	}
-	defer sub.Close()
-	return walk(ctx, sub, rel, visit)
-}
-
-// readError is a failure to read the folder, as opposed to writing the archive.
-type readError struct {
-	rel string
-	err error
-}
-
-func (e *readError) Error() string { return fmt.Sprintf("cannot read %q: %v", e.rel, e.err) }
-func (e *readError) Unwrap() error { return e.err }
-
-func named(rel string, err error) error {
-	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		err = e.Err
-	}
-	return &readError{rel: rel, err: err}
-}
-
-func vanished(err error) bool {
-	e, ok := errors.AsType[*readError](err)
-	return ok && errors.Is(e.err, fs.ErrNotExist)
 }
 
 type packer struct {
@@ -174,13 +106,13 @@ func (p *packer) visit(ctx context.Context, dir *os.Root, rel string, info fs.Fi
 	case isLink && slices.Contains(p.Follow, rel):
 		f, err := safefile.Open(filepath.Join(p.Home, rel), os.O_RDONLY, 0)
 		if err != nil {
-			return named(rel, err)
+			return newReadError(rel, err)
 		}
 		return p.file(ctx, rel, f)
 	case isLink:
 		target, err := dir.Readlink(path.Base(rel))
 		if err != nil {
-			return named(rel, err)
+			return newReadError(rel, err)
 		}
 		return p.header(rel, info, target)
 	}
@@ -191,12 +123,13 @@ func (p *packer) visit(ctx context.Context, dir *os.Root, rel string, info fs.Fi
 func openEntry(dir *os.Root, rel string) (*os.File, error) {
 	f, err := dir.OpenFile(path.Base(rel), os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 	if err != nil {
-		return nil, named(rel, err)
+		return nil, newReadError(rel, err)
 	}
 	return f, nil
 }
 
-// needsRoot looks ahead, because what has been written to the archive cannot be taken back.
+// needsRoot reports whether the folder holds a file that we cannot read. It checks in advance, because what
+// has been written to the archive cannot be taken back.
 func needsRoot(ctx context.Context, parent *os.Root, rel string) bool {
 	err := walkEntry(ctx, parent, rel, func(_ context.Context, dir *os.Root, rel string, info fs.FileInfo) error {
 		if !info.Mode().IsRegular() {
@@ -233,7 +166,7 @@ func (p *packer) file(ctx context.Context, rel string, f *os.File) error {
 	defer f.Close()
 	info, err := f.Stat()
 	if err != nil {
-		return named(rel, err)
+		return newReadError(rel, err)
 	}
 	if !info.Mode().IsRegular() {
 		p.report.omit(rel, special)

@@ -22,18 +22,18 @@ import (
 
 const (
 	maxEntries = 2_000_000
-	// syncEach is how many files are synced one by one. Past it, one sync of the file system is quicker.
+	// syncEach is how many files are synced one by one. For more, one sync of the file system is quicker.
 	syncEach = 100
 )
 
 // Target is an empty folder to unpack into.
 type Target struct {
 	Dir string
-	// Accept is told the archive's top folder before anything is written, and may refuse it.
+	// Accept is called with the archive's top folder before anything is written, and may reject it.
 	Accept func(name string) error
-	// Exclude returns the reason for leaving out an entry at the top of the profile, or nothing.
+	// Exclude returns the reason for leaving out an entry at the top of the profile, or "".
 	Exclude func(name string) string
-	// TrustLinks keeps links that lead out of the profile from places that we ourselves use.
+	// TrustLinks keeps the links that unsafeLink would otherwise remove.
 	TrustLinks bool
 }
 
@@ -74,7 +74,7 @@ func (u *unpacker) readAll(r io.Reader) error {
 	for count := 0; ; count++ {
 		h, err := entries.Next()
 		switch {
-		case errors.Is(err, io.EOF) && u.top != "" && source.ranOut:
+		case errors.Is(err, io.EOF) && u.top != "" && source.reachedEOF:
 			return u.damaged(io.ErrUnexpectedEOF)
 		case errors.Is(err, io.EOF) && u.top != "":
 			// The checksum of a gzip stream is at its very end.
@@ -95,16 +95,16 @@ func (u *unpacker) readAll(r io.Reader) error {
 	}
 }
 
-// endWatcher tells a tar that was cut between two entries from a whole one, which archive/tar
-// does not: a whole one ends with a mark, so its reader never asks for more than there is.
+// endWatcher detects a tar that was truncated between two entries, which archive/tar does not. A complete tar
+// has an end marker, so its reader never reaches the end of the input.
 type endWatcher struct {
 	io.Reader
-	ranOut bool
+	reachedEOF bool
 }
 
 func (w *endWatcher) Read(p []byte) (int, error) {
 	n, err := w.Reader.Read(p)
-	w.ranOut = w.ranOut || (n < len(p) && errors.Is(err, io.EOF))
+	w.reachedEOF = w.reachedEOF || (n < len(p) && errors.Is(err, io.EOF))
 	return n, err
 }
 
@@ -128,8 +128,8 @@ func (u *unpacker) damaged(err error) error {
 	return fmt.Errorf("this is not a .tar.gz or .tar archive (%w); make one with: hermes profile export NAME", err)
 }
 
-// locate returns an entry's path in the profile, which is empty for the top folder and for what
-// archivers put beside it.
+// locate returns an entry's path in the profile. It is "" for the top folder, and for metadata that archivers
+// put beside it.
 func (u *unpacker) locate(name string, isDir bool) (string, error) {
 	if !filepath.IsLocal(name) || slices.Contains(strings.Split(name, "/"), "..") {
 		return "", fmt.Errorf("the archive's entry %.200q points outside the profile", name)
@@ -203,12 +203,12 @@ func (u *unpacker) create(rel string, h *tar.Header, content io.Reader) error {
 }
 
 func (u *unpacker) file(rel string, size int64, perm fs.FileMode, content io.Reader) error {
-	// A few compressed bytes can claim terabytes. Running gateways need the room more.
+	// A few compressed bytes can expand to terabytes, and running gateways need the disk space.
 	var disk unix.Statfs_t
 	if unix.Statfs(u.Dir, &disk) == nil && disk.Blocks > 0 && float64(size) > float64(disk.Bavail)*float64(disk.Bsize) {
 		return fmt.Errorf("its %d bytes do not fit on the data volume; make room first", size)
 	}
-	// Of two entries with one name the later counts, as with tar.
+	// If two entries have the same name, the later one wins, as with tar.
 	if err := u.root.Remove(rel); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -238,7 +238,7 @@ func (u *unpacker) makeLinks() error {
 		}
 	}
 	for _, rel := range names {
-		if reason := u.harmful(rel); reason != "" && !u.TrustLinks {
+		if reason := u.unsafeLink(rel); reason != "" && !u.TrustLinks {
 			u.report.omit(rel, reason)
 			if err := u.root.Remove(rel); err != nil {
 				return err
@@ -248,10 +248,10 @@ func (u *unpacker) makeLinks() error {
 	return nil
 }
 
-// harmful judges the links that we would follow later: those at the top of the profile, and those
-// in the place of sandboxes/docker/<task>/<folder>. Deeper ones, such as a virtual environment's
-// interpreter, are the agent's own affair.
-func (u *unpacker) harmful(rel string) string {
+// unsafeLink returns why a link must be removed, or "". It checks only the links that this product would
+// follow: those at the top of the profile, and those down to sandboxes/docker/<task>/<folder>. Deeper links,
+// such as a virtual environment's interpreter, belong to the agent.
+func (u *unpacker) unsafeLink(rel string) string {
 	parts := strings.Split(rel, "/")
 	if parts[0] == "sandboxes" && len(parts) <= 4 {
 		return "a link in the place of a sandbox's folder"

@@ -40,7 +40,7 @@ func Errorf(code int, format string, args ...any) error {
 	return With(code, fmt.Errorf(format, args...))
 }
 
-// Silently asks for an exit code when all has been said already.
+// Silently returns an error that sets the exit code and prints nothing, or nil for code 0.
 func Silently(code int) error {
 	if code == 0 {
 		return nil

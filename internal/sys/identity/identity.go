@@ -1,4 +1,4 @@
-// Package identity says who a process runs as. It looks users up, and carries the service user
+// Package identity describes the user that a process runs as. It looks users up, and passes the service user
 // from PID 1 to the shim through a file in the run folder.
 package identity
 
@@ -47,7 +47,7 @@ func (i Identity) Encode() []byte {
 	return fmt.Appendf(nil, "uid=%d\ngid=%d\ngroups=%s\nname=%s\nhome=%s\n", i.UID, i.GID, groups, i.Name, i.Home)
 }
 
-// Parse is the inverse of Encode. Nothing has a default: a missing uid must never read as root's.
+// Parse is the inverse of Encode. No field has a default: a missing uid must never be read as root's.
 func Parse(data []byte) (Identity, error) {
 	text, whole := strings.CutSuffix(string(data), "\n")
 	values := strings.SplitN(text, "\n", 5)
@@ -71,11 +71,11 @@ func Parse(data []byte) (Identity, error) {
 	return Identity{UID: ids[0], GID: ids[1], Groups: append([]int(nil), ids[2:]...), Name: values[3], Home: values[4]}, nil
 }
 
-// Read reads an identity file on behalf of root. The run folder may lie where anyone can write,
-// so only root's file in root's folder is believed. Anyone else's file stands for its owner,
-// with no further groups, whatever ids it holds.
+// Read reads an identity file on behalf of root. The run folder may be somewhere that anyone can write, so
+// the ids are trusted only if root owns both the file and its folder. A file with another owner yields that
+// owner's ids, with no supplementary groups.
 func Read(path string) (Identity, error) {
-	// The folder comes first: once it is known to be root's, nobody else can swap it.
+	// Check the folder first: once it is known to be root's, nobody else can replace it.
 	folder, err := os.Lstat(filepath.Dir(path))
 	if err != nil {
 		return Identity{}, err
@@ -110,7 +110,8 @@ func Read(path string) (Identity, error) {
 	return id, nil
 }
 
-// parseID takes digits only. To the kernel -1 means "no change", so it and what wraps to it are refused.
+// parseID accepts digits only. The kernel takes -1 as "no change", so it and values that wrap to it are
+// rejected.
 func parseID(word string) (int, bool) {
 	id, err := strconv.ParseUint(word, 10, 32)
 	return int(id), err == nil && id <= math.MaxInt32

@@ -14,7 +14,7 @@ type Install string
 
 // FindInstall returns the install that this program is part of. In the image there is none.
 func FindInstall() (Install, bool) {
-	self, _ := os.Executable() // Without it nothing matches.
+	self, _ := os.Executable() // If this fails, the suffix does not match.
 	prefix, ok := strings.CutSuffix(filepath.Dir(self), programs)
 	return Install(prefix), ok
 }

@@ -1,6 +1,6 @@
 package paths
 
-// The places that scripts written for s6-overlay know by name.
+// These are the paths that scripts written for s6-overlay expect.
 const (
 	// S6Commands holds a link to S6Tools under each command's name.
 	S6Commands = "/command"

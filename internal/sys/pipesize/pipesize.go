@@ -1,5 +1,5 @@
-// Package pipesize widens a pipe once it carries bulk, so that its two ends wake each other less
-// often. Widening every pipe would use up the allowance that all processes of a user share, on the whole host.
+// Package pipesize enlarges a pipe once it carries a lot of data, so that its two ends wake each other less
+// often. Enlarging every pipe would use up the kernel's per-user limit, which the whole host shares.
 package pipesize
 
 import (
@@ -33,7 +33,7 @@ func (f *File) Write(p []byte) (int, error) {
 // Close closes the file.
 func (f *File) Close() error { return f.file.Close() }
 
-// fit is only for speed, so it may fail.
+// fit enlarges the pipe after the first large transfer. It is only an optimisation, so it ignores errors.
 func (f *File) fit(moved int) {
 	if f.widened || moved < usual {
 		return

@@ -9,10 +9,10 @@ import (
 	"hermes-supervisor/internal/sys/safefile"
 )
 
-// record writes the service user's ids and groups into the account files, for git, ssh and
-// `docker exec -u NAME`. The supervisor itself does not need them there, so on a read-only root,
-// or where the files are mounted in from the host, they are left as they are.
-func record(files identity.Accounts, account, user identity.Identity) {
+// updateAccounts writes the service user's ids and groups into the account files, for git, ssh and `docker
+// exec -u NAME`. The supervisor itself does not need them there, so a failure is ignored: the root may be
+// read-only, or the files mounted from the host.
+func updateAccounts(files identity.Accounts, account, user identity.Identity) {
 	editTable(files.Passwd, func(rows table) table { return withUser(rows, user) })
 	editTable(files.Group, func(rows table) table { return withGroups(rows, account.GID, user) })
 }
@@ -50,7 +50,7 @@ func editTable(path string, edit func(table) table) {
 		after.WriteString(strings.Join(row, ":") + "\n")
 	}
 	if after.String() != string(before) {
-		_ = safefile.Write(path, []byte(after.String()), 0o644) // See record.
+		_ = safefile.Write(path, []byte(after.String()), 0o644) // See updateAccounts for why the error is ignored.
 	}
 }
 

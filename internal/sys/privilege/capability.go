@@ -11,9 +11,9 @@ import (
 	"hermes-supervisor/internal/sys/identity"
 )
 
-// Missing returns "" when this process has a capability, and otherwise words that name it and
-// the fix. It knows the five that the supervisor uses: unix.CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_KILL,
-// CAP_SETGID and CAP_SETUID.
+// Missing returns "" if this process has a capability, and otherwise a message that names it and the fix. It
+// knows the five that the supervisor uses: unix.CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_KILL, CAP_SETGID and
+// CAP_SETUID.
 func Missing(capability int) string {
 	var sets [2]unix.CapUserData
 	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
@@ -35,8 +35,8 @@ func CheckSignals(user identity.Identity) error {
 	return nil
 }
 
-// GiveFolder makes a folder of root's writable by user. With no right to change its owner, it
-// makes do with its group, which root may set to any that it has joined.
+// GiveFolder makes a folder that root owns writable by user. Without CAP_CHOWN it changes only the group,
+// which an owner may set to any group that it belongs to.
 func GiveFolder(dir string, user identity.Identity) error {
 	if os.Lchown(dir, user.UID, user.GID) == nil {
 		return nil

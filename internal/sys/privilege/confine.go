@@ -1,5 +1,5 @@
-// Package privilege is all that PID 1 does with root's rights over files: it settles who the
-// service user is, gives the data volume to that user, and then gives those rights up.
+// Package privilege holds all that PID 1 does with root's rights over files: it decides who the service user
+// is, makes that user the owner of the data volume, and then gives those rights up.
 package privilege
 
 import (
@@ -17,9 +17,9 @@ import (
 
 var confined atomic.Bool
 
-// Confine leaves this process root for signals and for starting children, and makes every thread
-// open and create files as user. From then on a link that the user planted leads nowhere that
-// the user could not go. It does nothing when this process is not root, or user is.
+// Confine makes every thread open and create files as user, while the process stays root for sending signals
+// and starting children. From then on, a link that the user planted cannot lead to a file that the user could
+// not open. It does nothing if this process is not root, or if user is root.
 func Confine(user identity.Identity) error {
 	if os.Geteuid() != 0 || user.UID == 0 {
 		return nil
@@ -38,7 +38,7 @@ func Confine(user identity.Identity) error {
 		if _, _, errno := syscall.AllThreadsSyscall(step.call, uintptr(step.id), 0, 0); errno != 0 {
 			return fmt.Errorf("cannot give up root's file rights: %w; build with CGO_ENABLED=0", errno)
 		}
-		// These calls report no failure, and -1 reads the id without changing it.
+		// These calls never report failure, so read the id back: passing -1 returns it unchanged.
 		if id, _ := step.set(-1); id != step.id {
 			return cannotBecome(user, step.capability, unix.EPERM)
 		}
@@ -50,15 +50,15 @@ func Confine(user identity.Identity) error {
 // Confined reports whether Confine has taken root's file rights away.
 func Confined() bool { return confined.Load() }
 
-// AsRoot calls f with root's file rights, which a goroutine that f starts does not share. It must
-// never be used on a path that the service user can change.
+// AsRoot calls f with root's file rights. Goroutines that f starts do not get them. It must never be used on
+// a path that the service user can change.
 func AsRoot(f func() error) error {
 	if !confined.Load() {
 		return f()
 	}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	// Neither way can fail: 0 is the real uid, and Confine has set the other ids before.
+	// Neither switch can fail: 0 is the real uid, and Confine has set the other ids before.
 	uid, _ := unix.SetfsuidRetUid(0)
 	gid, _ := unix.SetfsgidRetGid(os.Getegid())
 	defer func() {
@@ -68,8 +68,8 @@ func AsRoot(f func() error) error {
 	return f()
 }
 
-// access asks the kernel whether user may list and write a folder, so that access lists, NFS and
-// read-only mounts all count. denied is the answer; err says that the question could not be put.
+// access asks the kernel whether user may list and write a folder, so that ACLs, NFS and read-only mounts are
+// all taken into account. denied is the kernel's answer; err means that the check could not be made.
 func access(dir string, user identity.Identity) (denied, err error) {
 	const all = unix.R_OK | unix.W_OK | unix.X_OK
 	if os.Geteuid() != 0 || user.UID == 0 {
@@ -79,7 +79,8 @@ func access(dir string, user identity.Identity) (denied, err error) {
 	if err != nil {
 		return nil, err
 	}
-	// access(2) goes by the real ids, which this thread borrows and, still root, can take back.
+	// access(2) uses the real ids. This thread changes them, and can restore them because it stays
+	// effectively root.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	defer func(uid, gid int) {

@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// ownedNames are the entries at the top of the volume that this product or Hermes Agent makes.
-// The volume may be someone's home folder, so whatever else is there is theirs.
+// ownedNames lists the entries at the top of the volume that this product or Hermes Agent creates. The volume
+// may be someone's home folder, so all other entries are left alone.
 func ownedNames() []string {
 	return strings.Fields(`
 		profiles logs sandboxes .trash profile-exports config.yaml .env .install-id .supervisor.lock .edit.lock
@@ -18,9 +18,9 @@ func ownedNames() []string {
 		response_store.db response_store.db-shm response_store.db-wal`)
 }
 
-// glanceDepth is how many levels beneath a top entry are looked at when the entry itself has the
-// right owner. That is where a command run as root leaves its files.
-func glanceDepth(name string) int {
+// scanDepth is how many levels below a top entry are checked when the entry itself has the right owner. Those
+// are the levels at which a command run as root leaves its files.
+func scanDepth(name string) int {
 	switch name {
 	case "logs":
 		return 3

@@ -12,11 +12,11 @@ import (
 	"hermes-supervisor/internal/sys/identity"
 )
 
-// way is how the kernel gets to a path.
-type way struct {
-	// steps are the names that it looks up, those inside links included, up to one that is missing.
+// resolution records how the kernel resolves a path.
+type resolution struct {
+	// steps are the components looked up, including those in link targets, up to the first that is missing.
 	steps []step
-	// end is the path with no link in it.
+	// end is the resolved path, which contains no link.
 	end string
 }
 
@@ -26,15 +26,15 @@ type step struct {
 	missing bool
 }
 
-// mostLinks is the kernel's own limit.
-const mostLinks = 40
+// maxLinks is the kernel's limit on the links followed in one lookup.
+const maxLinks = 40
 
-func resolve(path string) way {
+func resolve(path string) resolution {
 	if !filepath.IsAbs(path) {
-		here, _ := os.Getwd() // With no working folder, nothing is found beneath it either.
+		here, _ := os.Getwd() // If the working folder is gone, nothing below it can be found anyway.
 		path = here + "/" + path
 	}
-	w := way{end: "/"}
+	w := resolution{end: "/"}
 	for names, links := strings.Split(path, "/"), 0; len(names) > 0; {
 		name := names[0]
 		names = names[1:]
@@ -50,7 +50,7 @@ func resolve(path string) way {
 			break
 		}
 		target, err := os.Readlink(next.path)
-		if err != nil || links == mostLinks {
+		if err != nil || links == maxLinks {
 			w.end = next.path
 			continue
 		}
@@ -63,23 +63,23 @@ func resolve(path string) way {
 	return w
 }
 
-// foreignLink returns the first link on the way that root did not make, or "".
-func (w way) foreignLink() string {
+// foreignLink returns the first link in the path that root does not own, or "".
+func (w resolution) foreignLink() string {
 	for _, s := range w.steps {
-		if is(s.stat, unix.S_IFLNK) && s.stat.Uid != 0 {
+		if isType(s.stat, unix.S_IFLNK) && s.stat.Uid != 0 {
 			return s.path
 		}
 	}
 	return ""
 }
 
-// Writable reports whether user could change what path holds: by writing it, by making it, or by
-// swapping any folder or link on the way to it. For root, who gains nothing that way, it is false.
+// Writable reports whether user could change what is at path: by writing it, by creating it, or by replacing
+// any folder or link that leads to it. It is false for root, who gains nothing by doing so.
 func Writable(path string, user identity.Identity) bool {
 	return user.UID != 0 && resolve(path).writableBy(user)
 }
 
-func (w way) writableBy(user identity.Identity) bool {
+func (w resolution) writableBy(user identity.Identity) bool {
 	for _, s := range w.steps {
 		writable, sticky := mayWrite(filepath.Dir(s.path), user)
 		if writable && (!sticky || s.missing || int(s.stat.Uid) == user.UID) {
@@ -90,8 +90,8 @@ func (w way) writableBy(user identity.Identity) bool {
 	return writable
 }
 
-// mayWrite reports whether user can write one file or folder, and whether the sticky bit then
-// keeps it from others' entries.
+// mayWrite reports whether user can write one file or folder, and whether the sticky bit protects other
+// users' entries in it.
 func mayWrite(path string, user identity.Identity) (writable, sticky bool) {
 	var stat unix.Stat_t
 	var mount unix.Statfs_t
@@ -101,7 +101,7 @@ func mayWrite(path string, user identity.Identity) (writable, sticky bool) {
 	if int(stat.Uid) == user.UID {
 		return true, false // An owner can change the mode.
 	}
-	// With an access list, the group's bits are the most that it grants to anyone.
+	// With an ACL, the group bits are the mask: the most that the ACL grants to anyone.
 	_, noList := unix.Lgetxattr(path, "system.posix_acl_access", nil)
 	member := noList == nil || int(stat.Gid) == user.GID || slices.Contains(user.Groups, int(stat.Gid))
 	return stat.Mode&0o002 != 0 || (member && stat.Mode&0o020 != 0), stat.Mode&unix.S_ISVTX != 0
@@ -110,15 +110,15 @@ func mayWrite(path string, user identity.Identity) (writable, sticky bool) {
 // Nobody is the id of a user, and of a group, that owns nothing.
 const Nobody = 65534
 
-// OtherWriter returns a user other than root who could change what path holds: an owner on the
-// way to it, or Nobody when a group or everyone could.
+// OtherWriter returns a user other than root who could change what is at path: the owner of one of its
+// components, or Nobody if a group or everyone could.
 func OtherWriter(path string) (writer identity.Identity, found bool) {
 	return resolve(path).otherWriter()
 }
 
-// otherWriter judges the way that gave it the owners. On a second look, an entry whose owner was
-// not seen because it had been moved aside would pass for one that nobody can write.
-func (w way) otherWriter() (writer identity.Identity, found bool) {
+// otherWriter checks the same resolution from which it takes the owners. If it resolved the path again, an
+// entry that was briefly moved away would have no known owner, and would look safe.
+func (w resolution) otherWriter() (writer identity.Identity, found bool) {
 	tried := make(map[[2]uint32]bool)
 	for _, s := range slices.Backward(w.steps) {
 		ids := [2]uint32{cmp.Or(s.stat.Uid, Nobody), cmp.Or(s.stat.Gid, Nobody)}

@@ -16,39 +16,40 @@ import (
 )
 
 const (
-	// glanceEntries bounds the entries looked at in one top entry or profile that has the right
-	// owner, so that boot takes no longer as the volume fills.
-	glanceEntries = 250
-	// mostRefusals ends a repair on a file system that refuses every chown.
-	mostRefusals = 100
-	// mostDepth keeps a tree from using up the descriptors.
-	mostDepth = 200
-	// everything is the depth of a walk that has no limit.
-	everything = math.MaxInt
-	// sandboxFrame is how deep the gateway's own folders go in sandboxes/: docker/<task>.
-	sandboxFrame = 2
+	// scanEntries bounds the entries checked in one top entry or profile that has the right owner, so that
+	// boot time does not grow with the volume.
+	scanEntries = 250
+	// maxFailures ends a repair on a file system that rejects every chown.
+	maxFailures = 100
+	// maxDepth keeps a deep tree from using up the descriptors.
+	maxDepth = 200
+	// unlimited is the depth of a walk that has no limit.
+	unlimited = math.MaxInt
+	// taskFolderDepth is how deep the gateway's own folders go in sandboxes/: docker/<task>.
+	taskFolderDepth = 2
 )
 
-// repair gives entries to the service user. It reaches each through its folder's descriptor and
-// changes it through its own, so a link that is swapped in meanwhile is never followed. A folder
-// is given after what it holds, so a repair that was cut short goes on at the next boot.
+// repair changes the owner of entries to the service user. It opens each entry relative to its folder's
+// descriptor and changes it through its own, so it never follows a link that is swapped in meanwhile. It
+// changes a folder after its contents, so an interrupted repair resumes at the next boot.
 type repair struct {
 	dir  string
 	user identity.Identity
-	// fixGroup is set when the operator asked for a gid. Otherwise a group is left as people set it.
+	// fixGroup is set when the operator asked for a gid. Otherwise a different group is no reason for a
+	// repair.
 	fixGroup bool
-	// mounts are the mount points beneath dir; nil when they are unknown, and then device tells.
+	// mounts holds the mount points below dir. If they are unknown it is nil, and device is compared instead.
 	mounts map[string]bool
 	device uint64
-	// links holds the names met so far of each file that has several.
-	links    map[uint64][]string
-	glances  int
-	refusals int
-	refusal  string
+	// links holds the names seen so far of each file that has hard links, by inode.
+	links        map[uint64][]string
+	scanBudget   int
+	failures     int
+	firstFailure string
 }
 
 func newRepair(dir string, user identity.Identity) *repair {
-	gid, _ := askedGID() // ServiceUser has reported a bad value.
+	gid, _ := gidFromEnv() // ServiceUser has reported a bad value.
 	r := &repair{dir: dir, user: user, fixGroup: gid == user.GID && gid != 0, links: make(map[uint64][]string)}
 	if mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(dir)); err == nil {
 		r.mounts = make(map[string]bool)
@@ -59,7 +60,7 @@ func newRepair(dir string, user identity.Identity) *repair {
 	return r
 }
 
-func (r *repair) wrong(stat unix.Stat_t) bool {
+func (r *repair) wrongOwner(stat unix.Stat_t) bool {
 	return int(stat.Uid) != r.user.UID || (r.fixGroup && int(stat.Gid) != r.user.GID)
 }
 
@@ -70,71 +71,71 @@ func (r *repair) volume(top int) error {
 	}
 	r.device = stat.Dev
 	for _, name := range ownedNames() {
-		r.glances = glanceEntries
-		if r.wrong(stat) {
-			r.entry(top, name, everything)
+		r.scanBudget = scanEntries
+		if r.wrongOwner(stat) {
+			r.entry(top, name, unlimited)
 		} else {
-			r.entry(top, name, glanceDepth(name))
+			r.entry(top, name, scanDepth(name))
 		}
 	}
-	if !r.wrong(stat) {
+	if !r.wrongOwner(stat) {
 		return nil
 	}
-	// The image's own /opt/data is open to all until it is known who needs it.
+	// The image's /opt/data is world-writable until the service user is known.
 	const open = unix.S_ISVTX | 0o777
 	closed := stat.Mode&0o7777 == open && isEmpty(top) && unix.Fchmodat(top, ".", 0o755, 0) == nil
-	err := r.give(top, ".")
+	err := r.chown(top, ".")
 	if err != nil && closed {
-		_ = unix.Fchmodat(top, ".", open, 0) // If it stays closed, the check for writing says so.
+		_ = unix.Fchmodat(top, ".", open, 0) // If this fails too, the later check for write access reports it.
 	}
 	return err
 }
 
-// entry repairs one entry and, when it is a folder, depth levels beneath it. A folder with the
-// wrong owner is walked to its end.
+// entry repairs one entry and, if it is a folder, depth levels below it. A folder with the wrong owner is
+// walked completely.
 func (r *repair) entry(parent int, rel string, depth int) {
-	if r.mounts[rel] || r.refusals >= mostRefusals {
+	if r.mounts[rel] || r.failures >= maxFailures {
 		return
 	}
 	var stat unix.Stat_t
 	name := path.Base(rel)
 	err := unix.Fstatat(parent, name, &stat, unix.AT_SYMLINK_NOFOLLOW)
-	if err != nil || (!r.wrong(stat) && (depth == 0 || !is(stat, unix.S_IFDIR))) {
+	if err != nil || (!r.wrongOwner(stat) && (depth == 0 || !isType(stat, unix.S_IFDIR))) {
 		return
 	}
 	fd, err := unix.Openat(parent, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
-		r.refused(rel, err)
+		r.recordFailure(rel, err)
 		return
 	}
 	defer unix.Close(fd)
 	if unix.Fstat(fd, &stat) != nil || !r.mayTouch(rel, stat) {
 		return
 	}
-	if is(stat, unix.S_IFDIR) {
-		if r.wrong(stat) {
-			depth = everything
+	if isType(stat, unix.S_IFDIR) {
+		if r.wrongOwner(stat) {
+			depth = unlimited
 		}
 		r.folder(fd, rel, depth)
 	}
-	if r.wrong(stat) && r.allNamesAreOurs(rel, stat) {
-		_ = r.give(fd, rel) // It is counted for the warning.
+	if r.wrongOwner(stat) && r.allNamesAreOurs(rel, stat) {
+		_ = r.chown(fd, rel) // A failure is counted for the warning.
 	}
 }
 
 func (r *repair) mayTouch(rel string, stat unix.Stat_t) bool {
-	if is(stat, unix.S_IFBLK) || is(stat, unix.S_IFCHR) || (r.mounts == nil && stat.Dev != r.device) {
+	if isType(stat, unix.S_IFBLK) || isType(stat, unix.S_IFCHR) || (r.mounts == nil && stat.Dev != r.device) {
 		return false
 	}
-	// In sandboxes/, only the folders that a former service user made for its tasks are ours.
+	// In sandboxes/, repair only the folders that a former service user made for its tasks.
 	level, inside := inSandboxes(rel)
-	return !inside || level == 0 || (is(stat, unix.S_IFDIR) && stat.Uid != 0)
+	return !inside || level == 0 || (isType(stat, unix.S_IFDIR) && stat.Uid != 0)
 }
 
-// allNamesAreOurs holds a file with hard links back until every one of its names has been met.
-// One that also has a name elsewhere is someone else's file.
+// allNamesAreOurs is false for a file with hard links until all of its names have been seen. A file that also
+// has a name elsewhere may belong to someone else.
 func (r *repair) allNamesAreOurs(rel string, stat unix.Stat_t) bool {
-	if is(stat, unix.S_IFDIR) || stat.Nlink <= 1 {
+	if isType(stat, unix.S_IFDIR) || stat.Nlink <= 1 {
 		return true
 	}
 	r.links[stat.Ino] = append(r.links[stat.Ino], rel)
@@ -146,11 +147,11 @@ func (r *repair) allNamesAreOurs(rel string, stat unix.Stat_t) bool {
 }
 
 func (r *repair) folder(fd int, rel string, depth int) {
-	if level, inside := inSandboxes(rel); inside && level >= sandboxFrame {
+	if level, inside := inSandboxes(rel); inside && level >= taskFolderDepth {
 		return
 	}
-	if strings.Count(rel, "/") >= mostDepth {
-		r.refused(rel, fmt.Errorf("it is more than %d folders deep", mostDepth))
+	if strings.Count(rel, "/") >= maxDepth {
+		r.recordFailure(rel, fmt.Errorf("it is more than %d folders deep", maxDepth))
 		return
 	}
 	list, err := openList(fd)
@@ -158,14 +159,14 @@ func (r *repair) folder(fd int, rel string, depth int) {
 		defer list.Close()
 		err = r.entries(fd, list, rel, depth)
 	}
-	if err != nil && depth == everything {
-		r.refused(rel, err)
+	if err != nil && depth == unlimited {
+		r.recordFailure(rel, err)
 	}
 }
 
 func (r *repair) entries(fd int, list *os.File, rel string, depth int) error {
-	for r.refusals < mostRefusals {
-		names, err := list.Readdirnames(glanceEntries)
+	for r.failures < maxFailures {
+		names, err := list.Readdirnames(scanEntries)
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
@@ -174,13 +175,13 @@ func (r *repair) entries(fd int, list *os.File, rel string, depth int) error {
 		for _, name := range names {
 			child := rel + "/" + name
 			switch {
-			case depth == everything:
-				r.entry(fd, child, everything)
+			case depth == unlimited:
+				r.entry(fd, child, unlimited)
 			case isProfile(child):
-				r.glances = glanceEntries
+				r.scanBudget = scanEntries
 				r.entry(fd, child, depth-1)
-			case r.glances > 0:
-				r.glances--
+			case r.scanBudget > 0:
+				r.scanBudget--
 				r.entry(fd, child, depth-1)
 			default:
 				return nil
@@ -190,34 +191,34 @@ func (r *repair) entries(fd int, list *os.File, rel string, depth int) error {
 	return nil
 }
 
-func (r *repair) give(fd int, rel string) error {
+func (r *repair) chown(fd int, rel string) error {
 	err := unix.Fchownat(fd, "", r.user.UID, r.user.GID, unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW)
 	if err != nil {
-		r.refused(rel, err)
+		r.recordFailure(rel, err)
 	}
 	return err
 }
 
-func (r *repair) refused(rel string, err error) {
-	if r.refusals++; r.refusals > 1 {
+func (r *repair) recordFailure(rel string, err error) {
+	if r.failures++; r.failures > 1 {
 		return
 	}
-	r.refusal = fmt.Sprintf("cannot give %s to %s: %v", path.Join(r.dir, rel), describe(r.user), err)
+	r.firstFailure = fmt.Sprintf("cannot give %s to %s: %v", path.Join(r.dir, rel), describe(r.user), err)
 	capability := unix.CAP_CHOWN
 	if errors.Is(err, unix.EACCES) {
 		capability = unix.CAP_DAC_OVERRIDE
 	}
 	if fix := Missing(capability); fix != "" {
-		r.refusal += ": " + fix
+		r.firstFailure += ": " + fix
 	}
 }
 
 func (r *repair) warnings() []string {
 	var warnings []string
-	if r.refusals > 1 {
-		warnings = append(warnings, fmt.Sprintf("%s (and at least %d more)", r.refusal, r.refusals-1))
-	} else if r.refusals == 1 {
-		warnings = append(warnings, r.refusal)
+	if r.failures > 1 {
+		warnings = append(warnings, fmt.Sprintf("%s (and at least %d more)", r.firstFailure, r.failures-1))
+	} else if r.failures == 1 {
+		warnings = append(warnings, r.firstFailure)
 	}
 	for _, names := range r.links {
 		return append(warnings, fmt.Sprintf("%s keeps its owner, because it has a hard link elsewhere (%d such in all); replace it with a copy",

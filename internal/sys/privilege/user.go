@@ -13,12 +13,12 @@ import (
 	"hermes-supervisor/internal/sys/identity"
 )
 
-// ServiceUser settles who services run as. configured is the configuration's `user:`, or "" for
-// whoever started this process; dataDir may be "". In a container it also brings the account
-// files into line, where they can be written.
+// ServiceUser decides who services run as. configured is the configuration's `user:`, or "" for the user who
+// started this process; dataDir may be "". In a container it also updates the account files, if they are
+// writable.
 func ServiceUser(configured, dataDir string) (identity.Identity, error) {
 	if os.Geteuid() != 0 || configured == "" {
-		return starter(configured, dataDir), nil
+		return currentUser(configured, dataDir), nil
 	}
 	account, err := identity.Lookup(configured)
 	if err != nil {
@@ -35,20 +35,21 @@ func ServiceUser(configured, dataDir string) (identity.Identity, error) {
 		}
 	}
 	if isContainerInit() && user.UID != 0 {
-		record(identity.System(), account, user)
+		updateAccounts(identity.System(), account, user)
 	}
 	return user, nil
 }
 
-// starter is the user who started this process. One with no account stands in for the configured user.
-func starter(configured, dataDir string) identity.Identity {
+// currentUser returns the user who started this process. If that user has no account, it takes the configured
+// user's name.
+func currentUser(configured, dataDir string) identity.Identity {
 	uid := strconv.Itoa(os.Geteuid())
 	user, err := identity.Lookup(uid)
 	if err != nil {
 		user = identity.Identity{Name: uid, Home: "/", UID: os.Geteuid()}
 	}
 	user.GID = os.Getegid()
-	user.Groups, _ = os.Getgroups() // It has no way to fail.
+	user.Groups, _ = os.Getgroups() // Getgroups cannot fail.
 	if configured == "" {
 		user.Home = cmp.Or(os.Getenv("HOME"), user.Home)
 		return user
@@ -62,7 +63,8 @@ func starter(configured, dataDir string) identity.Identity {
 	return user
 }
 
-// home is the data folder for the image's own user and for one with no home, else the account's.
+// home returns the data folder for the image's own user and for a user with no home, and otherwise the
+// account's home.
 func home(user identity.Identity, dataDir string) string {
 	if dataDir != "" && (user.Name == identity.Service || user.Home == "/") {
 		return dataDir
@@ -70,20 +72,20 @@ func home(user identity.Identity, dataDir string) string {
 	return user.Home
 }
 
-// remap gives an account the ids that the environment asks for, else those of the volume's owner.
+// remap gives an account the ids set in the environment, or else those of the volume's owner.
 func remap(account identity.Identity, dataDir string) (identity.Identity, error) {
-	uid, err := askedID("HERMES_UID", "PUID")
+	uid, err := idFromEnv("HERMES_UID", "PUID")
 	if err != nil {
 		return account, err
 	}
-	gid, err := askedGID()
+	gid, err := gidFromEnv()
 	if err != nil {
 		return account, err
 	}
 	var volume unix.Stat_t
 	if uid == 0 && gid == 0 && account.UID != 0 && dataDir != "" {
-		// A link that is not root's must not choose whose rights the services get.
-		if way := resolve(dataDir); way.foreignLink() == "" && unix.Lstat(way.end, &volume) == nil && volume.Uid != 0 {
+		// A link that root does not own must not decide which user the services run as.
+		if resolved := resolve(dataDir); resolved.foreignLink() == "" && unix.Lstat(resolved.end, &volume) == nil && volume.Uid != 0 {
 			uid, gid = int(volume.Uid), int(volume.Gid)
 		}
 	}
@@ -98,10 +100,10 @@ func remap(account identity.Identity, dataDir string) (identity.Identity, error)
 	return user, nil
 }
 
-func askedGID() (int, error) { return askedID("HERMES_GID", "PGID") }
+func gidFromEnv() (int, error) { return idFromEnv("HERMES_GID", "PGID") }
 
-// askedID returns the id in the first of the variables that is set, or 0 when none is.
-func askedID(names ...string) (int, error) {
+// idFromEnv returns the id in the first of the variables that is set, or 0 if none is.
+func idFromEnv(names ...string) (int, error) {
 	for _, name := range names {
 		// docker run --env-file keeps quotes and carriage returns.
 		value := strings.Trim(os.Getenv(name), " \t\r\"'")
@@ -126,12 +128,12 @@ func addedGroups() []int {
 	if err != nil {
 		return nil
 	}
-	groups, _ := os.Getgroups() // It has no way to fail.
+	groups, _ := os.Getgroups() // Getgroups cannot fail.
 	return slices.DeleteFunc(groups, func(gid int) bool { return gid == 0 || slices.Contains(root.Groups, gid) })
 }
 
-// socketGroup is the group of a Docker socket that was mounted or named for us, if there is one.
-// On a plain host the engine's socket is simply there, which grants nothing.
+// socketGroup returns the group of a Docker socket that is mounted in the container or named in DOCKER_HOST.
+// On a plain host, the mere presence of the engine's socket does not grant its group.
 func socketGroup() []int {
 	host := strings.TrimSpace(os.Getenv("DOCKER_HOST"))
 	if host == "" && isContainerInit() {
@@ -141,9 +143,9 @@ func socketGroup() []int {
 	if !local {
 		return nil
 	}
-	way := resolve(path)
+	resolved := resolve(path)
 	var socket unix.Stat_t
-	if way.foreignLink() != "" || unix.Lstat(way.end, &socket) != nil || !is(socket, unix.S_IFSOCK) {
+	if resolved.foreignLink() != "" || unix.Lstat(resolved.end, &socket) != nil || !isType(socket, unix.S_IFSOCK) {
 		return nil
 	}
 	return []int{int(socket.Gid)}
@@ -154,4 +156,4 @@ func isContainerInit() bool {
 	return os.Getpid() == 1 || self == "/init"
 }
 
-func is(stat unix.Stat_t, kind uint32) bool { return stat.Mode&unix.S_IFMT == kind }
+func isType(stat unix.Stat_t, kind uint32) bool { return stat.Mode&unix.S_IFMT == kind }

@@ -85,8 +85,8 @@ func TestRecordedAccountsResolveToTheServiceUser(t *testing.T) {
 	check.Must(t, os.WriteFile(files.Passwd, []byte("# keep\nhermes:x:10000:10000::/opt/data:/bin/bash"), 0o644))
 	check.Must(t, os.WriteFile(files.Group, []byte("root:x:0:\nvideo:x:44:other\nhermes:x:10000:\n"), 0o644))
 	want := identity.Identity{Name: "hermes", Home: "/opt/data", UID: 501, GID: 20, Groups: []int{20, 0, 44, 999}}
-	record(files, hermes, want)
-	record(files, want, want)
+	updateAccounts(files, hermes, want)
+	updateAccounts(files, want, want)
 	if got, err := files.Lookup("hermes"); err != nil || !cmp.Equal(got, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}

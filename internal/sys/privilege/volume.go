@@ -13,22 +13,22 @@ import (
 	"hermes-supervisor/internal/sys/identity"
 )
 
-// PrepareVolume makes the data folder if it is missing, gives user the part of it that is ours,
-// and checks that user can write there. What could not be given is a warning, as long as the
-// folder is writable anyway. It must run before Confine.
+// PrepareVolume creates the data folder if it is missing, makes user the owner of the product's entries in
+// it, and checks that user can write there. A failed chown is only a warning, as long as the folder is
+// writable. It must run before Confine.
 func PrepareVolume(dataDir string, user identity.Identity) (warnings []string, err error) {
-	way := resolve(dataDir)
-	if way.end == "/" {
+	resolved := resolve(dataDir)
+	if resolved.end == "/" {
 		return nil, exitcode.Errorf(exitcode.BadConfig, "the data folder %q is the root folder; set data_dir or HERMES_HOME to a folder of its own", dataDir)
 	}
 	var cause error
-	switch link := way.foreignLink(); {
+	switch link := resolved.foreignLink(); {
 	case os.Geteuid() != 0 || user.UID == 0:
 		cause = os.MkdirAll(dataDir, 0o755)
 	case link != "":
 		warnings = []string{fmt.Sprintf("owners in %s were not checked, because the link %s does not belong to root", dataDir, link)}
 	default:
-		warnings, cause = giveVolume(way.end, user)
+		warnings, cause = chownVolume(resolved.end, user)
 	}
 	denied, err := access(dataDir, user)
 	if err != nil {
@@ -40,8 +40,9 @@ func PrepareVolume(dataDir string, user identity.Identity) (warnings []string, e
 	return warnings, nil
 }
 
-// giveVolume returns as its error why the top folder could not be made, opened or given.
-func giveVolume(dir string, user identity.Identity) (warnings []string, err error) {
+// chownVolume creates and repairs the volume. It returns an error only if the top folder could not be
+// created, opened or changed.
+func chownVolume(dir string, user identity.Identity) (warnings []string, err error) {
 	top, err := makeFolder(dir)
 	if err != nil {
 		return nil, err
@@ -71,7 +72,8 @@ func makeFolder(path string) (int, error) {
 	return fd, err
 }
 
-// unwritable explains a data folder that user cannot write. cause is why it could not be made or given, if known.
+// unwritable explains why user cannot write the data folder. cause is the error from creating it or changing
+// its owner, if any.
 func unwritable(dir string, user identity.Identity, denied, cause error) error {
 	problem := fmt.Sprintf("%s cannot write the data folder %s", describe(user), dir)
 	chown := fmt.Sprintf("run `chown %d:%d` on the host's folder", user.UID, user.GID)
@@ -82,7 +84,7 @@ func unwritable(dir string, user identity.Identity, denied, cause error) error {
 		return fmt.Errorf("%s: it is read-only; mount a volume there, without :ro", problem)
 	case statErr != nil:
 		return fmt.Errorf("%s: %w; mount a volume there, or make the folder and give it to that user", problem, cmp.Or(cause, statErr))
-	case !is(stat, unix.S_IFDIR):
+	case !isType(stat, unix.S_IFDIR):
 		return fmt.Errorf("%s: it is not a folder; mount a folder or a volume there", problem)
 	case int(stat.Uid) == user.UID:
 		return fmt.Errorf("%s (mode %04o): %w; run `chmod u+rwx` on it and check the folders above it, or under SELinux add :z to the mount", problem, stat.Mode&0o7777, denied)

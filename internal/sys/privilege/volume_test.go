@@ -91,7 +91,7 @@ func TestANewUIDCanMakeSandboxesAndLeavesTheirFiles(t *testing.T) {
 func TestLaterBootsRepairWhatRootLeft(t *testing.T) {
 	dir := folder(t, "logs/gateways/coder/old", "memories/old", "platforms/pairing/old")
 	left := []string{".env", "logs/gateways/coder/current", "memories/MEMORY.md", "platforms/pairing/ok.json", "cron/new/deep/job"}
-	for n := range 2 * glanceEntries {
+	for n := range 2 * scanEntries {
 		create(t, dir, fmt.Sprintf("profiles/p%d/config.yaml", n))
 		left = append(left, fmt.Sprintf("profiles/p%d/.env", n))
 	}
@@ -104,13 +104,13 @@ func TestLaterBootsRepairWhatRootLeft(t *testing.T) {
 func TestLaterBootsDoNotWalkTheTree(t *testing.T) {
 	deep := []string{"sessions/a/b", "profiles/coder/sessions/x", "logs/a/b/c/d"}
 	var many []string
-	for n := range 4 * glanceEntries {
+	for n := range 4 * scanEntries {
 		many = append(many, fmt.Sprintf("cache/%d", n))
 	}
 	files := slices.Concat(many, deep)
 	dir := folder(t, files...)
 	prepare(t, dir)
-	// A file that is root's again shows whether the next boot came by.
+	// A file that is given back to root shows whether the next boot visits it.
 	for _, name := range files {
 		check.Must(t, os.Chown(filepath.Join(dir, name), 0, 0))
 	}
@@ -122,8 +122,8 @@ func TestLaterBootsDoNotWalkTheTree(t *testing.T) {
 			visited++
 		}
 	}
-	if visited != glanceEntries {
-		t.Errorf("looked at %d files of one folder, want %d", visited, glanceEntries)
+	if visited != scanEntries {
+		t.Errorf("looked at %d files of one folder, want %d", visited, scanEntries)
 	}
 }
 

@@ -14,7 +14,8 @@ type Stat struct {
 	// Zombie is set once its main thread has ended. Other threads may still run.
 	Zombie  bool
 	Threads int
-	// Born is when it started, in clock ticks since boot. It tells a process from a later one with its pid.
+	// Born is its start time, in clock ticks since boot. It distinguishes a process from a later one with the
+	// same pid.
 	Born int64
 	// OwnTicks is its CPU time, and ChildTicks that of the children that it has waited for.
 	OwnTicks, ChildTicks int64
@@ -36,7 +37,7 @@ func Read(pid int) (Stat, error) {
 	return stat, nil
 }
 
-// All returns the processes that can be seen, which without /proc is none.
+// All returns every visible process, or none if /proc is not mounted.
 func All() []Stat {
 	entries, _ := os.ReadDir("/proc")
 	var all []Stat

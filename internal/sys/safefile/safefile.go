@@ -1,5 +1,5 @@
-// Package safefile reads and writes files that someone else may have replaced with
-// something hostile or broken: a pipe, a folder, a huge file, half a write.
+// Package safefile reads and writes files that someone else may have replaced with something hostile or
+// broken: a FIFO, a folder, a huge file, or a partial write.
 package safefile
 
 import (
@@ -65,7 +65,7 @@ func ReadText(path string) ([]byte, error) {
 // new ones. A link at path is replaced, not followed.
 func Write(path string, data []byte, perm fs.FileMode) error {
 	if err := replace(path, data, perm); err != nil {
-		// The temporary file's name means nothing to the reader of the message.
+		// Leave the temporary file's name out of the message: it would only confuse the user.
 		if cause := errors.Unwrap(err); cause != nil {
 			err = cause
 		}

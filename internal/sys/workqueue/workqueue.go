@@ -1,5 +1,5 @@
-// Package workqueue runs jobs that may block in the kernel on a bounded number of goroutines, and
-// so of threads: PID 1 must get by on those that it has when the process limit is reached.
+// Package workqueue runs jobs that may block in the kernel on a bounded number of goroutines, and so of
+// threads. At the process limit, PID 1 cannot start more threads.
 package workqueue
 
 import (
@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// A job that has run for stuckAfter is taken to hang on a disk, and no longer holds up the
-	// jobs behind it, as long as fewer than maxStuck do.
+	// A job that has run for stuckAfter is assumed to hang on a disk, and an extra worker is started in its
+	// place, up to maxStuck of them.
 	stuckAfter = 2 * time.Second
 	maxStuck   = 32
 )
@@ -24,59 +24,59 @@ type Pool struct {
 	stuck   int
 }
 
-// New returns a crew that runs size jobs at a time.
+// New returns a pool that runs size jobs at a time.
 func New(size int) *Pool { return &Pool{size: size} }
 
 // Go queues a job. It never blocks.
-func (c *Pool) Go(job func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.jobs = append(c.jobs, job)
-	c.hire()
+func (p *Pool) Go(job func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.jobs = append(p.jobs, job)
+	p.startWorkerLocked()
 }
 
 // Do runs a job and returns its error.
-func (c *Pool) Do(job func() error) error {
+func (p *Pool) Do(job func() error) error {
 	result := make(chan error, 1)
-	c.Go(func() { result <- job() })
+	p.Go(func() { result <- job() })
 	return <-result
 }
 
-func (c *Pool) hire() {
-	if len(c.jobs) > 0 && c.working < c.size+min(c.stuck, maxStuck) {
-		c.working++
-		go c.work()
+func (p *Pool) startWorkerLocked() {
+	if len(p.jobs) > 0 && p.working < p.size+min(p.stuck, maxStuck) {
+		p.working++
+		go p.work()
 	}
 }
 
-func (c *Pool) work() {
-	for job := c.next(); job != nil; job = c.next() {
-		watchdog := time.AfterFunc(stuckAfter, func() { c.countStuck(+1) })
+func (p *Pool) work() {
+	for job := p.next(); job != nil; job = p.next() {
+		watchdog := time.AfterFunc(stuckAfter, func() { p.countStuck(+1) })
 		job()
 		if !watchdog.Stop() {
-			c.countStuck(-1)
+			p.countStuck(-1)
 		}
 	}
 }
 
-func (c *Pool) countStuck(change int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.stuck += change
-	c.hire()
+func (p *Pool) countStuck(change int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stuck += change
+	p.startWorkerLocked()
 }
 
-// next returns the caller's next job, or nil when it is to end.
-func (c *Pool) next() func() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(c.jobs) == 0 || c.working > c.size+max(c.stuck, 0) {
-		c.working--
+// next returns a worker's next job, or nil when the worker must exit.
+func (p *Pool) next() func() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.jobs) == 0 || p.working > p.size+max(p.stuck, 0) {
+		p.working--
 		return nil
 	}
-	job := c.jobs[0]
-	if c.jobs[0], c.jobs = nil, c.jobs[1:]; len(c.jobs) == 0 {
-		c.jobs = nil
+	job := p.jobs[0]
+	if p.jobs[0], p.jobs = nil, p.jobs[1:]; len(p.jobs) == 0 {
+		p.jobs = nil
 	}
 	return job
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Timeout is far more than anything needs, so that a busy machine fails no test.
+// Timeout is generous, so that a busy machine fails no test.
 const Timeout = 2 * time.Minute
 
 // Eventually waits until done reports true.

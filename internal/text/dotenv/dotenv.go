@@ -45,11 +45,11 @@ func Parse(data []byte) (map[string]string, error) {
 	return values, nil
 }
 
-// blanks holds the no-break space too, which comes along when a line is copied from a web page.
+// blanks includes the no-break space, which often comes with a line copied from a web page.
 const blanks = " \t\v\f\u00a0"
 
-// entry is one assignment. Its offsets are into the scanned text: it takes whole lines from
-// start to end, and the value as written, quotes included, from valueStart to valueEnd.
+// entry is one assignment. Its offsets are into the scanned text: start and end enclose its whole lines, and
+// valueStart and valueEnd the value as written, with any quotes.
 type entry struct {
 	name, value                      string
 	start, valueStart, valueEnd, end int
@@ -74,7 +74,7 @@ func scan(text string) ([]entry, error) {
 func scanEntry(text string, start int) (entry, error) {
 	line, end := restOfLine(text, start)
 	e := entry{start: start, end: end}
-	// Files that were joined have a byte order mark in the middle.
+	// Concatenated files have a byte order mark in the middle.
 	content := strings.TrimLeft(line, blanks+bom.Mark)
 	if content == "" || content[0] == '#' {
 		return e, nil
@@ -129,7 +129,7 @@ func (e *entry) scanBare(written string) {
 	e.value = strings.TrimLeft(written, blanks)
 }
 
-// scanQuoted takes a value in quotes, which may span lines. Only double quotes know escapes.
+// scanQuoted reads a value in quotes, which may span lines. Escapes work only in double quotes.
 func (e *entry) scanQuoted(text string) error {
 	quote := text[e.valueStart]
 	var value strings.Builder
@@ -158,7 +158,7 @@ func (e *entry) scanQuoted(text string) error {
 
 const nameRule = "use letters, digits and '_', starting with a letter or '_'"
 
-// validName also lets '.' and '-' pass, as other readers of the same file do.
+// validName also accepts '.' and '-', as other readers of the same file do.
 func validName(name string) bool {
 	if name == "" || strings.ContainsAny(name[:1], "0123456789.-") {
 		return false

@@ -10,8 +10,8 @@ import (
 	"hermes-supervisor/internal/sys/safefile"
 )
 
-// CheckName says whether a shell could use name as a variable. The error does not repeat it:
-// what was typed in its place may be the secret.
+// CheckName checks that a shell could use name as a variable. The error does not quote the name, because the
+// user may have typed the secret in its place.
 func CheckName(name string) error {
 	if !validName(name) || strings.ContainsAny(name, ".-") {
 		return errors.New("that is not a variable's name: " + nameRule)
@@ -28,7 +28,7 @@ func Set(data []byte, name, value string) ([]byte, error) {
 		return nil, errors.New("a variable cannot hold a NUL byte; encode the value, for example with base64")
 	}
 	text, found, err := rewrite(data, name, func(text string, e entry) string {
-		return text[e.start:e.valueStart] + quote(value) + spaced(text[e.valueEnd:e.end])
+		return text[e.start:e.valueStart] + quote(value) + spaceBeforeComment(text[e.valueEnd:e.end])
 	})
 	if err != nil {
 		return nil, err
@@ -69,8 +69,9 @@ func rewrite(data []byte, name string, lines func(text string, e entry) string) 
 	return out.String() + text[at:], len(entries) > 0, nil
 }
 
-// spaced keeps a comment that touched a closing quote from becoming part of a bare value.
-func spaced(rest string) string {
+// spaceBeforeComment puts a space before a comment that directly followed a closing quote. Otherwise the
+// comment would become part of an unquoted value.
+func spaceBeforeComment(rest string) string {
 	if comment := strings.TrimLeft(rest, blanks); strings.HasPrefix(comment, "#") && !strings.HasSuffix(rest[:len(rest)-len(comment)], " ") {
 		return " " + comment
 	}

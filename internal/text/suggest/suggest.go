@@ -36,7 +36,7 @@ func Hint(word string, names []string) string {
 	return fmt.Sprintf("; did you mean %q?", near[0])
 }
 
-// distance counts the insertions, deletions, changes and swaps of neighbours from a to b.
+// distance returns the edit distance from a to b, counting a swap of adjacent letters as one edit.
 func distance(a, b string) int {
 	older, last, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
 	for j := range last {

@@ -5,7 +5,8 @@ import (
 	"unicode"
 )
 
-// OneLine keeps other people's text from breaking a line or moving a terminal's cursor.
+// OneLine replaces control characters with spaces, so that untrusted text cannot break a line or move a
+// terminal's cursor.
 func OneLine(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {

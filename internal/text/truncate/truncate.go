@@ -12,7 +12,7 @@ import (
 // A byte that is not part of valid UTF-8 counts as one character.
 type Buffer struct {
 	headChars, tailChars int
-	// head and tail have room for their characters at the widest encoding.
+	// head and tail have room for headChars and tailChars characters of the longest encoding.
 	head []byte
 	// tail is a ring once it is full, with its oldest byte at next.
 	tail  []byte
@@ -45,7 +45,7 @@ func fill(buf, p []byte, limit int) (filled, rest []byte) {
 	return append(buf, p[:n]...), p[n:]
 }
 
-// Text returns what was kept, with a line in place of the cut, and the number of bytes cut.
+// Text returns what was kept, with a marker line where the middle was cut, and the number of bytes cut.
 func (b *Buffer) Text() (text string, cut int64) {
 	kept := slices.Concat(b.head, b.tail[b.next:], b.tail[:b.next])
 	start, end := 0, len(kept)
@@ -91,7 +91,7 @@ func First(text string, n int) string {
 	return text
 }
 
-// Whole returns p without a character that is unfinished at its end.
+// Whole returns p without an incomplete UTF-8 character at its end.
 func Whole(p []byte) []byte {
 	for i := len(p) - 1; i >= max(0, len(p)-utf8.UTFMax+1); i-- {
 		if utf8.RuneStart(p[i]) {

@@ -8,10 +8,10 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// The edits in this file assume the usual block style. Where that is wrong they give lines that
-// mean something else, which document.result notices.
+// The edits in this file assume YAML's usual block style. For other styles they produce lines with the wrong
+// meaning; document.result detects that, and encodes the tree instead.
 
-// setLines puts value at the place, or under it when keys are missing.
+// setLines returns the lines with value set at the place, or nested below it if keys are missing.
 func (d *document) setLines(at place, missing []string, value *yaml.Node) []string {
 	if len(missing) == 0 {
 		line := indent(at.key.Column-1) + inline(at.key) + ": " + inline(value)
@@ -35,7 +35,7 @@ func (d *document) setLines(at place, missing []string, value *yaml.Node) []stri
 		return slices.Concat(d.lines, added)
 	}
 	if len(at.value.Content) == 0 && (at.value.Value != "" || at.value.Kind == yaml.MappingNode) {
-		// "null" or "{}" has to make way.
+		// Remove the "null" or "{}" first.
 		comment := cmp.Or(at.value.LineComment, at.key.LineComment)
 		head := strings.TrimRight(indent(at.key.Column-1)+inline(at.key)+": "+comment, " ")
 		return d.replace(at, slices.Insert(added, 0, head)...)
@@ -56,7 +56,7 @@ func (d *document) replace(at place, with ...string) []string {
 	return slices.Concat(d.lines[:start], with, d.lines[end:])
 }
 
-// end returns the index after an entry's last line. Trailing comments are about what follows.
+// end returns the index after an entry's last line. Trailing comments belong to the next entry.
 func (d *document) end(at place) int {
 	end := max(at.limit, at.key.Line)
 	for end > at.key.Line && (isComment(d.lines[end-1]) || strings.TrimSpace(d.lines[end-1]) == "") {
@@ -78,6 +78,6 @@ func inline(node *yaml.Node) string {
 	if bare.Kind != yaml.ScalarNode {
 		bare.Style = yaml.FlowStyle
 	}
-	text, _ := encode(&bare) // An empty line means something else, and is noticed.
+	text, _ := encode(&bare) // On an error the text is empty, which document.result detects.
 	return strings.TrimSpace(string(text))
 }

@@ -92,7 +92,7 @@ func Text(value string) *yaml.Node {
 	return node
 }
 
-// document is a file twice over: as lines, and as a tree that says what the lines must mean.
+// document holds a file in two forms: its lines, and the tree that the edited lines must parse to.
 type document struct {
 	lines []string
 	crlf  bool
@@ -121,7 +121,7 @@ func parse(data []byte) (*document, error) {
 
 // place is the deepest part of a path that exists.
 type place struct {
-	// depth counts the keys that were found. At 0 there is only value, the file's top.
+	// depth counts the keys that were found. At 0 only value is set, to the root node.
 	depth              int
 	parent, key, value *yaml.Node
 	// limit is the index of the line on which whatever follows the value starts.
@@ -133,15 +133,15 @@ func (d *document) find(path []string) (place, error) {
 	if at.depth < len(path) && !isNull(at.value) && at.value.Kind != yaml.MappingNode {
 		return at, fmt.Errorf("line %d: expected keys and values, among which to put %s; edit this part by hand", at.value.Line, path[at.depth])
 	}
-	// YAML knows line breaks that we do not split at.
+	// YAML counts more characters as line breaks than parse splits at.
 	if at.limit > len(d.lines) || at.key != nil && at.key.Line > len(d.lines) {
 		return at, errors.New("it has unusual line breaks; edit it by hand")
 	}
 	return at, nil
 }
 
-// descend also finds its way in a file that repeats a key, as one that was appended to does.
-// The longest match counts, and of those the last.
+// descend follows path as far as it exists. If a key is repeated, as in a file that was appended to, the
+// longest match wins, and among those the last.
 func descend(from place, path []string) place {
 	best := from
 	if len(path) == 0 || from.value.Kind != yaml.MappingNode {
@@ -172,7 +172,7 @@ func nest(path []string, value *yaml.Node) *yaml.Node {
 	return value
 }
 
-// result returns the edited lines if they mean what the edited tree does, and else the tree.
+// result returns the edited lines if they parse to the edited tree, and otherwise the encoded tree.
 func (d *document) result(lines []string) ([]byte, error) {
 	means := func(text []byte) bool {
 		edited, err := parse(text)
@@ -191,7 +191,7 @@ func (d *document) result(lines []string) ([]byte, error) {
 	return text, nil
 }
 
-// same compares what two trees say, however they are laid out.
+// same reports whether two trees have the same content, ignoring layout.
 func same(a, b *yaml.Node) bool {
 	if a.Kind != b.Kind || a.Anchor != b.Anchor {
 		return false

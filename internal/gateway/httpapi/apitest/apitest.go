@@ -18,7 +18,7 @@ import (
 	"hermes-supervisor/internal/testutil/check"
 )
 
-// Client calls one listener. Its methods end the test when they cannot get an answer.
+// Client calls one listener. The methods that take a testing.TB fail the test when they get no response.
 type Client struct {
 	Network, Address string
 	// Header is sent with each request.
@@ -53,7 +53,7 @@ func (c Client) Send(ctx context.Context, request string, body io.Reader) (*http
 	return c.HTTP.Do(req)
 }
 
-// Answer is a whole response. Its status is 0 when there was none, and Body then says why.
+// Answer is a whole response. If the request failed, Status is 0 and Body holds the error.
 type Answer struct {
 	Status int
 	Header http.Header
@@ -100,7 +100,7 @@ func (c Client) Exec(t testing.TB, req httpapi.ExecRequest) httpapi.ExecResult {
 	return JSON[httpapi.ExecResult](t, c.Post(t.Context(), req))
 }
 
-// Sh requires a line to succeed, and returns its output without the space around it.
+// Sh requires a command line to succeed, and returns its output, trimmed.
 func (c Client) Sh(t testing.TB, line string) string {
 	t.Helper()
 	result := c.Exec(t, httpapi.ExecRequest{Command: line})

@@ -11,7 +11,7 @@ import (
 	"hermes-supervisor/internal/testutil/check"
 )
 
-// Main runs the tests of a package that uses sandboxtest, and fails if they leave a goroutine.
+// Main runs the tests of a package that uses sandboxtest, and fails if they leak a goroutine.
 func Main(m *testing.M) {
 	code := sandboxtest.Main(m)
 	if err := goleak.Find(); code == 0 && err != nil {
@@ -24,7 +24,8 @@ func Main(m *testing.M) {
 // Lingers is a command that records its child's pid in the file "pid", and waits for that child.
 const Lingers = "sleep 1000 & echo $! > pid.new; mv pid.new pid; wait"
 
-// AwaitLingering waits until Lingers runs in a local workspace, and returns what waits for its end.
+// AwaitLingering waits until Lingers runs in a local workspace. It returns a function that waits for the
+// child to end.
 func AwaitLingering(t testing.TB, workspace string) (awaitGone func()) {
 	t.Helper()
 	var pid int

@@ -16,8 +16,8 @@ const tick = 10 * time.Millisecond
 
 // Usage is what all the processes of one service use.
 type Usage struct {
-	// CPU includes the children that they have waited for. It falls when a process ends and
-	// nobody in the service waits for it.
+	// CPU includes the children that they have waited for. It decreases when a process exits and no process
+	// of the service waits for it.
 	CPU time.Duration
 	// Memory is the sum of their resident bytes, so a page that two of them share counts twice.
 	Memory    uint64
@@ -67,7 +67,8 @@ func (s Sample) Cores(earlier Sample, pid int) float64 {
 	return float64(used) / float64(passed)
 }
 
-// cpu prefers the process's CPU clock, which is exact enough for two samples a moment apart.
+// cpu returns a process's CPU time. It prefers the CPU clock to /proc's ticks, which are too coarse for two
+// samples taken close together.
 func cpu(p procstat.Stat) time.Duration {
 	// This is how Linux numbers the clock that clock_getcpuclockid(3) returns.
 	clock := int32(^p.PID<<3 | 2)

@@ -30,7 +30,7 @@ func expectWholeAndInOrder(t *testing.T, got, want string) (missing int) {
 
 func TestAStuckReaderLosesOnlyItsCopyAndIsToldHowMuch(t *testing.T) {
 	t.Parallel()
-	g := newDeafRig(t)
+	g := newUnreadFixture(t)
 	s, w := g.service("a")
 	text := numbered("a", 30_000)
 	say(t, w, text)
@@ -53,7 +53,7 @@ func TestAStuckReaderLosesOnlyItsCopyAndIsToldHowMuch(t *testing.T) {
 
 func TestASlowReaderSlowsTheServiceAndLosesNothing(t *testing.T) {
 	t.Parallel()
-	g := newDeafRig(t)
+	g := newUnreadFixture(t)
 	_, w := g.service("a")
 	quiet := g.Stream("quiet", Options{Dir: filepath.Join(g.dir, "quiet")})
 	text, written := numbered("a", 20_000), make(chan struct{})
@@ -83,7 +83,7 @@ func TestASlowReaderSlowsTheServiceAndLosesNothing(t *testing.T) {
 
 func TestAClosedReaderLosesOnlyItsCopy(t *testing.T) {
 	t.Parallel()
-	g := newDeafRig(t)
+	g := newUnreadFixture(t)
 	check.Must(t, g.stdout.Close())
 	_, w := g.service("a")
 	text := numbered("a", 10_000)
@@ -97,7 +97,7 @@ func TestAClosedReaderLosesOnlyItsCopy(t *testing.T) {
 
 func TestShutdownWithAStuckReaderEndsAndCountsWhatItLeaves(t *testing.T) {
 	t.Parallel()
-	g := newDeafRig(t)
+	g := newUnreadFixture(t)
 	_, w := g.service("a")
 	text := numbered("a", 2000)
 	say(t, w, text)
@@ -117,7 +117,7 @@ func TestAConsoleSharedWithAMainCommand(t *testing.T) {
 		check.Must(t, err)
 		fd := int(console.Fd())
 		check.Must(t, unix.SetNonblock(fd, nonBlocking))
-		g := newRigOn(t, console)
+		g := newFixtureOn(t, console)
 		g.stdout = r
 		ended := g.listen()
 		_, w := g.service("a")
@@ -138,7 +138,7 @@ func TestAConsoleThatIsAFile(t *testing.T) {
 	t.Parallel()
 	console := value(os.Create(filepath.Join(t.TempDir(), "out")))
 	defer console.Close()
-	g := newRigOn(t, console)
+	g := newFixtureOn(t, console)
 	_, w := g.service("a")
 	say(t, w, numbered("a", 5000))
 	g.Close()
@@ -147,7 +147,7 @@ func TestAConsoleThatIsAFile(t *testing.T) {
 
 func TestOwnMessagesReachStderrAndTheFileEvenFromBeforeItIsKnown(t *testing.T) {
 	t.Parallel()
-	g := newRig(t)
+	g := newFixture(t)
 	stderr := value(os.Create(filepath.Join(g.dir, "stderr")))
 	defer stderr.Close()
 	own := g.Own(stderr)
@@ -163,7 +163,7 @@ func TestOwnMessagesReachStderrAndTheFileEvenFromBeforeItIsKnown(t *testing.T) {
 
 func TestOwnMessagesNeverWaitAndTheirLossIsCounted(t *testing.T) {
 	t.Parallel()
-	g := newRig(t)
+	g := newFixture(t)
 	r, stderr, err := os.Pipe()
 	check.Must(t, err)
 	defer r.Close()

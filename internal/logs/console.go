@@ -12,15 +12,15 @@ import (
 )
 
 const (
-	// outletLimit is the size at which an outlet's queue is full.
-	outletLimit = 256 << 10
-	// pipeBuf is the largest write that the kernel never mixes with another writer's.
+	// consoleLimit is the size at which a consoleWriter's queue is full.
+	consoleLimit = 256 << 10
+	// pipeBuf is PIPE_BUF: the largest write to a pipe that is atomic.
 	pipeBuf = 4096
 )
 
-// outlet is a queue in front of stdout or stderr. Other processes may share the descriptor, so it
-// stays as it is, usually blocking, and one goroutine takes the risk of writing to it.
-type outlet struct {
+// consoleWriter is a write queue for stdout or stderr. Other processes may share the descriptor, so it cannot
+// be made non-blocking. One goroutine writes to it, and only that goroutine can block.
+type consoleWriter struct {
 	fd       int
 	null     bool
 	regular  bool
@@ -30,16 +30,16 @@ type outlet struct {
 
 	mu             sync.Mutex
 	queue, writing *batch
-	// written is how much of writing is out.
+	// written is how many bytes of writing have been written.
 	written int
-	// idle is closed when the writer ends, and nil while there is none.
-	idle   chan struct{}
-	stall  stall
-	level  int
-	wanted bool // Someone waits for hasRoom.
-	closed bool
+	// idle is closed when the writer goroutine exits, and is nil while there is none.
+	idle       chan struct{}
+	stall      stall
+	level      int
+	roomWanted bool // The pump is waiting for a call of hasRoom.
+	closed     bool
 
-	torn bool // The writer's own: a failed write stopped in the middle of a line.
+	torn bool // A failed write stopped in the middle of a line. Only the writer uses this.
 }
 
 // batch is lines from any number of streams.
@@ -48,7 +48,7 @@ type batch struct {
 	spans []span
 }
 
-// span says whose lines a batch holds up to an offset.
+// span marks which stream owns a batch's lines up to an offset.
 type span struct {
 	end     int
 	dropped *atomic.Uint64
@@ -56,10 +56,10 @@ type span struct {
 
 var batches = sync.Pool{New: func() any { return new(batch) }}
 
-// newOutlet writes to a copy of f's descriptor, with plain system calls: os.File would end the
-// program on a broken stdout. If f is closed, every line is lost and counted.
-func newOutlet(f *os.File, l *loss, hasRoom func()) *outlet {
-	o := &outlet{fd: -1, loss: l, hasRoom: hasRoom}
+// newConsoleWriter writes to a duplicate of f's descriptor with plain system calls, because os.File would end
+// the program on a broken stdout. If f is closed, every line is lost and counted.
+func newConsoleWriter(f *os.File, l *loss, hasRoom func()) *consoleWriter {
+	o := &consoleWriter{fd: -1, loss: l, hasRoom: hasRoom}
 	if conn, err := f.SyscallConn(); err == nil {
 		_ = conn.Control(func(fd uintptr) { o.fd, _ = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 3) })
 	}
@@ -78,11 +78,14 @@ func newOutlet(f *os.File, l *loss, hasRoom func()) *outlet {
 	return o
 }
 
-func (o *outlet) holds(size int) bool { return o.queue != nil && len(o.queue.data) >= size }
+func (o *consoleWriter) holdsLocked(size int) bool {
+	return o.queue != nil && len(o.queue.data) >= size
+}
 
-// stuck needs the lock. A reader that takes less than a write's worth at a time still moves the pipe's level.
-func (o *outlet) stuck() bool {
-	if o.pipeSize > 0 && time.Since(o.stall.moved) > tick {
+// stuckLocked reports whether the reader has stopped. A falling pipe level counts as progress, because a slow
+// reader may take too little for a write to complete.
+func (o *consoleWriter) stuckLocked() bool {
+	if o.pipeSize > 0 && time.Since(o.stall.lastProgress) > tick {
 		level := pipeLevel(o.fd)
 		if level < o.level {
 			o.stall.progress()
@@ -92,37 +95,37 @@ func (o *outlet) stuck() bool {
 	return o.stall.stuck()
 }
 
-func (o *outlet) mustWait(factor int) bool {
+func (o *consoleWriter) mustWait(factor int) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	wait := o.holds(factor*outletLimit) && !o.stuck()
-	o.wanted = o.wanted || wait
+	wait := o.holdsLocked(factor*consoleLimit) && !o.stuckLocked()
+	o.roomWanted = o.roomWanted || wait
 	return wait
 }
 
-// add queues whole lines for a caller that heeds mustWait.
-func (o *outlet) add(lines []byte, dropped *atomic.Uint64) {
+// add queues whole lines for a caller that respects mustWait. It drops them only if the reader is stuck.
+func (o *consoleWriter) add(lines []byte, dropped *atomic.Uint64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.holds(outletLimit) && o.stuck() {
-		o.lose(lines, dropped, errReaderStuck)
+	if o.holdsLocked(consoleLimit) && o.stuckLocked() {
+		o.loseLocked(lines, dropped, errReaderStuck)
 		return
 	}
-	o.push(lines, dropped)
+	o.pushLocked(lines, dropped)
 }
 
-// offer queues whole lines for a caller that cannot wait.
-func (o *outlet) offer(lines []byte, dropped *atomic.Uint64) {
+// offer queues whole lines for a caller that cannot wait. It drops them if the queue is far over its limit.
+func (o *consoleWriter) offer(lines []byte, dropped *atomic.Uint64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.holds(overdraft * outletLimit) {
-		o.lose(lines, dropped, errTooSlow)
+	if o.holdsLocked(hardLimitFactor * consoleLimit) {
+		o.loseLocked(lines, dropped, errTooSlow)
 		return
 	}
-	o.push(lines, dropped)
+	o.pushLocked(lines, dropped)
 }
 
-func (o *outlet) push(lines []byte, dropped *atomic.Uint64) {
+func (o *consoleWriter) pushLocked(lines []byte, dropped *atomic.Uint64) {
 	if o.null || o.closed {
 		return
 	}
@@ -142,31 +145,31 @@ func (o *outlet) push(lines []byte, dropped *atomic.Uint64) {
 	}
 }
 
-func (o *outlet) lose(lines []byte, dropped *atomic.Uint64, cause error) {
+func (o *consoleWriter) loseLocked(lines []byte, dropped *atomic.Uint64, cause error) {
 	n := bytes.Count(lines, newline)
-	dropped.Add(uint64(n)) // A count is not negative.
+	dropped.Add(uint64(n)) // n is never negative.
 	o.loss.add(n, cause)
 }
 
-// loseFrom counts the lines of b from an offset on as lost.
-func (o *outlet) loseFrom(b *batch, offset int, cause error) {
+// loseFromLocked counts the lines of b from an offset on as lost.
+func (o *consoleWriter) loseFromLocked(b *batch, offset int, cause error) {
 	if b == nil {
 		return
 	}
 	for _, s := range b.spans {
 		if s.end > offset {
-			o.lose(b.data[offset:s.end], s.dropped, cause)
+			o.loseLocked(b.data[offset:s.end], s.dropped, cause)
 			offset = s.end
 		}
 	}
 }
 
-func (o *outlet) run() {
+func (o *consoleWriter) run() {
 	for b := o.next(); b != nil; b = o.next() {
 		err := o.write(b.data)
 		o.mu.Lock()
 		if err != nil {
-			o.loseFrom(o.writing, o.written, err)
+			o.loseFromLocked(o.writing, o.written, err)
 		} else {
 			o.loss.recovered()
 		}
@@ -177,11 +180,11 @@ func (o *outlet) run() {
 	}
 }
 
-// next takes the queue, or ends the writer.
-func (o *outlet) next() *batch {
+// next takes the queued batch. If there is none it returns nil, and the writer goroutine must exit.
+func (o *consoleWriter) next() *batch {
 	o.mu.Lock()
-	b, wanted := o.queue, o.wanted
-	o.queue, o.writing, o.written, o.wanted = nil, b, 0, false
+	b, roomWanted := o.queue, o.roomWanted
+	o.queue, o.writing, o.written, o.roomWanted = nil, b, 0, false
 	if b == nil {
 		if o.closed {
 			_ = unix.Close(o.fd)
@@ -190,13 +193,13 @@ func (o *outlet) next() *batch {
 		o.idle = nil
 	}
 	o.mu.Unlock()
-	if wanted {
+	if roomWanted {
 		o.hasRoom()
 	}
 	return b
 }
 
-func (o *outlet) write(data []byte) error {
+func (o *consoleWriter) write(data []byte) error {
 	if o.torn {
 		if _, err := writeSome(o.fd, newline); err != nil {
 			return err
@@ -221,9 +224,9 @@ func (o *outlet) write(data []byte) error {
 	return nil
 }
 
-// pieceSize picks whole lines that can be written without waiting halfway, where the main command's
-// output could land inside a line and a slow reader would look stuck.
-func (o *outlet) pieceSize(data []byte) int {
+// pieceSize returns how much of data to write at once: whole lines that fit without blocking. If a write
+// blocked halfway, the main command's output could land inside a line, and a slow reader would look stuck.
+func (o *consoleWriter) pieceSize(data []byte) int {
 	limit := pipeBuf
 	if o.regular || len(data) <= limit {
 		return len(data)
@@ -258,30 +261,30 @@ func writeSome(fd int, data []byte) (int, error) {
 }
 
 // flush waits until the queue is written, and reports whether it was.
-func (o *outlet) flush(deadline time.Time) bool {
+func (o *consoleWriter) flush(deadline time.Time) bool {
 	o.mu.Lock()
 	idle := o.idle
 	o.mu.Unlock()
 	return idle == nil || await(idle, deadline, func() bool {
 		o.mu.Lock()
 		defer o.mu.Unlock()
-		return o.stuck()
+		return o.stuckLocked()
 	})
 }
 
 // close writes what it can by the deadline and reports the rest as lost.
-func (o *outlet) close(deadline time.Time) {
+func (o *consoleWriter) close(deadline time.Time) {
 	o.flush(deadline)
 	o.mu.Lock()
 	if o.idle == nil {
 		_ = unix.Close(o.fd)
 	} else {
 		cause := errTooSlow
-		if o.stuck() {
+		if o.stuckLocked() {
 			cause = errReaderStuck
 		}
-		o.loseFrom(o.writing, o.written, cause)
-		o.loseFrom(o.queue, 0, cause)
+		o.loseFromLocked(o.writing, o.written, cause)
+		o.loseFromLocked(o.queue, 0, cause)
 	}
 	o.queue, o.writing, o.closed = nil, nil, true
 	o.mu.Unlock()
