@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -40,14 +39,6 @@ func TestWhichAddressesClash(t *testing.T) {
 		if got := (server{}).at(a).clashes(server{}.at(b)); got != want {
 			t.Errorf("%s: got %t", pair, got)
 		}
-	}
-}
-
-func TestAQuotedNameIsOneWordToAShell(t *testing.T) {
-	for _, name := range []string{"", "plain/a.b", "two words", "it's", "a$(echo x)a", "a;b", "*"} {
-		out, err := exec.Command("sh", "-c", "printf '<%s>' "+quote(name)).Output()
-		check.Must(t, err)
-		check.Equal(t, string(out), "<"+name+">")
 	}
 }
 

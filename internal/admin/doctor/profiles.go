@@ -20,6 +20,7 @@ import (
 	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/sys/safefile"
 	"hermes-supervisor/internal/text/dotenv"
+	"hermes-supervisor/internal/text/shellquote"
 )
 
 // patient is a profile and what the checks have learned of it.
@@ -94,7 +95,7 @@ func (e *exam) notAProfile(name string) Finding {
 	}
 	if clean, err := profiles.CleanName(strings.ReplaceAll(strings.TrimSpace(name), " ", "-")); err == nil && clean != profiles.Default {
 		if _, err := os.Lstat(e.Volume.At(clean).Home); err != nil {
-			f.Fix = fmt.Sprintf("to make it a profile, run `mv %s %s`", quote(path), quote(e.Volume.At(clean).Home))
+			f.Fix = fmt.Sprintf("to make it a profile, run `mv %s %s`", shellquote.IfNeeded(path), shellquote.IfNeeded(e.Volume.At(clean).Home))
 		}
 	}
 	return f
@@ -127,7 +128,7 @@ func (e *exam) checkEnvFile(p *patient) {
 	}
 	f := Finding{
 		Level: Warning, Message: fmt.Sprintf("%s holds secrets, and is open to every user (mode %04o)", path, stat.Mode&0o777),
-		Fix: "run `chmod 600 " + quote(path) + "`",
+		Fix: "run `chmod 600 " + shellquote.IfNeeded(path) + "`",
 	}
 	// Closing another's file would shut the service user out too.
 	if int(stat.Uid) == os.Geteuid() {
@@ -141,7 +142,7 @@ func (e *exam) checkEnvFile(p *patient) {
 func unreadable(path string, err error) Finding {
 	f := Finding{Level: Broken, Message: "cannot " + err.Error(), Fix: "put a text file of less than 1 MB there, or remove what is there"}
 	if errors.Is(err, fs.ErrPermission) {
-		f.Fix = "give it to the service user, and run `chmod u+rw " + quote(path) + "`"
+		f.Fix = "give it to the service user, and run `chmod u+rw " + shellquote.IfNeeded(path) + "`"
 	}
 	return f
 }
@@ -187,7 +188,7 @@ func (e *exam) wrongSetting(p *patient, err error) Finding {
 
 func (e *exam) checkForwarded(p *patient) {
 	fix := func(name string) string {
-		return "run " + e.command("-p %s secret set %s --forward", p.Name, quote(name))
+		return "run " + e.command("-p %s secret set %s --forward", p.Name, shellquote.IfNeeded(name))
 	}
 	for _, name := range p.settings.ForwardEnv {
 		if _, set := p.settings.Forwarded[name]; !set {

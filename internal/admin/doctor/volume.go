@@ -17,6 +17,7 @@ import (
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sys/privilege"
 	"hermes-supervisor/internal/sys/safefile"
+	"hermes-supervisor/internal/text/shellquote"
 )
 
 const (
@@ -46,7 +47,7 @@ func (e *exam) checkVolume(context.Context) string {
 		e.add(Finding{
 			Level: level, Message: "the disk of " + dir + " " + problem + "; when it is full, logs are lost and no start or stop is saved",
 			Fix: fmt.Sprintf("make room or enlarge the disk: `du -xh -d3 %s | sort -h | tail` shows what is large, and %s erases a profile that is in the trash",
-				quote(dir), e.command("profile delete NAME --purge")),
+				shellquote.IfNeeded(dir), e.command("profile delete NAME --purge")),
 		})
 	}
 	return fmt.Sprintf("%s is writable, with %s free", dir, size(free.bytes))
@@ -62,9 +63,9 @@ func unwritable(dir string, cause error) Finding {
 		f.Fix = "mount a volume there, or correct HERMES_HOME"
 	case int(stat.Uid) != os.Geteuid():
 		f.Message += fmt.Sprintf(" (it belongs to uid %d)", stat.Uid)
-		f.Fix = here().restart + fmt.Sprintf(", which settles the owner; or, as root, run `chown %d:%d %s`", os.Geteuid(), os.Getegid(), quote(dir))
+		f.Fix = here().restart + fmt.Sprintf(", which settles the owner; or, as root, run `chown %d:%d %s`", os.Geteuid(), os.Getegid(), shellquote.IfNeeded(dir))
 	default:
-		f.Fix = "run `chmod u+rwx " + quote(dir) + "`; under SELinux, add :z to the mount"
+		f.Fix = "run `chmod u+rwx " + shellquote.IfNeeded(dir) + "`; under SELinux, add :z to the mount"
 	}
 	return f
 }
@@ -132,7 +133,7 @@ func (e *exam) strayFinding(stray privilege.Stray) Finding {
 	}
 	f := Finding{
 		Level: Warning, Message: fmt.Sprintf("%s belongs to %s, not to the service user", stray.Path, owner),
-		Fix: fmt.Sprintf("as root, run `chown -hR %d:%d %s`", os.Geteuid(), os.Getegid(), quote(stray.Path)),
+		Fix: fmt.Sprintf("as root, run `chown -hR %d:%d %s`", os.Geteuid(), os.Getegid(), shellquote.IfNeeded(stray.Path)),
 	}
 	if stray.AtBoot {
 		f.Fix = here().restart + ", which gives it back; or, " + f.Fix

@@ -5,7 +5,8 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
-	"sync"
+
+	"hermes-supervisor/internal/sys/threads"
 )
 
 // ReserveThreads has the runtime make its threads now. A Go program dies when it needs one
@@ -16,17 +17,7 @@ func ReserveThreads(blocking int) {
 	if limit, ok := processLimit(); ok {
 		count = min(count, limit/3) // Threads count against the limit, which is the services' too.
 	}
-	var made, released sync.WaitGroup
-	made.Add(count)
-	for range count {
-		released.Go(func() {
-			runtime.LockOSThread()
-			defer runtime.UnlockOSThread()
-			made.Done()
-			made.Wait()
-		})
-	}
-	released.Wait()
+	threads.Reserve(count)
 }
 
 func processLimit() (int, bool) {

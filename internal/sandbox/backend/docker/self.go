@@ -12,10 +12,10 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
 	"github.com/moby/sys/mountinfo"
-	"golang.org/x/sys/unix"
 
 	"hermes-supervisor/internal/sandbox/backend/docker/spec"
 	"hermes-supervisor/internal/sandbox/backend/hostpath"
+	"hermes-supervisor/internal/sys/peercred"
 )
 
 const hexDigits = "0123456789abcdef"
@@ -128,16 +128,8 @@ func peerIsBesideUs(socket string) bool {
 		return false
 	}
 	defer conn.Close()
-	beside := false
-	if unixConn, ok := conn.(*net.UnixConn); ok {
-		if raw, err := unixConn.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) {
-				peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-				beside = err == nil && peer.Pid > 0
-			})
-		}
-	}
-	return beside
+	peer, err := peercred.Of(conn)
+	return err == nil && peer.Pid > 0
 }
 
 func pathsOf(self *container.InspectResponse) spec.Paths {
