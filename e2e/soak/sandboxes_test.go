@@ -57,7 +57,7 @@ func (noGateway) Reap(context.Context, sandbox.ReapOptions) ([]sandbox.Sandbox, 
 }
 
 func (b *box) gateway(l *life) *remote.Client {
-	return remote.NewClient(l.runDir.GatewaySocket(b.profile), func() sandbox.Service { return noGateway{} })
+	return remote.NewClient(remote.Options{Socket: l.runDir.GatewaySocket(b.profile), Open: func() sandbox.Service { return noGateway{} }})
 }
 
 // run runs the next command. The end of a life does not cancel it: the kill is to catch it running.

@@ -5,18 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"hermes-supervisor/internal/admin/profileops"
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/gateway"
 	"hermes-supervisor/internal/gateway/httpapi"
 	"hermes-supervisor/internal/profiles"
-	"hermes-supervisor/internal/sandbox"
-	"hermes-supervisor/internal/sandbox/backend"
 	"hermes-supervisor/internal/sys/exitcode"
 	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/text/parse"
@@ -49,7 +45,11 @@ gateway instead of a second one. With no supervisor, it runs in the foreground.`
 				return err
 			}
 		}
-		return s.serveGateway(cmd.Context(), p, *replace)
+		options, err := s.prepareServer(cmd.Context(), p)
+		if err != nil {
+			return err
+		}
+		return gateway.Run(cmd.Context(), options, *replace)
 	}
 	return cmd
 }
@@ -61,8 +61,9 @@ func (s *session) startSupervised(ctx context.Context, p profiles.Profile) error
 	if err := supervisor.ScanProfiles(ctx); errors.Is(err, control.ErrDown) {
 		return err
 	}
-	before, _ := supervisor.Service(ctx, name) // Starting it reports what is wrong.
-	if pid := servingPID(ctx, p); pid != 0 && before.PID == 0 {
+	before, _ := supervisor.Service(ctx, name)                         // Starting it reports what is wrong.
+	beside, _ := supervisor.Service(ctx, paths.SandboxService(p.Name)) // Only an agent's own gateway has one.
+	if pid := servingPID(ctx, p); pid != 0 && before.PID == 0 && pid != beside.PID {
 		fmt.Fprintf(s.out, "The gateway of profile %s is already running (pid %d), not as a supervised service. Nothing was started.\n", p.Name, pid)
 		return nil
 	}
@@ -84,34 +85,4 @@ func servingPID(ctx context.Context, p profiles.Profile) int {
 	defer cancel()
 	stats, _ := httpapi.FetchStats(ctx, paths.FindRunDir().GatewaySocket(p.Name))
 	return stats.PID
-}
-
-func (s *session) serveGateway(ctx context.Context, p profiles.Profile, replace bool) error {
-	volume, err := s.volume()
-	if err != nil {
-		return err
-	}
-	if os.Getenv("GOGC") == "" {
-		// A host runs many gateways, and the smallest heap that the runtime collects scales with this.
-		debug.SetGCPercent(50)
-	}
-	useOneProcessor()
-	// PID 1 cannot do this: what a sandbox made as root takes the engine to erase.
-	go profileops.New(volume, s.supervisor(), func(message string) { fmt.Fprintln(s.errOut, "WARNING", message) }).KeepSwept(ctx)
-	return gateway.Run(ctx, gateway.Options{
-		Profile: p, RunDir: usableRunDir(), Replace: replace, Log: s.errOut,
-		CheckSettings: func() error { return backend.CheckSettings(p.Home) },
-		Open: func(hooks sandbox.Hooks) sandbox.Service {
-			return backend.Open(sandboxOwner(volume, p), backend.Options{Hooks: hooks, Resident: true})
-		},
-	})
-}
-
-// usableRunDir falls back as the supervisor does, for a gateway that runs without one.
-func usableRunDir() paths.RunDir {
-	dir := paths.FindRunDir()
-	if _, err := os.Stat(string(dir)); err != nil && os.Getenv("SUPERVISOR_RUN_DIR") == "" && os.Mkdir(string(dir), 0o755) != nil {
-		return paths.FallbackRunDir
-	}
-	return dir
 }

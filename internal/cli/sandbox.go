@@ -10,11 +10,7 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
-	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
-	"hermes-supervisor/internal/sandbox/backend"
-	"hermes-supervisor/internal/sandbox/remote"
-	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/text/parse"
 	"hermes-supervisor/internal/text/truncate"
 )
@@ -22,36 +18,12 @@ import (
 func newSandbox(s *session) *cobra.Command {
 	cmd := group("sandbox", "Run commands in a profile's sandbox, and look after it",
 		newSandboxExec(s), newSandboxShell(s), newSandboxCopy(s), newSandboxJobs(s), newSandboxJob(s),
-		newSandboxStatus(s), newSandboxList(s), newSandboxReset(s), newSandboxReap(s))
+		newSandboxStatus(s), newSandboxList(s), newSandboxReset(s), newSandboxReap(s), newSandboxServe(s))
 	cmd.Example = `  hermes sandbox exec -- 'git clone https://example.com/app.git && cd app'
   hermes sandbox exec --background -- 'npm start'
   hermes sandbox cp :report.pdf /opt/data/
   hermes sandbox status`
 	return cmd
-}
-
-// sandbox returns the profile's sandboxes, which must be closed. Each call goes through the
-// gateway if it serves its socket, and is done in this process if not.
-func (s *session) sandbox(_ context.Context) (sandbox.Service, error) {
-	volume, err := s.volume()
-	if err != nil {
-		return nil, err
-	}
-	profile, err := s.profile()
-	if err != nil {
-		return nil, err
-	}
-	return sandboxesOf(volume, profile), nil
-}
-
-func sandboxesOf(volume profiles.Volume, profile profiles.Profile) sandbox.Service {
-	return remote.NewClient(paths.FindRunDir().GatewaySocket(profile.Name), func() sandbox.Service {
-		return backend.Open(sandboxOwner(volume, profile), backend.Options{})
-	})
-}
-
-func sandboxOwner(volume profiles.Volume, profile profiles.Profile) backend.Profile {
-	return backend.Profile{Volume: string(volume), Name: profile.Name, Home: profile.Home}
 }
 
 // withSandbox makes a command's RunE out of a function that needs the profile's sandboxes.

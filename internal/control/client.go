@@ -124,7 +124,7 @@ func (c *Client) HoldProfile(ctx context.Context, profile string) (release func(
 
 func servicePath(name string) string { return "/v1/services/" + url.PathEscape(name) }
 
-func call[T Status | Health | Service | Lines | struct{}](ctx context.Context, c *Client, method, path string) (T, error) {
+func call[T Status | Health | SandboxServer | Service | Lines | struct{}](ctx context.Context, c *Client, method, path string) (T, error) {
 	var answer T
 	body, err := c.open(ctx, method, path)
 	if err != nil {

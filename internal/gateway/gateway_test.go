@@ -11,6 +11,7 @@ import (
 	"sync"
 	"testing"
 
+	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/gateway/httpapi"
 	"hermes-supervisor/internal/gateway/httpapi/apitest"
 	"hermes-supervisor/internal/profiles"
@@ -41,6 +42,7 @@ func newFixture(t *testing.T, name string) *fixture {
 	f := &fixture{Profile: sandboxtest.NewProfile(t), t: t, logFile: log.Name()}
 	f.options = Options{
 		Profile: profiles.Profile{Name: name, Home: f.Home}, RunDir: paths.RunDir(runDir), Log: log,
+		Supervisor:    control.NewClient(paths.RunDir(runDir).ControlSocket()),
 		CheckSettings: func() error { _, err := settings.Load(f.Home); return err },
 		Open:          func(hooks sandbox.Hooks) sandbox.Service { return f.Open(t, f.Backend(), hooks) },
 	}
@@ -56,7 +58,7 @@ func parallel(t *testing.T) *fixture {
 func (f *fixture) start() (term, wait func()) {
 	ctx, term := context.WithCancel(f.t.Context())
 	ended := make(chan error, 1)
-	go func() { ended <- Run(ctx, f.options) }()
+	go func() { ended <- Run(ctx, f.options, false) }()
 	wait = sync.OnceFunc(func() { check.Must(f.t, <-ended) })
 	f.t.Cleanup(wait)
 	f.Client = apitest.New(f.t, "unix", f.options.RunDir.GatewaySocket(f.options.Profile.Name))
@@ -99,7 +101,7 @@ func ownAddress() string {
 
 func (f *fixture) refusesToStart(code int, words ...string) {
 	f.t.Helper()
-	err := Run(f.t.Context(), f.options)
+	err := Run(f.t.Context(), f.options, false)
 	check.Equal(f.t, exitcode.Code(err), code)
 	check.Contains(f.t, err.Error(), words...)
 	check.Equal(f.t, f.state().Gateway+": "+f.state().Reason, "startup_failed: "+err.Error())
@@ -219,7 +221,7 @@ func TestCommandsPastTheLimitAreRefusedOnEveryFront(t *testing.T) {
 	}
 	check.Eventually(t, "all to run", func() bool { return f.stats().Running == maxCommands })
 	(<-f.Start(t.Context(), "true")).Refuses(t, 429, httpapi.CodeBusy, "64")
-	_, err := remote.NewClient(f.Address, nil).Exec(t.Context(), sandbox.Command{Line: "true"}, sandbox.Streams{})
+	_, err := remote.NewClient(remote.Options{Socket: f.Address}).Exec(t.Context(), sandbox.Command{Line: "true"}, sandbox.Streams{})
 	check.Equal(t, sandbox.CodeOf(err), httpapi.CodeBusy)
 	leave()
 	check.Eventually(t, "all to end", func() bool { return f.stats().Running == 0 })

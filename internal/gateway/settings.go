@@ -18,24 +18,45 @@ import (
 
 const (
 	defaultHost  = "127.0.0.1"
-	defaultPort  = "8642"
 	minKeyLength = 8
 )
 
-// TCPSettings is what API_SERVER_* asks for. Without an address there is no TCP listener.
+// Variables is one family of variables that set up a TCP listener.
+type Variables struct {
+	prefix, defaultPort string
+	// command is ours in advice. Beside an agent, `hermes` may be the agent's.
+	command string
+}
+
+// The built-in gateway has the agent's names. Beside the agent's gateway those are the agent's own.
+var (
+	GatewayVariables = Variables{"API_SERVER_", "8642", "hermes"}
+	SandboxVariables = Variables{"SANDBOX_API_", "8641", "hermesctl"}
+)
+
+// Host names the variable that holds the address to listen on.
+func (v Variables) Host() string { return v.prefix + "HOST" }
+
+// Port names the variable that holds the port.
+func (v Variables) Port() string { return v.prefix + "PORT" }
+
+// Key names the variable that holds the bearer key.
+func (v Variables) Key() string { return v.prefix + "KEY" }
+
+// TCPSettings is what the variables ask for. Without an address there is no TCP listener.
 type TCPSettings struct {
 	Address string
 	Key     string
 }
 
-// LoadTCP reads a profile's API_SERVER_*. The environment wins over its .env, but counts only for
+// Load reads a profile's variables. The environment wins over its .env, but counts only for
 // the default profile, so that two gateways do not take one port from the container's variables.
-func LoadTCP(p profiles.Profile, getenv func(string) string) (TCPSettings, error) {
+func (v Variables) Load(p profiles.Profile, getenv func(string) string) (TCPSettings, error) {
 	file, err := dotenv.Load(p.EnvFile())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return TCPSettings{}, err
 	}
-	return parseTCP(p, func(name string) setting {
+	return v.parse(p, func(name string) setting {
 		if value := strings.TrimSpace(getenv(name)); value != "" && p.Name == profiles.Default {
 			return setting{name, value, "the environment"}
 		}
@@ -49,8 +70,8 @@ func (s setting) wrong(problem string) error {
 	return fmt.Errorf("%s in %s: %s", s.name, s.source, problem)
 }
 
-func parseTCP(p profiles.Profile, get func(name string) setting) (TCPSettings, error) {
-	enabled := get("API_SERVER_ENABLED")
+func (v Variables) parse(p profiles.Profile, get func(name string) setting) (TCPSettings, error) {
+	enabled := get(v.prefix + "ENABLED")
 	on, err := parse.Switch(cmp.Or(enabled.value, "false"))
 	if err != nil {
 		return TCPSettings{}, enabled.wrong(err.Error())
@@ -59,17 +80,17 @@ func parseTCP(p profiles.Profile, get func(name string) setting) (TCPSettings, e
 		return TCPSettings{}, nil
 	}
 
-	host, port, key := get("API_SERVER_HOST"), get("API_SERVER_PORT"), get("API_SERVER_KEY")
+	host, port, key := get(v.Host()), get(v.Port()), get(v.Key())
 	name := strings.ToLower(strings.Trim(cmp.Or(host.value, defaultHost), "[]"))
-	number, err := strconv.ParseUint(cmp.Or(port.value, defaultPort), 10, 16)
-	newKey := fmt.Sprintf("set one with: openssl rand -hex 32 | hermes -p %s secret set API_SERVER_KEY", p.Name)
+	number, err := strconv.ParseUint(cmp.Or(port.value, v.defaultPort), 10, 16)
+	newKey := fmt.Sprintf("set one with: openssl rand -hex 32 | %s -p %s secret set %s", v.command, p.Name, key.name)
 	switch {
 	case name == "" || strings.ContainsAny(name, "/ ") || strings.Count(name, ":") == 1:
 		return TCPSettings{}, host.wrong(fmt.Sprintf("%q is not a host; use one such as 127.0.0.1 or 0.0.0.0, without a port", host.value))
 	case err != nil || number == 0:
 		return TCPSettings{}, port.wrong(fmt.Sprintf("%q is not a port; use a number from 1 to 65535", port.value))
 	case key.value == "":
-		return TCPSettings{}, fmt.Errorf("API_SERVER_ENABLED is on, and there is no API_SERVER_KEY (%d characters or more); %s", minKeyLength, newKey)
+		return TCPSettings{}, fmt.Errorf("%s is on, and there is no %s (%d characters or more); %s", enabled.name, key.name, minKeyLength, newKey)
 	case utf8.RuneCountInString(key.value) < minKeyLength:
 		if key.source != p.EnvFile() {
 			newKey = "use a longer one, such as the output of: openssl rand -hex 32"

@@ -12,7 +12,7 @@ import (
 func load(t *testing.T, profile, file string, env map[string]string) (TCPSettings, error) {
 	p := profiles.Profile{Name: profile, Home: t.TempDir()}
 	check.Must(t, os.WriteFile(p.EnvFile(), []byte(file), 0o600))
-	return LoadTCP(p, func(name string) string { return env[name] })
+	return GatewayVariables.Load(p, func(name string) string { return env[name] })
 }
 
 const enabled = "API_SERVER_ENABLED=true\nAPI_SERVER_KEY=12345678\n"

@@ -22,10 +22,13 @@ const (
 	parts
 )
 
-// state is what the gateway says of itself, in gateway_state.json and on /health.
+// state is what the server says of itself: on /health, in its log and, as a gateway, in gateway_state.json.
 type state struct {
 	profile profiles.Profile
+	role    string
 	log     zerolog.Logger
+	// record writes gateway_state.json. It is nil where that file is the agent's.
+	record func(phase string, pid int, reason string) error
 	// problem is read without the lock, which is held while the disk is written.
 	problem atomic.Pointer[string]
 
@@ -65,9 +68,9 @@ func (s *state) report(p part, err error) {
 	switch problem {
 	case s.health().Reason:
 	case "":
-		s.log.Info().Msg("gateway is no longer degraded")
+		s.log.Info().Msg(s.role + " is no longer degraded")
 	default:
-		s.log.Warn().Msg("gateway is degraded: " + problem)
+		s.log.Warn().Msg(s.role + " is degraded: " + problem)
 	}
 	s.problem.Store(&problem)
 	s.save()
@@ -82,12 +85,12 @@ func (s *state) save() {
 	case phase == profiles.Stopped, phase == profiles.StartupFailed:
 		pid = 0
 	}
-	if s.saved == [2]string{phase, reason} {
+	if s.record == nil || s.saved == [2]string{phase, reason} {
 		return
 	}
-	if err := s.profile.ReportState(phase, pid, reason); err != nil {
+	if err := s.record(phase, pid, reason); err != nil {
 		if err.Error() != s.unsaved {
-			s.log.Warn().Msgf("cannot record that the gateway is %s: %v", phase, err)
+			s.log.Warn().Err(err).Msg("cannot record that the gateway is " + phase)
 		}
 		s.unsaved = err.Error()
 		return

@@ -21,8 +21,8 @@ const (
 	memoryEvery = 5 * time.Second
 )
 
-// pause reports whether ctx outlasted the wait, which early may cut short.
-func pause(ctx context.Context, d time.Duration, early <-chan struct{}) bool {
+// sleep reports whether ctx outlasted the wait, which early may cut short.
+func sleep(ctx context.Context, d time.Duration, early <-chan struct{}) bool {
 	select {
 	case <-ctx.Done():
 	case <-early:
@@ -32,57 +32,61 @@ func pause(ctx context.Context, d time.Duration, early <-chan struct{}) bool {
 }
 
 // watchHealth asks the sandboxes whether commands could run, so that /health never has to.
-func (g *gateway) watchHealth(ctx context.Context, checked chan<- struct{}) {
+func (s *server) watchHealth(ctx context.Context, checked chan<- struct{}) {
 	check := func() {
-		err := g.CheckSettings()
+		err := s.CheckSettings()
 		if err == nil {
-			err = g.limiter.Health(ctx)
+			err = s.limiter.Health(ctx)
 		}
 		if ctx.Err() == nil {
-			g.state.report(sandboxPart, err)
+			s.state.report(sandboxPart, err)
 		}
 	}
 	check()
 	close(checked)
-	for pause(ctx, healthGap, nil) && pause(ctx, healthEvery, g.recheck) {
+	for sleep(ctx, healthGap, nil) && sleep(ctx, healthEvery, s.recheck) {
 		check()
 	}
 }
 
 // afterCommand has the health checked at once when a command's fate is at odds with it.
-func (g *gateway) afterCommand(err error) {
+func (s *server) afterCommand(err error) {
 	code := sandbox.CodeOf(err)
-	broken, degraded := code == sandbox.CodeNoEngine || code == sandbox.CodeBadSettings, g.state.health().Reason != ""
+	broken, degraded := code == sandbox.CodeNoEngine || code == sandbox.CodeBadSettings, s.state.health().Reason != ""
 	if broken != degraded {
 		select {
-		case g.recheck <- struct{}{}:
+		case s.recheck <- struct{}{}:
 		default:
 		}
 	}
 }
 
-// watchEnv applies edits to API_SERVER_*. The sandboxes read their own settings for each command.
-func (g *gateway) watchEnv(ctx context.Context) {
-	for pause(ctx, envEvery, nil) {
-		wanted, err := LoadTCP(g.Profile, os.Getenv)
-		if err == nil {
-			if err = g.tcp.apply(ctx, wanted); err != nil {
-				err = fmt.Errorf("the API_SERVER_* edit is not in force: %w", err)
-			}
+// watchEnv applies edits to the TCP settings. The sandboxes read their own settings for each command.
+func (s *server) watchEnv(ctx context.Context) {
+	for sleep(ctx, envEvery, nil) {
+		s.applyEnv(ctx)
+	}
+}
+
+func (s *server) applyEnv(ctx context.Context) {
+	wanted, err := s.variables.Load(s.Profile, os.Getenv)
+	if err == nil {
+		if err = s.tcp.apply(ctx, wanted); err != nil {
+			err = fmt.Errorf("the %s* edit is not in force: %w", s.variables.prefix, err)
 		}
-		if ctx.Err() == nil {
-			g.state.report(listenerPart, err)
-		}
+	}
+	if ctx.Err() == nil {
+		s.state.report(listenerPart, err)
 	}
 }
 
 // returnMemory gives the heap back when the gateway falls quiet. The runtime would take minutes,
 // and a host runs many gateways that are mostly idle.
-func (g *gateway) returnMemory(ctx context.Context) {
+func (s *server) returnMemory(ctx context.Context) {
 	const quiet, worthwhile = 256 << 10, 1 << 20
 	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
 	var before, returned uint64
-	for pause(ctx, memoryEvery, nil) {
+	for sleep(ctx, memoryEvery, nil) {
 		metrics.Read(allocated)
 		now := allocated[0].Value.Uint64()
 		if now-before < quiet && now-returned > worthwhile {

@@ -165,7 +165,8 @@ func (s *supervisor) startGateways(ctx context.Context, watcher *watch.Watcher, 
 func (s *supervisor) newGateways() *reconcile.Gateways {
 	options := reconcile.Options{
 		Volume: profiles.Volume(s.config.DataDir), RunDir: s.runDir.RunDir, Loop: s.loop, Log: s.log,
-		Template: s.config.Gateway, AwaitLogClosed: s.outputs.AwaitClosed, Bootstrap: s.mode.bootstrap,
+		Template: s.config.Gateway, ServerTemplate: s.config.SandboxServer,
+		AwaitLogClosed: s.outputs.AwaitClosed, Bootstrap: s.mode.bootstrap,
 	}
 	if s.mode.unsupervised {
 		options.Unsupervised = profiles.Default

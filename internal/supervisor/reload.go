@@ -136,7 +136,7 @@ func (r *reloader) apply(sources config.Sources) error {
 	}
 	edit := services.Apply{Specs: slices.Clone(specs), Remove: slices.DeleteFunc(removed(r.current.Specs, next.Specs), r.s.s6.Owns)}
 	if r.s.gateways != nil {
-		r.s.gateways.Reconfigure(next.Gateway, edit)
+		r.s.gateways.Reconfigure(next.Gateway, next.SandboxServer, edit)
 	} else {
 		r.s.loop.Post(edit)
 	}

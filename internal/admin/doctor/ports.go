@@ -9,9 +9,11 @@ import (
 	"strings"
 
 	"hermes-supervisor/internal/admin/metrics"
+	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/dashboard/auth"
 	"hermes-supervisor/internal/gateway"
 	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/text/parse"
 )
 
@@ -74,11 +76,15 @@ func clash(first, second server) Finding {
 }
 
 func (e *exam) apiServers() (servers []server) {
+	variables, start := gateway.GatewayVariables, "-p %s gateway start"
+	if e.status != nil && slices.ContainsFunc(e.status.Services, func(s control.Service) bool { _, is := paths.SandboxProfile(s.Name); return is }) {
+		variables, start = gateway.SandboxVariables, "service start sandbox:%s"
+	}
 	for _, p := range e.patients {
 		if p.env == nil {
 			continue
 		}
-		tcp, err := gateway.LoadTCP(p.Profile, os.Getenv)
+		tcp, err := variables.Load(p.Profile, os.Getenv)
 		if err != nil {
 			e.addFor(p, explained(e.sandboxFault(), err, "correct that variable"))
 		}
@@ -93,8 +99,8 @@ func (e *exam) apiServers() (servers []server) {
 		}
 		servers = append(servers, server{
 			name: "the API of " + p.Name, profiles: []string{p.Name}, wanted: p.wanted(),
-			move:   fmt.Sprintf("set another API_SERVER_PORT in %s, and run %s", where("API_SERVER_PORT"), e.command("-p %s gateway start", p.Name)),
-			expose: "set API_SERVER_HOST=0.0.0.0 in " + where("API_SERVER_HOST"),
+			move:   fmt.Sprintf("set another %s in %s, and run %s", variables.Port(), where(variables.Port()), e.command(start, p.Name)),
+			expose: "set " + variables.Host() + "=0.0.0.0 in " + where(variables.Host()),
 		}.at(tcp.Address))
 	}
 	return servers

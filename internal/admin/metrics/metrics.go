@@ -106,7 +106,7 @@ func (m meter) advance(pid int, reading time.Duration) meter {
 	return meter{pid: pid, last: reading, total: m.total + max(reading-m.last, 0)}
 }
 
-// gateway is what a running built-in gateway answered; stats is nil if it did not.
+// gateway is what a profile's sandbox server answered; stats is nil if it did not.
 type gateway struct {
 	profile string
 	stats   *httpapi.Stats
@@ -117,16 +117,22 @@ func (c *Collector) askGateways(ctx context.Context, services []control.Service)
 	ctx, cancel := context.WithTimeout(ctx, gatewayTimeout)
 	defer cancel()
 	var gateways []*gateway
+	asked := make(map[string]bool)
 	var asking sync.WaitGroup
 	for _, service := range services {
-		if service.Profile == "" || service.PID == 0 {
+		profile, isServer := paths.SandboxProfile(service.Name)
+		if !isServer {
+			profile = service.Profile
+		}
+		if profile == "" || service.PID == 0 || asked[profile] {
 			continue
 		}
-		socket := c.runDir.GatewaySocket(service.Profile)
+		asked[profile] = true
+		socket := c.runDir.GatewaySocket(profile)
 		if _, err := os.Stat(socket); err != nil {
-			continue // It is someone's own program, or does not serve yet.
+			continue // Nothing serves this profile's sandboxes yet.
 		}
-		g := &gateway{profile: service.Profile}
+		g := &gateway{profile: profile}
 		gateways = append(gateways, g)
 		asking.Go(func() {
 			if stats, err := httpapi.FetchStats(ctx, socket); err == nil {

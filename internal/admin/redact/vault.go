@@ -38,6 +38,9 @@ func NewVault(volume profiles.Volume, secrets ...string) *Vault {
 // Secrets reads the files each time, so that a secret is hidden from the moment it is set.
 func (v *Vault) Secrets(service string) Secrets {
 	profile, isGateway := paths.GatewayProfile(service)
+	if !isGateway {
+		profile, isGateway = paths.SandboxProfile(service) // It has the gateway's secrets.
+	}
 	home := v.volume.At(profiles.Default)
 	if isGateway {
 		home = v.volume.At(profile)

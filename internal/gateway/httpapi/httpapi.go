@@ -11,6 +11,7 @@ import (
 
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/remote"
+	"hermes-supervisor/internal/sandbox/remote/frame"
 )
 
 // The stated limits.
@@ -66,7 +67,7 @@ func (s *Server) routes() []route {
 		{http.MethodGet, "/v1/sandbox", s.status},
 		{http.MethodDelete, "/v1/sandbox", s.reset},
 		{http.MethodGet, statsPath, s.stats},
-		{http.MethodPost, remote.Path, s.attach},
+		{http.MethodPost, frame.Path, s.attach},
 		{http.MethodGet, "/openapi.json", describe},
 		{http.MethodPost, "/mcp", s.mcp},
 	}
@@ -108,35 +109,39 @@ func wrongMethod(allowed string) handler {
 }
 
 // RequireKey guards a network listener: all but /health needs the bearer key that key returns.
-func RequireKey(key func() string, next http.Handler) http.Handler {
+// A refusal names the variable that holds it.
+func RequireKey(variable string, key func() string, next http.Handler) http.Handler {
 	return handler(func(w http.ResponseWriter, r *http.Request) error {
 		if r.URL.Path != healthPath {
-			if err := checkKey(r.Header.Get("Authorization"), key()); err != nil {
+			if err := checkKey(r.Header.Get("Authorization"), key(), variable); err != nil {
 				w.Header().Set("WWW-Authenticate", `Bearer realm="hermes"`)
 				return err
 			}
 		}
 		// That route also reaches other profiles' listings and the reaper.
-		if r.URL.Path == remote.Path {
-			return sandbox.Errorf(CodeNoRoute, "%s is served on the gateway's unix socket only; use /v1/exec", remote.Path)
+		if r.URL.Path == frame.Path {
+			return sandbox.Errorf(CodeNoRoute, "%s is served on the gateway's unix socket only; use /v1/exec", frame.Path)
 		}
 		next.ServeHTTP(w, r)
 		return nil
 	})
 }
 
-func checkKey(authorization, key string) error {
+func checkKey(authorization, key, variable string) error {
 	scheme, token, _ := strings.Cut(authorization, " ")
 	if !strings.EqualFold(scheme, "Bearer") {
-		return sandbox.Errorf(CodeUnauthorized, "this route needs the header \"Authorization: Bearer KEY\", with the profile's API_SERVER_KEY")
+		return sandbox.Errorf(CodeUnauthorized, "this route needs the header \"Authorization: Bearer KEY\", with the profile's %s", variable)
 	}
 	// Hashes have one length, so the time taken tells nothing of the key's.
 	given, wanted := sha256.Sum256([]byte(strings.TrimSpace(token))), sha256.Sum256([]byte(key))
 	if subtle.ConstantTimeCompare(given[:], wanted[:]) != 1 || key == "" {
-		return sandbox.Errorf(CodeUnauthorized, "the key is wrong; send the profile's API_SERVER_KEY")
+		return sandbox.Errorf(CodeUnauthorized, "the key is wrong; send the profile's %s", variable)
 	}
 	return nil
 }
+
+// IsMonitoring reports whether a request only asks how the server is doing.
+func IsMonitoring(r *http.Request) bool { return r.URL.Path == healthPath || r.URL.Path == statsPath }
 
 func (s *Server) health(w http.ResponseWriter, _ *http.Request) error {
 	return writeJSON(w, http.StatusOK, s.opts.Health())
@@ -153,8 +158,8 @@ func describe(w http.ResponseWriter, _ *http.Request) error {
 }
 
 func (s *Server) attach(w http.ResponseWriter, r *http.Request) error {
-	if r.Header.Get("Upgrade") != remote.Protocol {
-		return sandbox.Errorf(sandbox.CodeInvalid, "this route is for the hermes command, and needs \"Upgrade: %s\"; use /v1/exec", remote.Protocol)
+	if r.Header.Get("Upgrade") != frame.Protocol {
+		return sandbox.Errorf(sandbox.CodeInvalid, "this route is for the hermes command, and needs \"Upgrade: %s\"; use /v1/exec", frame.Protocol)
 	}
 	return remote.Serve(w, r, s.opts.Service)
 }

@@ -124,7 +124,7 @@ func TestAnOversizedBodyIsRefused(t *testing.T) {
 }
 
 func TestOverTheNetworkOnlyHealthNeedsNoKey(t *testing.T) {
-	c := serve(t, httpapi.RequireKey(func() string { return "right-key" }, start(t).routes))
+	c := serve(t, httpapi.RequireKey("API_SERVER_KEY", func() string { return "right-key" }, start(t).routes))
 	c.Do(t.Context(), "GET /health", "").Is(t, 200)
 	for _, request := range append(httpapi.Requests(), "GET /nothing", "GET /health/../v1/sandbox") {
 		for _, header := range []string{"", "Bearer", "Bearer wrong-key", "Bearer right-key2", "Basic right-key", "right-key"} {

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"time"
 
-	"hermes-supervisor/internal/sandbox/remote"
+	"hermes-supervisor/internal/sandbox/remote/frame"
 )
 
 const statsPath = "/v1/stats"
@@ -82,7 +82,7 @@ func FetchStats(ctx context.Context, socket string) (Stats, error) {
 		return stats, err
 	}
 	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return remote.Dial(ctx, socket)
+		return frame.Dial(ctx, socket)
 	}}
 	resp, err := transport.RoundTrip(req)
 	if err != nil {

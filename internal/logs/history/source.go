@@ -38,6 +38,9 @@ func Service(dataDir, name string) Source {
 	if name == Supervisor {
 		return Folder(name, paths.SupervisorLogs(dataDir))
 	}
+	if profile, ok := paths.SandboxProfile(name); ok && filepath.IsLocal(profile) {
+		return Folder(name, paths.SandboxLogs(dataDir, profile))
+	}
 	plain := Folder(name, paths.ServiceLogs(dataDir, name))
 	if profile, ok := paths.GatewayProfile(name); ok && filepath.IsLocal(profile) && !plain.Exists() {
 		return Gateway(dataDir, profile)
@@ -50,6 +53,9 @@ func Everything(dataDir string) []Source {
 	sources := []Source{Service(dataDir, Supervisor)}
 	for _, profile := range folders(paths.GatewayLogs(dataDir, "")) {
 		sources = append(sources, Gateway(dataDir, profile))
+		if server := Service(dataDir, paths.SandboxService(profile)); server.Exists() {
+			sources = append(sources, server)
+		}
 	}
 	for _, name := range folders(paths.ServiceLogs(dataDir, "")) {
 		sources = append(sources, Folder(name, paths.ServiceLogs(dataDir, name)))

@@ -124,6 +124,9 @@ func (o *Overlay) Follow(effect services.Effect) {
 	}
 	switch e := effect.(type) {
 	case services.Registered:
+		if _, is := paths.SandboxProfile(e.Spec.Name); is {
+			return // It is no service of the image's, and an agent lists this folder.
+		}
 		entry := filepath.Join(paths.S6Scan, e.Spec.Name)
 		if s, _ := o.service(e.Spec.Name); s.Listed {
 			o.onDisk(func() error { return os.Symlink(e.Spec.Process.Dir, entry) })

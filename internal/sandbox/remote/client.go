@@ -6,18 +6,20 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"time"
 
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/remote/frame"
 )
 
 // attempts bounds how often a call that changes nothing is made.
 const attempts = 10
 
-// Client is a sandbox.Service that sends each call to a profile's gateway. A call for which it
-// cannot connect is done in this process instead; one that may have been sent never is.
+// Client is a sandbox.Service that sends each call to a profile's sandbox server. It does a call in
+// this process only when there is no server and none can be started.
 type Client struct {
-	socket string
-	open   func() sandbox.Service
+	options     Options
+	startMargin time.Duration
 
 	mu  sync.Mutex
 	own sandbox.Service
@@ -25,13 +27,10 @@ type Client struct {
 
 var _ sandbox.Service = (*Client)(nil)
 
-// NewClient returns a client of the gateway at socket. It calls open, once, when it first has to
-// do without the gateway.
-func NewClient(socket string, open func() sandbox.Service) *Client {
-	return &Client{socket: socket, open: open}
-}
+// NewClient returns a client, which must be closed. It connects for each call.
+func NewClient(options Options) *Client { return &Client{options: options, startMargin: startMargin} }
 
-// Close closes the service that stood in for the gateway, if one did.
+// Close closes the sandboxes that this process opened for want of a server, if it did.
 func (c *Client) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -41,30 +40,30 @@ func (c *Client) Close() error {
 	return c.own.Close()
 }
 
-func (c *Client) standIn() sandbox.Service {
+func (c *Client) inProcess() sandbox.Service {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.own == nil {
-		c.own = c.open()
+		c.own = c.options.Open()
 	}
 	return c.own
 }
 
 // do makes a call once.
 func (c *Client) do(ctx context.Context, request call, streams sandbox.Streams) (answer, error) {
-	l, err := connect(ctx, c.socket)
+	conn, err := c.connect(ctx)
 	if err != nil {
-		if ctx.Err() != nil {
-			return answer{}, ctx.Err()
-		}
-		request.Input = streams.Stdin != nil
-		return dispatch(ctx, c.standIn(), request, streams)
+		return answer{}, err
 	}
-	a, err := exchange(ctx, l, request, streams)
+	if conn == nil {
+		request.Input = streams.Stdin != nil
+		return dispatch(ctx, c.inProcess(), request, streams)
+	}
+	a, err := exchange(ctx, conn, request, streams)
 	switch {
-	case errors.Is(err, errBroken) && request.Op == opExec:
-		err = sandbox.Errorf(sandbox.CodeLost, "%w during the command, which may have run in part and was not run again; see why with: hermes logs", err)
-	case errors.Is(err, errBroken):
+	case errors.Is(err, frame.ErrBroken) && request.Op == opExec:
+		err = sandbox.Errorf(sandbox.CodeLost, "%w during the command, which may have run in part and was not run again; see why with: hermesctl logs --all", err)
+	case errors.Is(err, frame.ErrBroken):
 		err = sandbox.Errorf(sandbox.CodeClosed, "%w before it answered; try again", err)
 	}
 	return a, err

@@ -33,16 +33,23 @@ type fixture struct {
 	socket string
 	// alone is set once the client has done without the gateway.
 	alone atomic.Bool
+	// supervisor answers when the client asks for a server.
+	supervisor func(context.Context) (remote.Server, error)
 }
 
 func newFixture(t *testing.T) *fixture {
 	t.Parallel()
 	f := &fixture{Profile: sandboxtest.NewProfile(t)}
 	f.socket = filepath.Join(f.RunDir, "s")
-	f.Client = remote.NewClient(f.socket, func() sandbox.Service {
-		f.alone.Store(true)
-		return f.Open(t, f.Backend(), sandbox.Hooks{})
+	f.Client = remote.NewClient(remote.Options{
+		Socket: f.socket,
+		Start:  func(ctx context.Context) (remote.Server, error) { return f.supervisor(ctx) },
+		Open: func() sandbox.Service {
+			f.alone.Store(true)
+			return f.Open(t, f.Backend(), sandbox.Hooks{})
+		},
 	})
+	f.supervisor = func(context.Context) (remote.Server, error) { return remote.Server{}, nil }
 	return f
 }
 
@@ -241,21 +248,6 @@ func TestFollowingAJobOutlastsTheGateway(t *testing.T) {
 	}
 	check.Must(t, lines.Err())
 	check.Equal(t, seen, "123")
-}
-
-func TestAGatewayThatNeverAnswersIsSentNothing(t *testing.T) {
-	f := newFixture(t)
-	stuck, err := new(net.ListenConfig).Listen(t.Context(), "unix", f.socket)
-	check.Must(t, err)
-	defer stuck.Close()
-	check.Equal(t, f.output(t, sandbox.Command{Line: "echo alone"}), "alone\n")
-	conn, err := stuck.Accept()
-	check.Must(t, err)
-	defer conn.Close()
-	sent, err := io.ReadAll(conn)
-	check.Must(t, err)
-	_, afterHeaders, _ := strings.Cut(string(sent), "\r\n\r\n")
-	check.Equal(t, afterHeaders, "")
 }
 
 func TestALeftOverSocketNeverLeadsACommandToAnotherProfile(t *testing.T) {

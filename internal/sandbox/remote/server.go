@@ -10,15 +10,14 @@ import (
 	"time"
 
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/remote/frame"
 )
 
 const (
 	// callTimeout is how long a client has, after the upgrade, to say what it wants.
 	callTimeout = 30 * time.Second
-	// lingerTimeout is how long a call that was ended may still wait for its client to read.
-	lingerTimeout = 5 * time.Second
 	// sendBuffer holds several frames, so that bulk output does not wait for the client after each.
-	sendBuffer = 4 * chunkSize
+	sendBuffer = 4 * frame.ChunkSize
 )
 
 // Serve upgrades the connection and serves one call. The error says that it could not upgrade.
@@ -31,32 +30,31 @@ func Serve(w http.ResponseWriter, r *http.Request, service sandbox.Service) erro
 	if socket, ok := conn.(*net.UnixConn); ok {
 		_ = socket.SetWriteBuffer(sendBuffer) // It is only for speed.
 	}
-	l := &link{conn: conn, in: buffered.Reader}
+	l := frame.NewConn(conn, buffered.Reader)
 	if c, ok := accept(l); ok {
 		serveCall(r.Context(), l, c, service)
 	}
 	return nil
 }
 
-func accept(l *link) (c call, ok bool) {
-	_ = l.conn.SetDeadline(time.Now().Add(callTimeout))
-	if _, err := io.WriteString(l.conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+Protocol+"\r\n\r\n"); err != nil {
+func accept(l *frame.Conn) (c call, ok bool) {
+	_ = l.Socket.SetDeadline(time.Now().Add(callTimeout))
+	if _, err := io.WriteString(l.Socket, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+frame.Protocol+"\r\n\r\n"); err != nil {
 		return c, false
 	}
-	k, payload, err := l.receive()
-	if err != nil || k != kindCall || json.Unmarshal(payload, &c) != nil {
-		_ = sendJSON(l, kindAnswer, answer{Error: &sandbox.Error{Code: sandbox.CodeInvalid, Message: "the gateway cannot read the call: it is malformed or too large"}})
+	k, payload, err := l.Receive()
+	if err != nil || k != frame.Call || json.Unmarshal(payload, &c) != nil {
+		_ = sendJSON(l, frame.Answer, answer{Error: &sandbox.Error{Code: sandbox.CodeInvalid, Message: "the gateway cannot read the call: it is malformed or too large"}})
 		return c, false
 	}
-	l.buf = nil
 	// From here on a client may be as slow as its own reader, such as a pager.
-	return c, l.conn.SetDeadline(time.Time{}) == nil
+	return c, l.Socket.SetDeadline(time.Time{}) == nil
 }
 
-func serveCall(ctx context.Context, l *link, c call, service sandbox.Service) {
+func serveCall(ctx context.Context, l *frame.Conn, c call, service sandbox.Service) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { _ = l.conn.SetWriteDeadline(time.Now().Add(lingerTimeout)) })()
+	defer context.AfterFunc(ctx, func() { _ = l.Socket.SetWriteDeadline(time.Now().Add(frame.LingerTimeout)) })()
 
 	in := &input{link: l, ctx: ctx, chunks: make(chan []byte, 1)}
 	resize := make(chan sandbox.Size, 1)
@@ -65,11 +63,11 @@ func serveCall(ctx context.Context, l *link, c call, service sandbox.Service) {
 		listen(l, in.chunks, resize)
 	}()
 	streams := sandbox.Streams{
-		Stdout:   output{l, kindStdout},
-		Stderr:   output{l, kindStderr},
+		Stdout:   output{l, frame.Stdout},
+		Stderr:   output{l, frame.Stderr},
 		Resize:   resize,
-		Notice:   func(line string) { _ = l.send(kindNotice, []byte(line)) },
-		Progress: func(line string) { _ = l.send(kindProgress, []byte(line)) },
+		Notice:   func(line string) { _ = l.Send(frame.Notice, []byte(line)) },
+		Progress: func(line string) { _ = l.Send(frame.Progress, []byte(line)) },
 	}
 	if c.Input {
 		streams.Stdin = in
@@ -78,20 +76,20 @@ func serveCall(ctx context.Context, l *link, c call, service sandbox.Service) {
 	if err != nil {
 		a.Error = &sandbox.Error{Code: sandbox.CodeOf(err), Message: err.Error()}
 	}
-	_ = sendJSON(l, kindAnswer, a) // A client that does not get it knows that by itself.
+	_ = sendJSON(l, frame.Answer, a) // A client that does not get it knows that by itself.
 }
 
 // listen returns when the client leaves or breaks the protocol. It blocks on nothing else.
-func listen(l *link, chunks chan<- []byte, resize chan sandbox.Size) {
+func listen(l *frame.Conn, chunks chan<- []byte, resize chan sandbox.Size) {
 	for {
-		k, payload, err := l.receive()
+		k, payload, err := l.Receive()
 		var size sandbox.Size
 		switch {
 		case err != nil:
 			return
-		case k == kindInput && len(chunks) == 0:
+		case k == frame.Input && len(chunks) == 0:
 			chunks <- bytes.Clone(payload)
-		case k == kindResize && json.Unmarshal(payload, &size) == nil:
+		case k == frame.Resize && json.Unmarshal(payload, &size) == nil:
 			select {
 			case <-resize: // Only the newest size matters.
 			default:
@@ -105,7 +103,7 @@ func listen(l *link, chunks chan<- []byte, resize chan sandbox.Size) {
 
 // input reads the client's input, asking for one chunk ahead.
 type input struct {
-	link         *link
+	link         *frame.Conn
 	ctx          context.Context
 	chunks       chan []byte
 	rest         []byte
@@ -137,17 +135,17 @@ func (in *input) Read(p []byte) (int, error) {
 // ask ignores a failure: on a broken connection listen ends the context.
 func (in *input) ask() {
 	in.asked = true
-	_ = in.link.send(kindWant, nil)
+	_ = in.link.Send(frame.Want, nil)
 }
 
 type output struct {
-	link *link
-	kind kind
+	link *frame.Conn
+	kind frame.Kind
 }
 
 func (o output) Write(p []byte) (int, error) {
-	for sent := 0; sent < len(p); sent += chunkSize {
-		if err := o.link.send(o.kind, p[sent:min(len(p), sent+chunkSize)]); err != nil {
+	for sent := 0; sent < len(p); sent += frame.ChunkSize {
+		if err := o.link.Send(o.kind, p[sent:min(len(p), sent+frame.ChunkSize)]); err != nil {
 			return sent, err
 		}
 	}

@@ -1,91 +1,20 @@
-// Package remote carries sandbox.Service over the gateway's socket: one upgraded HTTP connection
-// for each call, with exact bytes, standard input and a terminal.
-//
-// After the upgrade both sides send frames: a kind, a 32-bit length and that many bytes. The client
-// sends the call only once the upgrade was granted, so until then nothing can have run. It sends
-// input only when asked, so the gateway is always reading and sees at once when it goes away.
+// Package remote carries sandbox.Service over a sandbox server's socket: one upgraded HTTP
+// connection for each call, with exact bytes, standard input and a terminal.
 package remote
 
 import (
-	"bufio"
-	"encoding/binary"
 	"encoding/json"
-	"fmt"
-	"io"
-	"net"
-	"slices"
-	"sync"
 
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/remote/frame"
 )
 
-// The route, and the value of its Upgrade header.
-const (
-	Path     = "/v1/attach"
-	Protocol = "hermes-sandbox/1"
-)
-
-type kind byte
-
-const (
-	// From the client.
-	kindCall   kind = 'c'
-	kindInput  kind = 'i' // Answers kindWant. An empty one is the end of the input.
-	kindResize kind = 'z'
-	// From the gateway.
-	kindWant     kind = 'w'
-	kindStdout   kind = 'o'
-	kindStderr   kind = 'e'
-	kindNotice   kind = 'n'
-	kindProgress kind = 'p'
-	kindAnswer   kind = 'a'
-)
-
-const (
-	headerSize = 5
-	chunkSize  = 256 << 10
-	// maxFrame has room for the longest command in base64, and for a long folder listing.
-	maxFrame = 64 << 20
-)
-
-// link reads and writes frames. Any goroutine may send; one receives.
-type link struct {
-	conn    net.Conn
-	in      *bufio.Reader
-	buf     []byte
-	sending sync.Mutex
-}
-
-func (l *link) send(k kind, payload []byte) error {
-	header := binary.BigEndian.AppendUint32([]byte{byte(k)}, uint32(len(payload)))
-	frame := net.Buffers{header, payload}
-	l.sending.Lock()
-	defer l.sending.Unlock()
-	_, err := frame.WriteTo(l.conn)
-	return err
-}
-
-func sendJSON[T call | answer | sandbox.Size](l *link, k kind, value T) error {
+func sendJSON[T answer | sandbox.Size](conn *frame.Conn, kind frame.Kind, value T) error {
 	payload, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	return l.send(k, payload)
-}
-
-// receive returns the next frame. Its payload is valid until the next call.
-func (l *link) receive() (kind, []byte, error) {
-	var header [headerSize]byte
-	if _, err := io.ReadFull(l.in, header[:]); err != nil {
-		return 0, nil, err
-	}
-	size := int(binary.BigEndian.Uint32(header[1:]))
-	if size > maxFrame {
-		return 0, nil, fmt.Errorf("a frame of %d bytes is over the limit of %d", size, maxFrame)
-	}
-	l.buf = slices.Grow(l.buf[:0], size)[:size]
-	_, err := io.ReadFull(l.in, l.buf)
-	return kind(header[0]), l.buf, err
+	return conn.Send(kind, payload)
 }
 
 // op names a method of sandbox.Service.

@@ -36,7 +36,7 @@ func (g *Gateways) write(gw *gateway, job func() error) error {
 	select {
 	case <-ended:
 		return err
-	case <-time.After(g.patience):
+	case <-time.After(g.writeTimeout):
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()

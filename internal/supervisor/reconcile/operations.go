@@ -24,6 +24,9 @@ func (g *Gateways) Do(ctx context.Context, name string, want services.Want, wait
 	if want.Action == services.ActionDown || want.Action == services.ActionRestart {
 		g.markPlannedStop(gw)
 	}
+	if want.Action != services.ActionDown {
+		g.raiseServer(name, withGateway)
+	}
 	want.Name = paths.GatewayService(name)
 	request, err := g.Loop.Ask(want)
 	// The turn is not kept for the outcome: a stop must be able to cut a slow start short.

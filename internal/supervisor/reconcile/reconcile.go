@@ -3,6 +3,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -24,11 +25,12 @@ type Template func(profile, socket string) services.Spec
 
 // Options is what Gateways works with.
 type Options struct {
-	Volume   profiles.Volume
-	RunDir   paths.RunDir
-	Loop     *services.Loop
-	Log      zerolog.Logger
-	Template Template
+	Volume         profiles.Volume
+	RunDir         paths.RunDir
+	Loop           *services.Loop
+	Log            zerolog.Logger
+	Template       Template
+	ServerTemplate ServerTemplate
 	// AwaitLogClosed waits until an unregistered service has let go of its log folder.
 	AwaitLogClosed func(ctx context.Context, service string)
 	// Bootstrap starts the default profile's gateway unless something says that it was stopped.
@@ -41,16 +43,19 @@ type Options struct {
 type Gateways struct {
 	Options
 	disk disk
-	// patience is how long an operation waits for one write.
-	patience time.Duration
+	// writeTimeout is how long an operation waits for one write.
+	writeTimeout time.Duration
 
 	// mu guards what follows, and the fields of each gateway. It is never held over disk I/O.
 	mu       sync.Mutex
 	gateways map[string]*gateway
+	// servers holds the spec of each sandbox server that is registered, by profile.
+	servers map[string]*services.Spec
 	// standby is why the volume is not ours yet, or nil.
 	standby   error
 	ownership *profiles.Ownership
-	restoring bool
+	// restoring is set until Restore has ended, and restoreBegun from when it is called.
+	restoring, restoreBegun bool
 	// unlisted is set from a boot that could not list the profiles until a scan has.
 	unlisted bool
 	closing  bool
@@ -77,7 +82,10 @@ type gateway struct {
 
 // New returns gateways that know no profile until Restore.
 func New(o Options) *Gateways {
-	return &Gateways{Options: o, disk: workqueue.New(Threads), patience: writeTimeout, gateways: make(map[string]*gateway), restoring: true}
+	return &Gateways{
+		Options: o, disk: workqueue.New(Threads), writeTimeout: writeTimeout, restoring: true,
+		gateways: make(map[string]*gateway), servers: make(map[string]*services.Spec),
+	}
 }
 
 // locked runs f with mu held.
@@ -135,33 +143,36 @@ func (g *Gateways) drop(gw *gateway) {
 
 // Spec returns the service spec of a profile's gateway.
 func Spec(template Template, volume profiles.Volume, runDir paths.RunDir, name string) *services.Spec {
-	spec, home := template(name, runDir.GatewaySocket(name)), volume.At(name).Home
+	spec := template(name, runDir.GatewaySocket(name))
 	spec.Name, spec.Logs.Dir = paths.GatewayService(name), paths.GatewayLogs(string(volume), name)
 	p := &spec.Process
-	if p.Dir == "" {
-		p.Dir = home
-	}
-	p.Env = slices.Concat(p.Env, []string{
-		"HERMES_HOME=" + home, "HERMES_PROFILE=" + name,
-		"HERMES_SUPERVISED_CHILD=1", "HERMES_S6_SUPERVISED_CHILD=1", "HERMES_GATEWAY_EXTERNAL_SUPERVISOR=1",
-	})
+	enterProfile(p, volume.At(name))
+	p.Env = append(p.Env, "HERMES_SUPERVISED_CHILD=1", "HERMES_S6_SUPERVISED_CHILD=1", "HERMES_GATEWAY_EXTERNAL_SUPERVISOR=1")
 	if name != profiles.Default {
 		p.Withhold = []string{"API_SERVER_"} // One port cannot serve two gateways.
 	}
 	return &spec
 }
 
+// enterProfile gives a process its profile's folder and name.
+func enterProfile(p *services.Process, profile profiles.Profile) {
+	p.Dir = cmp.Or(p.Dir, profile.Home)
+	p.Env = slices.Concat(p.Env, []string{"HERMES_HOME=" + profile.Home, "HERMES_PROFILE=" + profile.Name})
+}
+
 // register adds a gateway's service, wanted up if the intent is that it runs.
 func (g *Gateways) register(gw *gateway, reason string) {
+	var enabled bool
 	g.locked(func() {
 		spec := Spec(g.Template, g.Volume, g.RunDir, gw.profile.Name)
 		if !spec.Enabled {
 			reason = ""
 		}
 		spec.Enabled = spec.Enabled && gw.running
-		gw.spec = spec
+		gw.spec, enabled = spec, spec.Enabled
 		g.Loop.Post(services.Apply{Specs: []*services.Spec{spec}, Reason: reason})
 	})
+	g.registerServer(gw.profile.Name, enabled)
 }
 
 // unregister stops and removes a gateway's service, and leaves its intent as it was.
@@ -171,14 +182,24 @@ func (g *Gateways) unregister(gw *gateway, reason string) {
 		gw.spec = nil
 		g.Loop.Post(services.Apply{Remove: []string{name}, Reason: reason})
 	})
-	// The wait is not the caller's to cut short: the next operation must find the process gone.
-	ctx := context.Background()
-	if _, err := g.Loop.Await(ctx, name, func(s services.Status) bool { return s.Spec == nil }); err == nil {
-		g.AwaitLogClosed(ctx, name)
+	if g.awaitRemoved(name) {
+		g.unregisterServer(gw.profile.Name, reason) // A gateway that is draining still runs commands.
 		g.awaitOverdue(gw)
 		_ = g.settle(gw) // It has logged the failure, and .gateway-intent still holds the intent.
 	}
 	g.awaitOverdue(gw) // No write may land once the folder has moved, or is another profile's.
+}
+
+// awaitRemoved waits until a removed service has ended and let go of its log folder. It reports
+// false if the supervisor ended first. No caller may cut the wait short: the next operation on the
+// profile must find the process gone.
+func (g *Gateways) awaitRemoved(service string) bool {
+	ctx := context.Background()
+	_, err := g.Loop.Await(ctx, service, func(s services.Status) bool { return s.Spec == nil })
+	if err == nil {
+		g.AwaitLogClosed(ctx, service)
+	}
+	return err == nil
 }
 
 func (g *Gateways) registered(gw *gateway) (is bool) {
@@ -187,11 +208,11 @@ func (g *Gateways) registered(gw *gateway) (is bool) {
 }
 
 // Reconfigure applies a new template to every gateway, in one step with the rest of an edit.
-func (g *Gateways) Reconfigure(template Template, edit services.Apply) {
+func (g *Gateways) Reconfigure(template Template, server ServerTemplate, edit services.Apply) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	wasEnabled := g.Template(profiles.Default, "").Enabled
-	g.Template = template
+	g.Template, g.ServerTemplate = template, server
 	var disabled []string
 	for name, gw := range g.gateways {
 		if gw.spec == nil {
@@ -207,6 +228,10 @@ func (g *Gateways) Reconfigure(template Template, edit services.Apply) {
 			spec.Enabled = spec.Enabled && gw.running
 		}
 		gw.spec, edit.Specs = spec, append(edit.Specs, spec)
+		g.planServerLocked(name, spec.Enabled || gw.running && wasEnabled, &edit)
+	}
+	if g.Unsupervised != "" && g.restoreBegun {
+		g.planServerLocked(g.Unsupervised, true, &edit)
 	}
 	for _, name := range disabled {
 		g.Loop.Post(services.Want{Name: name, Action: services.ActionDown, Reason: "disabled in the configuration"})

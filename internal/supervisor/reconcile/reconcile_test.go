@@ -68,7 +68,7 @@ func beforeBoot(t *testing.T) *fixture {
 		}
 	})
 	f := &fixture{t: t, disk: new(stallingDisk), coder: volume.At("coder"), Gateways: New(Options{
-		Volume: volume, Loop: loop, Log: zerolog.Nop(), Template: template(true), AwaitLogClosed: func(context.Context, string) {},
+		Volume: volume, Loop: loop, Log: zerolog.Nop(), Template: template(true), ServerTemplate: noServer, AwaitLogClosed: func(context.Context, string) {},
 	})}
 	f.Gateways.disk = f.disk
 	f.must(os.MkdirAll(f.coder.Home, 0o755))
@@ -117,24 +117,24 @@ func (f *fixture) awaitStopSaved() {
 
 func TestOnADiskThatHangsCommandsActAndTheLastOneIsSavedLater(t *testing.T) {
 	f := newFixture(t)
-	f.patience = 20 * time.Millisecond
+	f.writeTimeout = 20 * time.Millisecond
 	f.disk.stall.Lock()
 	f.askUnsaved(services.ActionRestart)
 	f.await(services.Running)
 	f.askUnsaved(services.ActionDown)
 	f.await(services.Stopped)
 
-	f.patience = time.Minute
+	f.writeTimeout = time.Minute
 	f.disk.stall.Unlock()
 	f.awaitStopSaved()
 }
 
 func TestAStopThatWasNotSavedOutlastsADeleteThatFails(t *testing.T) {
 	f := newFixture(t)
-	f.patience = 20 * time.Millisecond
+	f.writeTimeout = 20 * time.Millisecond
 	f.disk.stall.Lock()
 	f.askUnsaved(services.ActionDown)
-	f.patience = time.Minute
+	f.writeTimeout = time.Minute
 	// From here on the disk answers, with an error: no file can be made in /proc.
 	f.must(os.Rename(f.coder.Home, f.coder.Home+".away"))
 	f.must(os.Symlink("/proc/self", f.coder.Home))
@@ -153,12 +153,12 @@ func TestAStopThatWasNotSavedOutlastsADeleteThatFails(t *testing.T) {
 
 func TestDisablingTheTemplateStopsAGatewayThatAnOperatorStarted(t *testing.T) {
 	f := newFixture(t)
-	f.Reconfigure(template(false), services.Apply{})
+	f.Reconfigure(template(false), noServer, services.Apply{})
 	f.await(services.Stopped)
 	if !f.coder.Plan(false).Start {
 		t.Error("the edit changed the intent")
 	}
-	f.Reconfigure(template(true), services.Apply{})
+	f.Reconfigure(template(true), noServer, services.Apply{})
 	f.await(services.Running)
 }
 

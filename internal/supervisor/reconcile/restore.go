@@ -54,6 +54,10 @@ func (g *Gateways) Restoring() (is bool) {
 // Restore registers every profile and starts those whose intent says so.
 func (g *Gateways) Restore() {
 	defer g.locked(func() { g.restoring = false })
+	if g.Unsupervised != "" {
+		g.registerServer(g.Unsupervised, true)
+	}
+	g.locked(func() { g.restoreBegun = true })
 	names, _, err := g.Volume.List()
 	if err != nil {
 		g.locked(func() { g.unlisted = true })

@@ -103,6 +103,8 @@ func (s *Server) routes() *http.ServeMux {
 		{"POST /v1/shutdown", s.postShutdown, admin},
 		{"POST /v1/profiles/scan", s.postScan, s.operator},
 		{"POST /v1/profiles/{name}/hold", s.postHold, s.operator},
+		{"POST /v1/profiles/{name}/sandbox-server/need", s.postNeedServer, s.serverUser},
+		{"POST /v1/profiles/{name}/sandbox-server/idle", s.postServerIdle, s.operator},
 		{"GET /v1/s6/selection", s.getSelection, s.operator},
 		{"POST /v1/s6/change", s.postChange, s.operator},
 		{"POST /v1/s6/scan", s.postFolderScan, s.scanOwner},

@@ -57,7 +57,7 @@ func (r RunDir) Local() string { return filepath.Join(string(r), "local") }
 // Gateways is the service user's folder for the gateways' sockets.
 func (r RunDir) Gateways() string { return filepath.Join(string(r), "gateways") }
 
-// GatewaySocket is where a profile's built-in gateway serves.
+// GatewaySocket is where a profile's sandbox server serves: its built-in gateway, or its SandboxService.
 func (r RunDir) GatewaySocket(profile string) string {
 	return filepath.Join(r.Gateways(), profile+".sock")
 }
@@ -72,12 +72,29 @@ func GatewayProfile(service string) (profile string, ok bool) {
 	return strings.CutPrefix(service, gatewayPrefix)
 }
 
+// sandboxPrefix has a character that the name of no other service can have.
+const sandboxPrefix = "sandbox:"
+
+// SandboxService names the service that serves a profile's sandboxes beside an agent's own gateway.
+func SandboxService(profile string) string { return sandboxPrefix + profile }
+
+// SandboxProfile is the inverse of SandboxService.
+func SandboxProfile(service string) (profile string, ok bool) {
+	return strings.CutPrefix(service, sandboxPrefix)
+}
+
 // Logs is the folder of all logs.
 func Logs(dataDir string) string { return filepath.Join(dataDir, "logs") }
 
 // GatewayLogs is the folder of a gateway's `current` log and its archives.
 func GatewayLogs(dataDir, profile string) string {
 	return filepath.Join(dataDir, "logs", "gateways", profile)
+}
+
+// SandboxLogs is the log folder of a SandboxService. It lies in the gateway's, so that it follows
+// a rename or a delete of the profile.
+func SandboxLogs(dataDir, profile string) string {
+	return filepath.Join(GatewayLogs(dataDir, profile), "sandbox")
 }
 
 // ServiceLogs is the log folder of a service that is not a gateway.

@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"hermes-supervisor/internal/control"
+	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/backend"
+	"hermes-supervisor/internal/sandbox/remote"
+	"hermes-supervisor/internal/sys/paths"
+)
+
+// sandbox returns the profile's sandboxes, which must be closed.
+func (s *session) sandbox(_ context.Context) (sandbox.Service, error) {
+	volume, err := s.volume()
+	if err != nil {
+		return nil, err
+	}
+	profile, err := s.profile()
+	if err != nil {
+		return nil, err
+	}
+	return sandboxesOf(volume, profile), nil
+}
+
+// sandboxesOf returns a client of the profile's sandbox server. It does the work in this process
+// only when there is no server and none can be started.
+func sandboxesOf(volume profiles.Volume, profile profiles.Profile) sandbox.Service {
+	runDir := paths.FindRunDir()
+	return remote.NewClient(remote.Options{
+		Socket: runDir.GatewaySocket(profile.Name),
+		Start: func(ctx context.Context) (remote.Server, error) {
+			server, err := control.NewClient(runDir.ControlSocket()).NeedSandboxServer(ctx, profile.Name)
+			if errors.Is(err, control.ErrDown) {
+				return remote.Server{}, nil
+			}
+			stopTimeout := time.Duration(server.StopSeconds * float64(time.Second))
+			return remote.Server{Expected: server.Expected, StopTimeout: stopTimeout, Service: server.Service, Reason: server.Reason}, err
+		},
+		Open: func() sandbox.Service { return backend.Open(sandboxOwner(volume, profile), backend.Options{}) },
+	})
+}
+
+func sandboxOwner(volume profiles.Volume, profile profiles.Profile) backend.Profile {
+	return backend.Profile{Volume: string(volume), Name: profile.Name, Home: profile.Home}
+}

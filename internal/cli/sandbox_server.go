@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"hermes-supervisor/internal/admin/profileops"
+	"hermes-supervisor/internal/gateway"
+	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/backend"
+	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sys/paths"
+)
+
+func newSandboxServe(s *session) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "serve", Short: "Run the service sandbox:PROFILE, which the supervisor does by itself",
+		Args: cobra.NoArgs, Hidden: true, Example: "  hermesctl -p coder sandbox serve",
+	}
+	ready := notifyFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		p, err := s.profile()
+		if err != nil {
+			return err
+		}
+		options, err := s.prepareServer(cmd.Context(), p)
+		if err != nil {
+			return err
+		}
+		return gateway.RunBeside(cmd.Context(), options, gateway.Beside{Ready: ready, IdleAfter: func() time.Duration {
+			if terminal, err := settings.Load(p.Home); err == nil && terminal.Lifetime > 0 {
+				return max(terminal.Lifetime, time.Second)
+			}
+			return settings.Defaults(p.Home).Lifetime
+		}})
+	}
+	return cmd
+}
+
+// prepareServer sets this process up to be a profile's sandbox server, and returns that server's options.
+func (s *session) prepareServer(ctx context.Context, p profiles.Profile) (gateway.Options, error) {
+	volume, err := s.volume()
+	if err != nil {
+		return gateway.Options{}, err
+	}
+	if os.Getenv("GOGC") == "" {
+		// A host runs many servers, and the smallest heap that the runtime collects scales with this.
+		debug.SetGCPercent(50)
+	}
+	useOneProcessor()
+	// PID 1 cannot empty the trash: what a sandbox made as root takes the engine to erase.
+	go profileops.New(volume, s.supervisor(), func(message string) { fmt.Fprintln(s.errOut, "WARNING", message) }).KeepSwept(ctx)
+	return gateway.Options{
+		Profile: p, RunDir: usableRunDir(), Supervisor: s.supervisor(), Log: s.errOut,
+		CheckSettings: func() error { return backend.CheckSettings(p.Home) },
+		Open: func(hooks sandbox.Hooks) sandbox.Service {
+			return backend.Open(sandboxOwner(volume, p), backend.Options{Hooks: hooks, Resident: true})
+		},
+	}, nil
+}
+
+// usableRunDir falls back as the supervisor does, for a gateway that runs without one.
+func usableRunDir() paths.RunDir {
+	dir := paths.FindRunDir()
+	if _, err := os.Stat(string(dir)); err != nil && os.Getenv("SUPERVISOR_RUN_DIR") == "" && os.Mkdir(string(dir), 0o755) != nil {
+		return paths.FallbackRunDir
+	}
+	return dir
+}

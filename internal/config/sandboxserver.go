@@ -1,0 +1,58 @@
+package config
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"hermes-supervisor/internal/config/verbs"
+	"hermes-supervisor/internal/services"
+)
+
+const (
+	serverNotifyFD     = 3
+	serverReadyTimeout = 30 * time.Second
+)
+
+// BuiltInGateway reports whether each profile's gateway is ours, and so serves its sandboxes.
+func (c *Config) BuiltInGateway() bool {
+	if c.gateway == nil || len(c.gateway.Process.Command) == 0 {
+		return false
+	}
+	command := c.gateway.Process.Command
+	ours := command[0] == "hermesctl" || command[0] == "hermes" && c.App == ""
+	words := append(verbs.Words(command[1:]), "", "")
+	return ours && words[0] == "gateway" && words[1] == "run"
+}
+
+// SandboxServer returns the service that serves a profile's sandboxes beside a gateway that is
+// another program, or false where there is no need of one. The caller names it, as with Gateway.
+func (r *Resolved) SandboxServer(profile, socket string) (services.Spec, bool) {
+	if r.BuiltInGateway() {
+		return services.Spec{}, false
+	}
+	gateway := r.Gateway(profile, socket)
+	process := services.Process{
+		Command: []string{"hermesctl", "-p", profile, "sandbox", "serve", "--notify-fd", strconv.Itoa(serverNotifyFD)},
+		User:    r.user,
+	}
+	// Variables meant for the gateway, such as DOCKER_HOST, hold for its sandboxes too. Those of a
+	// gateway that runs as another user are not the service user's to see.
+	if from := gateway.Process; from.User.UID == r.user.UID {
+		process.Env = slices.DeleteFunc(from.Env, func(entry string) bool { return strings.HasPrefix(entry, "PATH=") })
+		process.EnvFile, process.EnvFileAsRoot = from.EnvFile, from.EnvFileAsRoot
+	}
+	return services.Spec{
+		Process: process, Logs: gateway.Logs,
+		Restart: services.Restart{Policy: services.Always},
+		Ready:   services.Ready{NotifyFD: serverNotifyFD, Timeout: serverReadyTimeout},
+		Health: &services.Health{
+			Check:    services.Check{HTTP: "http://gateway/health", Socket: socket},
+			Interval: 10 * time.Second, Timeout: 5 * time.Second, Failures: 3,
+		},
+		// It stops last, because an agent that is draining still runs commands.
+		Stop: services.Stop{Signal: syscall.SIGTERM, Timeout: gatewayStopTimeout, Last: true},
+	}, true
+}

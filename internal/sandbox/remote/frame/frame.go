@@ -1,0 +1,94 @@
+// Package frame is the transport under package remote: the upgrade of a connection to a sandbox
+// server, and the frames that follow it. It links little, so that the docker stand-in starts fast.
+//
+// A frame is a kind, a 32-bit length and that many bytes. The client sends the call only once the
+// upgrade was granted, so until then nothing can have run. It sends input only when asked, so the
+// server is always reading and sees at once when the client goes away.
+package frame
+
+import (
+	"bufio"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"sync"
+	"time"
+)
+
+// The route, and the value of its Upgrade header.
+const (
+	Path     = "/v1/attach"
+	Protocol = "hermes-sandbox/1"
+)
+
+// Kind says what a frame holds.
+type Kind byte
+
+// The frames that a client sends.
+const (
+	Call   Kind = 'c'
+	Input  Kind = 'i' // Answers Want. An empty one is the end of the input.
+	Resize Kind = 'z'
+)
+
+// The frames that a server sends.
+const (
+	Want     Kind = 'w'
+	Stdout   Kind = 'o'
+	Stderr   Kind = 'e'
+	Notice   Kind = 'n'
+	Progress Kind = 'p'
+	Answer   Kind = 'a'
+)
+
+const (
+	// ChunkSize is the most input or output in one frame.
+	ChunkSize = 256 << 10
+	// LingerTimeout is how long a call that was ended may still wait for the other side.
+	LingerTimeout = 5 * time.Second
+
+	headerSize = 5
+	// maxFrame has room for the longest command in base64, and for a long folder listing.
+	maxFrame = 64 << 20
+)
+
+// Conn reads and writes frames. Any goroutine may send; one receives.
+type Conn struct {
+	Socket  net.Conn
+	in      *bufio.Reader
+	buf     []byte
+	sending sync.Mutex
+}
+
+// NewConn returns the frames of a socket, which is read through in.
+func NewConn(socket net.Conn, in *bufio.Reader) *Conn { return &Conn{Socket: socket, in: in} }
+
+// Send writes one frame.
+func (c *Conn) Send(kind Kind, payload []byte) error {
+	header := binary.BigEndian.AppendUint32([]byte{byte(kind)}, uint32(len(payload)))
+	frame := net.Buffers{header, payload}
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	_, err := frame.WriteTo(c.Socket)
+	return err
+}
+
+// Receive returns the next frame. Its payload is valid until the next call.
+func (c *Conn) Receive() (Kind, []byte, error) {
+	var header [headerSize]byte
+	if _, err := io.ReadFull(c.in, header[:]); err != nil {
+		return 0, nil, err
+	}
+	size := int(binary.BigEndian.Uint32(header[1:]))
+	if size > maxFrame {
+		return 0, nil, fmt.Errorf("a frame of %d bytes is over the limit of %d", size, maxFrame)
+	}
+	if cap(c.buf) > 2*ChunkSize {
+		c.buf = nil // A large call is not kept for as long as its command runs.
+	}
+	c.buf = slices.Grow(c.buf[:0], size)[:size]
+	_, err := io.ReadFull(c.in, c.buf)
+	return Kind(header[0]), c.buf, err
+}
