@@ -124,7 +124,7 @@ func TestIntentSurvivesKillsAtRandomMoments(t *testing.T) {
 		for _, o := range operators {
 			got := gateways[o.profile].Wanted
 			if got != o.answered && got != o.asked {
-				t.Errorf("after kill %d, %s is wanted %s, but the operator's last wish was %s", kills, o.profile, got, o.answered)
+				t.Errorf("after kill %d, %s is wanted %s, but the operator's last request was %s", kills, o.profile, got, o.answered)
 			}
 			o.answered, o.asked, commands = got, got, commands+o.commands
 		}

@@ -37,7 +37,7 @@ func (s *soak) quietProfile() string {
 
 func (s *soak) kill(profile string) {
 	s.note("kill -9 the gateway of %s", profile)
-	if _, err := s.life.control.Signal(s.patience(), paths.GatewayService(profile), "KILL"); !refused(err, control.CodeNotRunning) {
+	if _, err := s.containerRun.control.Signal(s.requestContext(), paths.GatewayService(profile), "KILL"); !refused(err, control.CodeNotRunning) {
 		harness.Must(s.t, err)
 	}
 }
@@ -48,14 +48,14 @@ func refused(err error, code string) bool {
 }
 
 func (s *soak) toggleReader() {
-	if s.life.stdout.stuck {
+	if s.containerRun.stdout.stuck {
 		s.note("the reader of stdout goes on")
-		s.life.stdout.resume()
+		s.containerRun.stdout.resume()
 		return
 	}
 	s.note("the reader of stdout is stuck")
-	s.life.stdout.stick()
-	harness.Must(s.t, s.life.feed.send(burst))
+	s.containerRun.stdout.pause()
+	harness.Must(s.t, s.containerRun.feed.send(burst))
 }
 
 // disk is a data volume that is a small file system of its own, so that it can be filled.
@@ -90,7 +90,7 @@ func (s *soak) toggleDisk() {
 	if !errors.Is(err, syscall.ENOSPC) {
 		s.t.Fatal(err)
 	}
-	harness.Must(s.t, s.life.feed.send(burst))
+	harness.Must(s.t, s.containerRun.feed.send(burst))
 }
 
 func (s *soak) makeRoom() {
@@ -110,10 +110,10 @@ type config struct {
 	revision, template int
 }
 
-const mostExtras = 4
+const maxExtras = 4
 
 func (c config) extraNames() (names []string) {
-	for i := range mostExtras {
+	for i := range maxExtras {
 		if c.extras&(1<<i) != 0 {
 			names = append(names, fmt.Sprint("extra-", i))
 		}
@@ -136,7 +136,7 @@ services:
 }
 
 func (s *soak) editConfig() {
-	next := config{extras: s.random.IntN(1 << mostExtras), revision: s.config.revision + 1, template: s.config.template}
+	next := config{extras: s.random.IntN(1 << maxExtras), revision: s.config.revision + 1, template: s.config.template}
 	if s.random.IntN(8) == 0 {
 		next.template++
 	}
@@ -148,7 +148,7 @@ func (s *soak) applyConfig(next config) {
 	s.config = next
 	s.WriteConfig(s.t, next.text())
 	if s.random.IntN(2) == 0 { // Otherwise the supervisor must notice the change by itself.
-		_, err := s.life.control.Reload(s.patience())
+		_, err := s.containerRun.control.Reload(s.requestContext())
 		harness.Must(s.t, err)
 	}
 }
@@ -157,12 +157,12 @@ func (s *soak) applyConfig(next config) {
 func (s *soak) breakConfig() {
 	mistake := pick(s.random, []string{"services: [", "services: {new: {comand: x}}", "services: {new: {command: x, needs: [new]}}", "data_dir: /tmp"})
 	s.note("break the configuration: %s", mistake)
-	_, err := s.life.control.Reload(s.patience()) // The last edit may not have been noticed yet.
+	_, err := s.containerRun.control.Reload(s.requestContext()) // The last edit may not have been noticed yet.
 	if !refused(err, control.CodeBadConfig) {
 		harness.Must(s.t, err)
 	}
 	s.WriteConfig(s.t, mistake)
-	if _, err := s.life.control.Reload(s.patience()); !refused(err, control.CodeBadConfig) || s.status().ConfigError == "" {
+	if _, err := s.containerRun.control.Reload(s.requestContext()); !refused(err, control.CodeBadConfig) || s.status().ConfigError == "" {
 		s.t.Errorf("the mistake was not refused and shown in the status: %v", err)
 	}
 }

@@ -17,8 +17,8 @@ import (
 const (
 	spareThreads = 4
 	spareKiB     = 3 << 10
-	// restingProcesses are the gateways, the counter and PID 1.
-	restingProcesses = profileCount + 2
+	// idleProcesses are the gateways, the counter and PID 1.
+	idleProcesses = profileCount + 2
 )
 
 // footprint is the install's resource use. All fields but the last two are PID 1's.
@@ -39,11 +39,11 @@ func (s *soak) rest() {
 			s.command(name, control.Start)
 		}
 	}
-	s.checkUp()
+	s.checkRecovery()
 }
 
-// footprintAtRest takes the lowest descriptor count of several samples, since each request briefly holds one.
-func (s *soak) footprintAtRest() footprint {
+// idleFootprint takes the lowest descriptor count of several samples, since each request briefly holds one.
+func (s *soak) idleFootprint() footprint {
 	s.rest()
 	least := s.measure()
 	for range 5 {
@@ -59,7 +59,7 @@ func (s *soak) checkFootprint(before footprint) {
 	s.await(func() error {
 		now = s.measure()
 		if now.memoryKiB > before.memoryKiB+spareKiB || now.threads > before.threads+spareThreads ||
-			now.descriptors > before.descriptors || now.processes != restingProcesses || now.containers != boxCount {
+			now.descriptors > before.descriptors || now.processes != idleProcesses || now.containers != boxCount {
 			return fmt.Errorf("the install began with %+v and ends with %+v", before, now)
 		}
 		return nil
@@ -69,14 +69,14 @@ func (s *soak) checkFootprint(before footprint) {
 
 func (s *soak) measure() footprint {
 	f := footprint{descriptors: s.descriptors(), containers: len(s.Sandboxes(s.t))}
-	status, err := os.ReadFile(s.life.proc + "/status")
+	status, err := os.ReadFile(s.containerRun.proc + "/status")
 	harness.Must(s.t, err)
 	for name, value := range map[string]*int{"RssAnon:": &f.memoryKiB, "Threads:": &f.threads} {
 		_, rest, _ := strings.Cut(string(status), name)
 		_, err := fmt.Sscan(rest, value)
 		harness.Must(s.t, err)
 	}
-	processes, _ := filepath.Glob(s.life.proc + "/root/proc/[0-9]*") // The pattern is well formed.
+	processes, _ := filepath.Glob(s.containerRun.proc + "/root/proc/[0-9]*") // The pattern is well formed.
 	f.processes = len(processes)
 	return f
 }
@@ -87,10 +87,10 @@ func (s *soak) descriptors() (count int) {
 	for profile := range s.wanted {
 		logs[paths.GatewayLogs("/opt/data", profile)] = true
 	}
-	open, err := os.ReadDir(s.life.proc + "/fd")
+	open, err := os.ReadDir(s.containerRun.proc + "/fd")
 	harness.Must(s.t, err)
 	for _, fd := range open {
-		target, err := os.Readlink(s.life.proc + "/fd/" + fd.Name())
+		target, err := os.Readlink(s.containerRun.proc + "/fd/" + fd.Name())
 		if dir := filepath.Dir(target); logs[dir] {
 			delete(logs, dir)
 		} else if err == nil {

@@ -62,8 +62,8 @@ func install(t *testing.T, random *rand.Rand) *soak {
 		}
 	}
 	t.Cleanup(func() {
-		if s.life != nil {
-			s.life.release()
+		if s.containerRun != nil {
+			s.containerRun.release()
 		}
 	})
 	s.began = time.Now()
@@ -83,8 +83,8 @@ func newFIFO(t *testing.T) string {
 	return path
 }
 
-// life is one run of the container, from boot to exit, with the steady load that it is under.
-type life struct {
+// containerRun is one run of the container, from boot to exit, with the steady load that it is under.
+type containerRun struct {
 	// proc is PID 1's folder in the host's /proc.
 	proc    string
 	since   string
@@ -106,9 +106,9 @@ type life struct {
 func (s *soak) boot() {
 	s.tally.boots++
 	s.WriteConfig(s.t, s.config.text()) // An invalid configuration would fail the boot.
-	l := &life{feed: openFeed(s.t, s.feedPath), stdout: openReader(s.t, s.stdoutPath), file: logFile{dir: s.Data.Path(counterLogs)}}
+	l := &containerRun{feed: openFeed(s.t, s.feedPath), stdout: openReader(s.t, s.stdoutPath), file: logFile{dir: s.Data.Path(counterLogs)}}
 	l.ending, l.end = context.WithCancel(context.Background())
-	s.life = l
+	s.containerRun = l
 	harness.Docker(s.t, "start", s.Name).OK()
 	inspected := s.Inspect(s.t, "{{.State.Pid}} {{.State.StartedAt}}")
 	_, err := fmt.Sscan(inspected, &l.proc, &l.since)
@@ -120,7 +120,7 @@ func (s *soak) boot() {
 		if _, err := os.Stat(l.proc); err != nil {
 			s.t.Fatalf("the container did not stay up: %s", s.Inspect(s.t, "{{.State.Status}} with {{.State.ExitCode}}"))
 		}
-		_, err := l.control.Status(s.patience())
+		_, err := l.control.Status(s.requestContext())
 		return err == nil
 	})
 	s.checkBoot()
@@ -133,7 +133,7 @@ func (s *soak) boot() {
 }
 
 // every repeats work, with a pause between, until the container's run ends.
-func (l *life) every(pause time.Duration, work func()) {
+func (l *containerRun) every(pause time.Duration, work func()) {
 	for l.ending.Err() == nil {
 		work()
 		select {
@@ -144,7 +144,7 @@ func (l *life) every(pause time.Duration, work func()) {
 }
 
 // probe checks the second promise: PID 1 stays up and answers.
-func (l *life) probe(t *testing.T) {
+func (l *containerRun) probe(t *testing.T) {
 	ctx, cancel := context.WithTimeout(l.ending, answerLimit)
 	defer cancel()
 	asked := time.Now()
@@ -155,7 +155,7 @@ func (l *life) probe(t *testing.T) {
 }
 
 // release stops the load and closes the pipes, which empties them for the next run.
-func (l *life) release() {
+func (l *containerRun) release() {
 	l.end()
 	l.feed.pipe.Close()
 	l.load.Wait()
@@ -165,9 +165,9 @@ func (l *life) release() {
 func (s *soak) killContainer() {
 	s.commandGateway() // PID 1 is killed right after it responds.
 	s.note("docker kill")
-	s.life.end()
+	s.containerRun.end()
 	s.Kill(s.t)
-	s.closeBooks(false)
+	s.checkAfterStop(false)
 	s.boot()
 }
 
@@ -178,28 +178,28 @@ func (s *soak) restartContainer() {
 
 func (s *soak) shutDown() {
 	s.note("docker stop")
-	s.life.end()
+	s.containerRun.end()
 	// Lines that the counter has not yet printed when it is stopped must not count as lost.
-	sent := s.life.feed.finish()
+	sent := s.containerRun.feed.finish()
 	harness.Eventually(s.t, "the supervisor has read every line", func() bool { return s.service(counter).LogBytes == uint64(sent*lineSize) })
 	if code := s.Stop(s.t); code != 0 {
 		s.t.Errorf("docker stop: exit code %d", code)
 	}
-	s.closeBooks(true)
+	s.checkAfterStop(true)
 }
 
-// closeBooks checks what a run of the container left behind.
-func (s *soak) closeBooks(orderly bool) {
-	s.life.release()
-	s.tally.slowestAnswer = max(s.tally.slowestAnswer, s.life.slowest)
-	messages := harness.Docker(s.t, "logs", "--since", s.life.since, s.Name).Exits(0).Stderr
+// checkAfterStop checks what a run of the container left behind.
+func (s *soak) checkAfterStop(orderly bool) {
+	s.containerRun.release()
+	s.tally.slowestAnswer = max(s.tally.slowestAnswer, s.containerRun.slowest)
+	messages := harness.Docker(s.t, "logs", "--since", s.containerRun.since, s.Name).Exits(0).Stderr
 	noSecret(s.t, "the supervisor's messages", messages)
 	s.checkLastLines(orderly, messages)
 	s.checkCommands()
 }
 
-// patience returns the context for one request.
-func (s *soak) patience() context.Context {
+// requestContext returns the context for one request.
+func (s *soak) requestContext() context.Context {
 	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Timeout)
 	s.t.Cleanup(cancel)
 	return ctx
@@ -207,14 +207,14 @@ func (s *soak) patience() context.Context {
 
 func (s *soak) status() control.Status {
 	s.t.Helper()
-	status, err := s.life.control.Status(s.patience())
+	status, err := s.containerRun.control.Status(s.requestContext())
 	harness.Must(s.t, err)
 	return status
 }
 
 func (s *soak) service(name string) control.Service {
 	s.t.Helper()
-	service, err := s.life.control.Service(s.patience(), name)
+	service, err := s.containerRun.control.Service(s.requestContext(), name)
 	harness.Must(s.t, err)
 	return service
 }

@@ -25,7 +25,7 @@ func (s *soak) anyAction() control.Action {
 // command does not wait for the outcome, so that the next fault hits the gateway while it starts or stops.
 func (s *soak) command(profile string, action control.Action) {
 	s.note("%s the gateway of %s", action, profile)
-	_, err := s.life.control.Do(s.patience(), paths.GatewayService(profile), action, false)
+	_, err := s.containerRun.control.Do(s.requestContext(), paths.GatewayService(profile), action, false)
 	s.wanted[profile] = action != control.Stop
 	if s.disk.full && refused(err, control.CodeIntentNotSaved) {
 		s.unsaved[profile] = true

@@ -32,7 +32,7 @@ const (
 
 // checkLinesAddUp checks the fourth promise: each line is in the file and on stdout, or counted as dropped.
 func (s *soak) checkLinesAddUp() {
-	l := s.life
+	l := s.containerRun
 	l.feed.mu.Lock()
 	defer l.feed.mu.Unlock()
 	s.await(func() error {
@@ -49,7 +49,7 @@ func (s *soak) checkLinesAddUp() {
 // checkLastLines reads a run's remaining lines. Unless it was killed, the supervisor must have reported each
 // loss.
 func (s *soak) checkLastLines(orderly bool, messages string) {
-	l := s.life
+	l := s.containerRun
 	harness.Must(s.t, l.file.read())
 	harness.Must(s.t, os.RemoveAll(l.file.dir)) // The next run counts from 1.
 	onPipe, err := l.stdout.seen()
@@ -159,7 +159,7 @@ func (r *reader) seen() (int, error) {
 	return r.ledger.seen, nil
 }
 
-func (r *reader) stick() {
+func (r *reader) pause() {
 	r.gate.Lock()
 	r.stuck = true
 }

@@ -20,8 +20,9 @@ import (
 
 const (
 	settings = "terminal: {docker_network: false, container_disk: 0, docker_forward_env: [TOKEN], container_memory: %s}\n"
-	// numberedCommand leaves an empty file, for which a full disk has room, each time that it runs.
-	// It is slow enough for faults to catch it before and after that. It also tempts the shell's saved state with the secret.
+	// numberedCommand creates an empty file each time that it runs, which works even on a full disk. It is
+	// slow enough for a fault to strike before or after that. It also exports a copy of the secret, which the
+	// shell's saved state must not keep.
 	numberedCommand = `sleep 0.1; : >/workspace/%d.$$.$RANDOM && export COPY="a $TOKEN" && sleep 0.2 && echo "$TOKEN"`
 )
 
@@ -30,7 +31,7 @@ type box struct {
 	profile, token, workspace string
 
 	mu sync.Mutex
-	// outcomes has each command that has ended, by number: nil for a success.
+	// outcomes has the result of each finished command, by number: nil for a success.
 	outcomes        []error
 	succeeded, lost int
 }
@@ -56,12 +57,12 @@ func (noGateway) Reap(context.Context, sandbox.ReapOptions) ([]sandbox.Sandbox, 
 	return nil, errNoGateway
 }
 
-func (b *box) gateway(l *life) *remote.Client {
+func (b *box) gateway(l *containerRun) *remote.Client {
 	return remote.NewClient(remote.Options{Socket: l.runDir.GatewaySocket(b.profile), Open: func() sandbox.Service { return noGateway{} }})
 }
 
-// run runs the next command. The end of a life does not cancel it: the kill is to catch it running.
-func (b *box) run(t *testing.T, l *life) {
+// run runs the next command. It is not cancelled when the container stops: a kill should catch it running.
+func (b *box) run(t *testing.T, l *containerRun) {
 	ctx, cancel := context.WithTimeout(t.Context(), harness.Timeout)
 	defer cancel()
 	var output strings.Builder
@@ -128,7 +129,7 @@ func (s *soak) checkCommands() {
 	}
 }
 
-// hitSandbox may miss, when an earlier fault has just taken the container away.
+// hitSandbox may find no container, if an earlier fault has just removed it.
 func (s *soak) hitSandbox() {
 	b, verb := pick(s.random, s.boxes), pick(s.random, []string{"rm --force", "kill", "stop", "pause"})
 	s.note("docker %s the sandbox of %s", verb, b.profile)
@@ -143,31 +144,31 @@ func (s *soak) hitSandbox() {
 	}
 }
 
-// editSettings breaks a profile's config.yaml, and mends it with another memory limit.
+// editSettings breaks a profile's config.yaml, and then repairs it with another memory limit.
 func (s *soak) editSettings() {
 	b, memory := pick(s.random, s.boxes), pick(s.random, []string{"256", "512", "1g"})
 	if s.disk.full {
 		return
 	}
-	s.note("break and mend the settings of %s", b.profile)
+	s.note("break and repair the settings of %s", b.profile)
 	save := func(memory string) {
 		draft := inProfile(b.profile, "draft")
 		s.Data.Write(s.t, draft, fmt.Sprintf(settings, memory))
 		harness.Must(s.t, os.Rename(s.Data.Path(draft), s.Data.Path(inProfile(b.profile, "config.yaml"))))
 	}
 	save("plenty")
-	if _, err := b.gateway(s.life).Exec(s.patience(), sandbox.Command{Line: "true"}, sandbox.Streams{}); err == nil {
+	if _, err := b.gateway(s.containerRun).Exec(s.requestContext(), sandbox.Command{Line: "true"}, sandbox.Streams{}); err == nil {
 		s.t.Errorf("a command of %s ran in spite of its settings", b.profile)
 	}
 	save(memory)
-	s.command(b.profile, control.Restart) // A gateway that started on the mistake waits for an operator.
+	s.command(b.profile, control.Restart) // A gateway that started with the broken file stays down until it is restarted.
 }
 
-// reap asks for all that can be reaped, in the profile whose name the bystander has too.
+// reap reaps all that it can, in the profile that has the same name as the bystander's.
 func (s *soak) reap() {
 	s.note("reap the sandboxes of %s", s.boxes[0].profile)
-	// It fails when another fault has the gateway; what counts is what it leaves alone.
-	_, _ = s.boxes[0].gateway(s.life).Reap(s.patience(), sandbox.ReapOptions{All: true, OlderThan: new(time.Duration)})
+	// This fails if another fault has hit the gateway. What matters is what it leaves alone.
+	_, _ = s.boxes[0].gateway(s.containerRun).Reap(s.requestContext(), sandbox.ReapOptions{All: true, OlderThan: new(time.Duration)})
 }
 
 // bystander is another install's sandboxes on the same engine: one running, and one that its owner could reap.

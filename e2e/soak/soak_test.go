@@ -24,11 +24,11 @@ type soak struct {
 	random *rand.Rand
 	began  time.Time
 
-	life      *life
-	disk      *disk
-	victim    victim
-	bystander bystander
-	boxes     []*box
+	containerRun *containerRun
+	disk         *disk
+	victim       victim
+	bystander    bystander
+	boxes        []*box
 	// These are the host's paths of the counter's input and of the container's stdout.
 	feedPath, stdoutPath string
 
@@ -57,31 +57,31 @@ func TestThePromisesHoldUnderRandomFaults(t *testing.T) {
 
 	s := install(t, rand.New(rand.NewPCG(seed, 0)))
 	s.boot()
-	s.checkUp()
-	s.playUntil(length/2, slices.Concat(s.faults(), []func(){s.killContainer, s.restartContainer}))
+	s.checkRecovery()
+	s.runRoundsUntil(length/2, slices.Concat(s.faults(), []func(){s.killContainer, s.restartContainer}))
 
 	// A leak shows only within one run of PID 1, and only after its buffers have been used.
 	s.random = rand.New(rand.NewPCG(seed, 1)) // Reseed, so that this half does not depend on how many rounds the first had.
 	s.toggleDisk()
 	s.toggleReader()
 	s.makeRoom()
-	before := s.footprintAtRest()
-	s.playUntil(length, s.faults())
+	before := s.idleFootprint()
+	s.runRoundsUntil(length, s.faults())
 	s.checkFootprint(before)
 	s.shutDown()
 	s.report()
 }
 
-// playUntil runs rounds until the soak is this old, and at least one. A round is every fault in a random
+// runRoundsUntil runs rounds until the soak is this old, and at least one. A round is every fault in a random
 // order, so that faults overlap, and then a check of all promises.
-func (s *soak) playUntil(age time.Duration, faults []func()) {
+func (s *soak) runRoundsUntil(age time.Duration, faults []func()) {
 	for {
 		for _, i := range s.random.Perm(len(faults)) {
 			faults[i]()
 			s.tally.faults++
 			s.stopIfBroken()
 		}
-		s.checkUp()
+		s.checkRecovery()
 		s.tally.rounds++
 		if time.Since(s.began) >= age {
 			return
@@ -89,11 +89,11 @@ func (s *soak) playUntil(age time.Duration, faults []func()) {
 	}
 }
 
-// checkUp ends the lasting faults, and then requires that everything recovers without help.
-func (s *soak) checkUp() {
+// checkRecovery ends the lasting faults, and then requires that everything recovers without help.
+func (s *soak) checkRecovery() {
 	s.note("check")
 	s.makeRoom()
-	s.life.stdout.resume()
+	s.containerRun.stdout.resume()
 	s.checkServices()
 	s.checkSandboxesWork()
 	s.checkCommands()

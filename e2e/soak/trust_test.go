@@ -102,7 +102,7 @@ func (s *soak) checkSecrets() {
 		})
 	}
 	searchFolder(s.Data.Dir)
-	searchFolder(string(s.life.runDir))
+	searchFolder(string(s.containerRun.runDir))
 	noSecret(s.t, "the status", fmt.Sprint(s.status()))
 
 	ids := []string{s.Name}

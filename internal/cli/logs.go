@@ -3,11 +3,8 @@ package cli
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -17,12 +14,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"hermes-supervisor/internal/logs/history"
-	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sys/exitcode"
-	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/text/parse"
 	"hermes-supervisor/internal/text/suggest"
-	"hermes-supervisor/internal/text/truncate"
 )
 
 const defaultLogLines = 50
@@ -64,7 +58,7 @@ It reads the files on the volume, archives included, so it works while the super
 	flags.StringVar(&f.file, "file", "", "read the agent's own log in the profile: `agent|errors`")
 	flags.BoolVar(&f.all, "all", false, "merge all logs by time, naming each line's source")
 	asJSON := jsonFlag(cmd)
-	// These fail only for a flag that does not exist.
+	// Registration fails only for a flag that does not exist.
 	_ = cmd.RegisterFlagCompletionFunc("level", cobra.FixedCompletions(history.LevelNames(), cobra.ShellCompDirectiveNoFileComp))
 	_ = cmd.RegisterFlagCompletionFunc("file", cobra.FixedCompletions(agentLogs(), cobra.ShellCompDirectiveNoFileComp))
 	_ = cmd.RegisterFlagCompletionFunc("service", s.completeLogs)
@@ -145,7 +139,7 @@ func (f *logFlags) query(now time.Time) (q history.Query, err error) {
 	return q, nil
 }
 
-// checkChoice tidies the flags that choose a log, and refuses those that contradict each other.
+// checkChoice normalises the flags that choose a log, and rejects those that contradict each other.
 func (f *logFlags) checkChoice(profile string) error {
 	f.service = strings.TrimSpace(f.service)
 	f.file = strings.TrimSuffix(strings.ToLower(strings.TrimSpace(f.file)), ".log")
@@ -160,142 +154,4 @@ func (f *logFlags) checkChoice(profile string) error {
 		return fmt.Errorf("%q is not the name of a service; see 'hermes service list'", f.service)
 	}
 	return nil
-}
-
-func (f *logFlags) agentLog(p profiles.Profile) history.Source {
-	return history.File(p.Name, filepath.Join(p.Home, "logs", f.file+".log"))
-}
-
-func (f *logFlags) everything(volume profiles.Volume) (sources []history.Source) {
-	if f.file == "" {
-		return history.Everything(string(volume))
-	}
-	names, _, _ := volume.List() // On an error the list still holds the default profile.
-	for _, name := range names {
-		if p, err := volume.Get(name); err == nil {
-			sources = append(sources, f.agentLog(p))
-		}
-	}
-	return sources
-}
-
-// logRoot returns the folder that has logs/ in it, and whether it is the data volume. With no
-// volume, the services of s6 folders log to the run folder.
-func (s *session) logRoot() (root profiles.Volume, isVolume bool, err error) {
-	root, err = s.volume()
-	if site, _ := s.site(); err == nil && (!site.LogsInRunDir || s.profileFlag != "") {
-		return root, true, nil
-	}
-	runDir := string(paths.FindRunDir())
-	if _, missing := os.Stat(paths.Logs(runDir)); missing != nil {
-		return root, err == nil, err
-	}
-	return profiles.Volume(runDir), false, nil
-}
-
-func (s *session) oneLog(ctx context.Context, f logFlags, volume profiles.Volume) ([]history.Source, error) {
-	if f.service != "" {
-		source := history.Service(string(volume), f.service)
-		if source.Exists() || f.follow {
-			return []history.Source{source}, nil
-		}
-		names := s.logNames(ctx, volume)
-		if !slices.Contains(names, f.service) {
-			return nil, fmt.Errorf("no log of a service named %q%s", f.service, suggest.Hint(f.service, names))
-		}
-		return []history.Source{source}, nil
-	}
-	p, err := s.profile()
-	if f.file != "" {
-		return []history.Source{f.agentLog(p)}, err
-	}
-	return []history.Source{history.Gateway(string(volume), p.Name)}, err
-}
-
-// logNames returns the services that have a log and, if the supervisor answers, those that are silent so far.
-func (s *session) logNames(ctx context.Context, volume profiles.Volume) (names []string) {
-	for _, source := range history.Everything(string(volume)) {
-		names = append(names, source.Name)
-	}
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	if status, err := s.supervisor().Status(ctx); err == nil {
-		for _, service := range status.Services {
-			names = append(names, service.Name)
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-func (s *session) completeLogs(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
-	volume, _, err := s.logRoot()
-	if err != nil {
-		return nil, cobra.ShellCompDirectiveError
-	}
-	return s.logNames(cmd.Context(), volume), cobra.ShellCompDirectiveNoFileComp
-}
-
-func (s *session) sayNoLog(f logFlags, volume profiles.Volume, sources []history.Source) {
-	where := string(volume)
-	if !f.all {
-		where = sources[0].Path
-	}
-	if f.follow {
-		where += "; waiting for the first line"
-	}
-	fmt.Fprintln(s.errOut, "hermes: nothing has been logged yet in", where)
-}
-
-type logPrinter struct {
-	out                   *bufio.Writer
-	json, named, terminal bool
-	width                 int
-}
-
-func (p *logPrinter) print(lines []history.Line) error {
-	encoder := json.NewEncoder(p.out)
-	encoder.SetEscapeHTML(false)
-	for _, line := range lines {
-		if p.json {
-			if err := encoder.Encode(line); err != nil {
-				return err
-			}
-			continue
-		}
-		if p.named {
-			p.width = max(p.width, len(line.Source))
-			fmt.Fprintf(p.out, "%-*s | ", p.width, truncate.OneLine(line.Source))
-		}
-		if p.terminal {
-			line.Raw = forTerminal(line.Raw)
-		}
-		_, _ = p.out.WriteString(line.Raw) // Flush reports the first error.
-		_ = p.out.WriteByte('\n')
-	}
-	return p.out.Flush()
-}
-
-// forTerminal keeps a line's colours and tabs, and nothing else that a terminal would obey.
-func forTerminal(text string) string {
-	var safe strings.Builder
-	reset := ""
-	for text = strings.TrimSuffix(text, "\r"); text != ""; {
-		n := history.ColourLength(text)
-		switch {
-		case n > 0:
-			reset = "\x1b[0m"
-			safe.WriteString(text[:n])
-		case text[0] == '\t':
-			n = 1
-			safe.WriteByte('\t')
-		default:
-			if n = strings.IndexAny(text[1:], "\x1b\t") + 1; n == 0 {
-				n = len(text)
-			}
-			safe.WriteString(truncate.OneLine(text[:n]))
-		}
-		text = text[n:]
-	}
-	return safe.String() + reset
 }

@@ -1,13 +1,9 @@
 package cli
 
 import (
-	"bufio"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -45,29 +41,6 @@ func (s *session) namedProfile(args []string) (profiles.Profile, error) {
 	return volume.Get(args[0])
 }
 
-// takes accepts exactly these arguments, and says which one is missing.
-func takes(names ...string) cobra.PositionalArgs {
-	return func(_ *cobra.Command, args []string) error {
-		if len(args) < len(names) {
-			return fmt.Errorf("missing %s", strings.Join(names[len(args):], " and "))
-		}
-		if len(args) > len(names) {
-			return fmt.Errorf("too many arguments: expected only %s; put a value with spaces in quotes", strings.Join(names, " "))
-		}
-		return nil
-	}
-}
-
-// firstArg completes only a command's first argument.
-func firstArg(complete cobra.CompletionFunc) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		if len(args) > 0 {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		return complete(cmd, args, typed)
-	}
-}
-
 func (s *session) printStartHint(p profiles.Profile) {
 	fmt.Fprintf(s.out, "Start its gateway with: hermes -p %s gateway start\n", p.Name)
 }
@@ -88,7 +61,7 @@ func newProfileCreate(s *session) *cobra.Command {
 			done := s.progress("Copying " + *source)
 			p, report, err := ops.Clone(ctx, *source, args[0])
 			if done(); err == nil {
-				s.printArrival("Created", p, report)
+				s.printNewProfile("Created", p, report)
 			}
 			return err
 		}
@@ -121,119 +94,4 @@ Its sandbox containers are removed: what was installed outside /workspace and /r
 			return err
 		}),
 	}
-}
-
-func newProfileDelete(s *session) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "delete NAME",
-		Aliases: []string{"rm"},
-		Short:   "Stop a profile, remove its sandboxes, and keep its files in the trash for 7 days",
-		Example: `  hermes profile delete coder
-  hermes profile delete coder --purge --yes`,
-		Args:              takes("NAME"),
-		ValidArgsFunction: firstArg(s.completeProfiles),
-	}
-	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask (it asks only on a terminal)")
-	purge := cmd.Flags().Bool("purge", false, "erase it now; also works on a profile that is in the trash")
-	cmd.RunE = s.withOps(func(ctx context.Context, ops *profileops.Ops, args []string) error {
-		name, err := profiles.CleanName(args[0])
-		if err != nil {
-			return err
-		}
-		if !*yes && isTerminal(s.in) && name != profiles.Default {
-			if err := s.confirmDelete(ctx, name, *purge); err != nil {
-				return err
-			}
-		}
-		if *purge {
-			done := s.progress("Erasing " + name)
-			err := ops.Purge(ctx, name)
-			if done(); err == nil {
-				fmt.Fprintf(s.out, "Erased profile %s\n", name)
-			}
-			return err
-		}
-		done := s.progress("Deleting " + name)
-		d, err := ops.Delete(ctx, name)
-		if done(); err == nil {
-			fmt.Fprintf(s.out, s.advise("Deleted profile %s\nUntil %s, bring it back with: hermes profile restore %s\n"), name, minute(d.Expires), name)
-		}
-		return err
-	})
-	return cmd
-}
-
-func minute(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 UTC") }
-
-func (s *session) confirmDelete(ctx context.Context, name string, purge bool) error {
-	question := "Erase profile %s with its workspaces and logs? This cannot be undone. [y/N] "
-	if !purge {
-		if _, err := s.namedProfile([]string{name}); err != nil {
-			return err
-		}
-		question = "Delete profile %s? It can be restored for 7 days. [y/N] "
-	}
-	fmt.Fprintf(s.errOut, question, name)
-	answer, err := interruptible(ctx, func() (string, error) { return bufio.NewReader(s.in).ReadString('\n') })
-	if err != nil && !errors.Is(err, io.EOF) {
-		return err
-	}
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
-		return errors.New("nothing was deleted")
-	}
-	return nil
-}
-
-// interruptible lets Ctrl-C end a wait for standard input. The read is abandoned, so the command must end too.
-func interruptible(ctx context.Context, read func() (string, error)) (string, error) {
-	type result struct {
-		text string
-		err  error
-	}
-	done := make(chan result, 1)
-	go func() {
-		text, err := read()
-		done <- result{text, err}
-	}()
-	select {
-	case r := <-done:
-		return r.text, r.err
-	case <-ctx.Done():
-		return "", ctx.Err()
-	}
-}
-
-func newProfileRestore(s *session) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "restore NAME",
-		Short: "Bring a deleted profile back from the trash; its gateway stays down",
-		Example: `  hermes profile list --deleted
-  hermes profile restore coder
-  hermes profile restore coder --name old-coder`,
-		Args:              takes("NAME"),
-		ValidArgsFunction: firstArg(s.completeDeleted),
-	}
-	name := cmd.Flags().String("name", "", "restore it under this name")
-	cmd.RunE = s.withOps(func(ctx context.Context, ops *profileops.Ops, args []string) error {
-		p, err := ops.Restore(ctx, args[0], *name)
-		if err != nil {
-			return err
-		}
-		fmt.Fprintf(s.out, "Restored profile %s in %s\n", p.Name, p.Home)
-		s.printStartHint(p)
-		return nil
-	})
-	return cmd
-}
-
-func (s *session) completeDeleted(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	// A completion has no way to show an error.
-	_ = s.withOps(func(_ context.Context, ops *profileops.Ops, _ []string) error {
-		trash, err := ops.Trash()
-		for _, d := range trash {
-			names = append(names, d.Name)
-		}
-		return err
-	})(cmd, args)
-	return names, cobra.ShellCompDirectiveNoFileComp
 }

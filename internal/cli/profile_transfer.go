@@ -86,7 +86,7 @@ func newProfileImport(s *session) *cobra.Command {
 		done := s.progress("Importing " + args[0])
 		p, report, err := ops.Import(ctx, r, *name)
 		if done(); err == nil {
-			s.printArrival("Imported", p, report)
+			s.printNewProfile("Imported", p, report)
 		}
 		return err
 	})
@@ -107,7 +107,7 @@ func (s *session) openArchive(path string) (io.ReadCloser, error) {
 	return f, nil
 }
 
-func (s *session) printArrival(verb string, p profiles.Profile, report export.Report) {
+func (s *session) printNewProfile(verb string, p profiles.Profile, report export.Report) {
 	fmt.Fprintf(s.out, "%s profile %s in %s (%s)\n", verb, p.Name, p.Home, contents(report))
 	printLeftOut(s.out, report)
 	s.printStartHint(p)

@@ -183,7 +183,7 @@ func TestBehindAProxyItWorksUnderAPathAndAnotherHost(t *testing.T) {
 	g := newGuard(t, "PASSWORD=sesame", "URL=https://Public.example:443/hermes/")
 	for _, base := range []string{"", "/hermes"} {
 		if to := ask(g, "GET "+base+"/?service=web", "Accept: text/html").Header().Get("Location"); to != "login?service=web" {
-			t.Errorf("a stranger is sent to %q", to)
+			t.Errorf("a visitor with no session is sent to %q", to)
 		}
 		w := ask(g, "POST "+base+"/login?service=web password=sesame", "Origin: https://public.example")
 		if to := w.Header().Get("Location"); to != "./?service=web" {

@@ -1,9 +1,7 @@
-// Package httpapi is the gateway's HTTP API: a thin front on one profile's sandbox.Service.
+// Package httpapi is the gateway's HTTP API: a thin layer over one profile's sandbox.Service.
 package httpapi
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	_ "embed"
 	"io"
 	"net/http"
@@ -14,9 +12,9 @@ import (
 	"hermes-supervisor/internal/sandbox/remote/frame"
 )
 
-// The stated limits.
+// These limits are part of the documented API.
 const (
-	// MaxJSON is the most bytes in a JSON request.
+	// MaxJSON is the maximum size of a JSON request, in bytes.
 	MaxJSON = 8 << 20
 	// MaxOutput is how many characters of each stream a result keeps.
 	MaxOutput = 50_000
@@ -27,25 +25,25 @@ const healthPath = "/health"
 //go:embed openapi.json
 var openAPI string
 
-// Options is what the routes answer from.
+// Options holds the dependencies of the routes.
 type Options struct {
 	Service sandbox.Service
 	// Health and Stats never block.
 	Health func() Health
 	Stats  func() Stats
 	MCP    http.Handler
-	// SpoolDirs are folders, best first, in which to keep the results of idempotent commands.
+	// SpoolDirs lists folders for the results of idempotent commands, in order of preference.
 	SpoolDirs []string
 }
 
-// Server serves the routes, with no check of the caller: see RequireKey.
+// Server serves the routes. It does not authenticate the caller: see RequireKey.
 type Server struct {
 	opts    Options
 	mux     *http.ServeMux
 	results *results
 }
 
-// handler returns an error only while it has written nothing.
+// handler may return an error only if it has written nothing.
 type handler func(http.ResponseWriter, *http.Request) error
 
 type route struct {
@@ -106,38 +104,6 @@ func wrongMethod(allowed string) handler {
 		w.Header().Set("Allow", allowed)
 		return sandbox.Errorf(CodeWrongMethod, "%s takes %s, not %s", r.URL.Path, allowed, r.Method)
 	}
-}
-
-// RequireKey guards a network listener: all but /health needs the bearer key that key returns.
-// A refusal names the variable that holds it.
-func RequireKey(variable string, key func() string, next http.Handler) http.Handler {
-	return handler(func(w http.ResponseWriter, r *http.Request) error {
-		if r.URL.Path != healthPath {
-			if err := checkKey(r.Header.Get("Authorization"), key(), variable); err != nil {
-				w.Header().Set("WWW-Authenticate", `Bearer realm="hermes"`)
-				return err
-			}
-		}
-		// That route also reaches other profiles' listings and the reaper.
-		if r.URL.Path == frame.Path {
-			return sandbox.Errorf(CodeNoRoute, "%s is served on the gateway's unix socket only; use /v1/exec", frame.Path)
-		}
-		next.ServeHTTP(w, r)
-		return nil
-	})
-}
-
-func checkKey(authorization, key, variable string) error {
-	scheme, token, _ := strings.Cut(authorization, " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		return sandbox.Errorf(CodeUnauthorized, "this route needs the header \"Authorization: Bearer KEY\", with the profile's %s", variable)
-	}
-	// Hashes have one length, so the time taken tells nothing of the key's.
-	given, wanted := sha256.Sum256([]byte(strings.TrimSpace(token))), sha256.Sum256([]byte(key))
-	if subtle.ConstantTimeCompare(given[:], wanted[:]) != 1 || key == "" {
-		return sandbox.Errorf(CodeUnauthorized, "the key is wrong; send the profile's %s", variable)
-	}
-	return nil
 }
 
 // IsMonitoring reports whether a request only asks how the server is doing.

@@ -72,7 +72,8 @@ func folders(dir string) (names []string) {
 	return names
 }
 
-// Exists reports whether the log has a file. One that cannot be looked at counts, so that reading says why.
+// Exists reports whether the log has a file. It is also true if the check fails, so that the read reports the
+// error.
 func (s Source) Exists() bool {
 	_, err := os.Stat(s.Path)
 	return !os.IsNotExist(err) || len(s.chain().archives()) > 0

@@ -33,12 +33,12 @@ func fallbackInUse() bool {
 	if syscall.Lstat(FallbackRunDir, &fallback) != nil {
 		return false
 	}
-	// On a host anyone can make that folder, and so stand in for another user's supervisor.
+	// On a host any user can create that folder, and so impersonate another user's supervisor.
 	if _, onHost := FindInstall(); onHost {
 		return int(fallback.Uid) == os.Geteuid()
 	}
 	// The usual folder may be a mount that the supervisor could not write.
-	entries, _ := os.ReadDir(UsualRunDir) // One that is missing has none.
+	entries, _ := os.ReadDir(UsualRunDir) // A missing folder counts as empty.
 	return len(entries) == 0
 }
 
