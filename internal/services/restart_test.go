@@ -2,6 +2,7 @@ package services
 
 import (
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -126,5 +127,22 @@ func TestOneshotsFinishRunsWhenItIsStopped(t *testing.T) {
 	w.did("a finish")
 	if w.exit("a", 0); !w.quiet {
 		t.Error("the shutdown is not complete")
+	}
+}
+
+func TestAnExitAfterASignalToRestartIsNoCrash(t *testing.T) {
+	for _, p := range []Policy{Always, OnFailure, Never} {
+		w := newWorld(t, longrun("a", policy(p)))
+		for _, code := range []int{0, 1, 1, 143} {
+			w.send(Send{Name: "a", Signal: syscall.SIGTERM, Restart: true})
+			w.exit("a", code)
+			w.is("a", Running, "an operator restarted it")
+		}
+		if s := w.status("a"); s.Restarts != 0 || s.CrashLoop {
+			t.Errorf("%s: %d restarts, crash loop: %t", p, s.Restarts, s.CrashLoop)
+		}
+		w.send(Send{Name: "a", Signal: syscall.SIGTERM, Restart: true})
+		w.exit("a", 78)
+		w.is("a", Failed)
 	}
 }
