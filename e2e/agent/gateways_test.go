@@ -62,10 +62,18 @@ func TestTheAgentControlsItsGateways(t *testing.T) {
 
 		agent(t, c, "profile", "delete", "coder").OK()
 		c.WaitService(t, "gateway-coder", func(s control.Service) bool { return s.PID == 0 })
+		harness.Eventually(t, "its folder goes", func() bool { return c.Exec(t, "test", "-e", "/run/service/gateway-coder").Code == 1 })
 		if logs := c.Logs(t); strings.Contains(logs.Stdout+logs.Stderr, "has a gateway already") {
 			t.Error("two gateways raced for one profile")
 		}
-		c.Exec(t, "hermesctl", "logs", "--service", "cont-init-01-hermes-setup").Exits(0)
+		if check := c.Exec(t, "/init", "--check").Exits(0); strings.Contains(check.Stdout, "not provided") {
+			t.Errorf("the boot hook is said to need more of s6: %s", check)
+		}
+		agent(t, c, "profile", "create", "coder").OK()
+		c.WaitState(t, "gateway-coder", "stopped")
+		agent(t, c, "-p", "coder", "gateway", "start").OK()
+		waitGateway(t, c, "coder")
+		c.Exec(t, "hermesctl", "logs", "--service", "supervisor").Exits(0).Says("gateway-coder: started")
 	})
 }
 

@@ -109,10 +109,10 @@ func TestBadRequestsGetAnErrorInJSON(t *testing.T) {
 func TestOnlyRootAndTheServiceUserMayControl(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, plain("  web: {command: sleep infinity}"))
-	stranger := []string{"-u", "1234"}
-	c.ExecWith(t, stranger, "hermes", "service", "stop", "web").Exits(1).Says("no permission")
+	otherUser := []string{"-u", "1234"}
+	c.ExecWith(t, otherUser, "hermes", "service", "stop", "web").Exits(1).Says("no permission")
 	c.Exec(t, "chmod", "666", "/run/hermes/control.sock").OK()
-	c.ExecWith(t, stranger, "hermes", "service", "stop", "web").Exits(1).Says("only root and the service user")
+	c.ExecWith(t, otherUser, "hermes", "service", "stop", "web").Exits(1).Says("only root and the service user")
 	c.ExecWith(t, []string{"-u", "hermes"}, "hermes", "service", "start", "web").Exits(0)
 	c.ExecWith(t, []string{"-e", "HERMES_DOCKER_EXEC_AS_ROOT=1"}, "hermes", "service", "stop", "web").Exits(0)
 }

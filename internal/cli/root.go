@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -69,28 +68,6 @@ func newRoot(s *session) *cobra.Command {
 	section(root, "Other services:", newService(s))
 	root.AddCommand(newVersion(s))
 	return root
-}
-
-// adviseError is advise for an error. Its indented lines quote other programs, and stay as they are.
-func (s *session) adviseError(message string) string {
-	return strings.Join(mapped(strings.Split(message, "\n"), func(line string) string {
-		if strings.HasPrefix(line, "  ") {
-			return line
-		}
-		return s.advise(line)
-	}), "\n")
-}
-
-// advisedHelp passes what help prints through advise.
-func (s *session) advisedHelp(help func(*cobra.Command, []string)) func(*cobra.Command, []string) {
-	return func(cmd *cobra.Command, args []string) {
-		var text strings.Builder
-		out := cmd.OutOrStdout()
-		cmd.SetOut(&text)
-		help(cmd, args)
-		cmd.SetOut(out)
-		fmt.Fprint(out, s.advise(text.String()))
-	}
 }
 
 // section adds commands under a heading of --help.

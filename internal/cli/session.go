@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"hermes-supervisor/internal/config"
-	"hermes-supervisor/internal/config/verbs"
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sys/paths"
@@ -68,14 +67,6 @@ func (s *session) profile() (profiles.Profile, error) {
 		return profile, fmt.Errorf("%s chooses the profile (correct or remove it, or use -p): %w", file, err)
 	}
 	return profile, err
-}
-
-// advise words the commands in one of our messages as they have to be typed here.
-func (s *session) advise(message string) string {
-	if site, _ := s.site(); site.App != "" { // With a broken configuration, `hermes` is ours.
-		return verbs.Advise(message)
-	}
-	return message
 }
 
 func (s *session) supervisor() *control.Client {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
@@ -11,12 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"hermes-supervisor/internal/control"
-	"hermes-supervisor/internal/sys/exitcode"
 	"hermes-supervisor/internal/text/truncate"
 )
-
-// healthTimeout is shorter than the image's HEALTHCHECK timeout, so that the reason gets recorded.
-const healthTimeout = 4 * time.Second
 
 func newStatus(s *session) *cobra.Command {
 	cmd := &cobra.Command{Use: "status", Short: "Show every gateway and service, with its CPU and memory", Args: cobra.NoArgs, Example: "  hermes status\n  hermes status --json"}
@@ -96,59 +91,4 @@ func age(since time.Time) string {
 		return fmt.Sprintf("%dm%ds", minutes, seconds%60)
 	}
 	return fmt.Sprintf("%ds", seconds)
-}
-
-func newHealth(s *session) *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "health", Short: "Exit 0 when all that is wanted up is up and healthy", Args: cobra.NoArgs,
-		Example: "  hermes health",
-	}
-	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		ctx, cancel := context.WithTimeout(cmd.Context(), healthTimeout)
-		defer cancel()
-		health, err := s.supervisor().Health(ctx)
-		switch {
-		case err != nil:
-			return err
-		case *asJSON:
-			err = printJSON(s.out, health)
-		case health.Healthy:
-			fmt.Fprintln(s.out, s.paint(green, "healthy"))
-		default:
-			fmt.Fprintf(s.out, "%s\n  %s\n", s.paint(red, "unhealthy"), strings.Join(mapped(health.Problems, truncate.OneLine), "\n  "))
-		}
-		if err == nil && !health.Healthy {
-			return exitcode.Silently(exitcode.Failed)
-		}
-		return err
-	}
-	return cmd
-}
-
-func newEvents(s *session) *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "events", Short: "Show recent starts, exits, restarts and reloads, with their reasons", Args: cobra.NoArgs,
-		Example: "  hermes events\n  hermes events -f --json",
-	}
-	asJSON := jsonFlag(cmd)
-	follow := cmd.Flags().BoolP("follow", "f", false, "keep printing new events")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		lines, last := json.NewEncoder(s.out), uint64(0)
-		return s.supervisor().Events(cmd.Context(), *follow, func(event control.Event) error {
-			if missed := event.Seq - last - 1; last != 0 && missed > 0 {
-				fmt.Fprintf(s.errOut, "hermes: %d events came too fast to be shown; `hermesctl logs --service supervisor` has them\n", missed)
-			}
-			if last = event.Seq; *asJSON {
-				return lines.Encode(event)
-			}
-			subject := ""
-			if event.Service != "" {
-				subject = event.Service + ": "
-			}
-			_, err := fmt.Fprintf(s.out, "%s %-9s %s%s\n", event.Time.Format("2006-01-02T15:04:05.000Z"), event.Kind, subject, truncate.OneLine(event.Reason))
-			return err
-		})
-	}
-	return cmd
 }

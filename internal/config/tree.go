@@ -181,7 +181,7 @@ func (c *converter) merged(y *yaml.Node, path []string) []entry {
 	return entries
 }
 
-// cleanKey forgives the case and the dashes of our own keys. The names of services and of
+// cleanKey ignores the case and the dashes of our own keys. The names of services and of
 // variables are the user's.
 func cleanKey(key string, path []string) string {
 	key = strings.TrimSpace(key)

@@ -22,7 +22,7 @@ type (
 		// Reason explains why a new service is up or down, in place of the default.
 		Reason string
 	}
-	// Want is an operator's wish.
+	// Want is an operator's request.
 	Want struct {
 		Name   string
 		Action Action
@@ -59,7 +59,7 @@ type (
 // Action is what an operator can ask of a service.
 type Action int
 
-// The wishes.
+// The actions.
 const (
 	ActionUp Action = iota
 	ActionDown

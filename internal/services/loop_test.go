@@ -30,8 +30,8 @@ func runLoop(t *testing.T, specs ...*Spec) *Loop {
 	return loop
 }
 
-func askAndWait(ctx context.Context, loop *Loop, name string, wish Action) (Status, error) {
-	request, err := loop.Ask(Want{Name: name, Action: wish, Reason: "asked"})
+func askAndWait(ctx context.Context, loop *Loop, name string, action Action) (Status, error) {
+	request, err := loop.Ask(Want{Name: name, Action: action, Reason: "asked"})
 	if err != nil {
 		return Status{}, err
 	}
@@ -44,7 +44,7 @@ func TestRequestsWaitForTheirOutcome(t *testing.T) {
 		loop := runLoop(t, longrun("web"), longrun("bad", crash), longrun("job", crash, oneshot), longrun("after", needs("job")))
 		for _, c := range []struct {
 			name    string
-			wish    Action
+			action  Action
 			state   State
 			problem string
 		}{
@@ -57,9 +57,9 @@ func TestRequestsWaitForTheirOutcome(t *testing.T) {
 			{"after", ActionUp, Waiting, "needs job, which failed"},
 			{"wbe", ActionUp, "", `did you mean "web"?`},
 		} {
-			status, err := askAndWait(t.Context(), loop, c.name, c.wish)
+			status, err := askAndWait(t.Context(), loop, c.name, c.action)
 			if status.State != c.state || (err == nil) != (c.problem == "") || (err != nil && !strings.Contains(err.Error(), c.problem)) {
-				t.Errorf("wish %d for %s: %s, %v; want %s, %q", c.wish, c.name, status.State, err, c.state, c.problem)
+				t.Errorf("action %d for %s: %s, %v; want %s, %q", c.action, c.name, status.State, err, c.state, c.problem)
 			}
 		}
 		loop.Post(Shutdown{})

@@ -13,10 +13,10 @@ type Machine struct {
 	dependents map[string]map[*service]struct{}
 	deadlines  deadlines
 	closing    bool
-	// lastTurn is set once a shutdown has come to the services that stop last.
-	lastTurn bool
-	quiet    bool
-	stopping int
+	// lastStage is set once a shutdown has come to the services that stop last.
+	lastStage bool
+	quiet     bool
+	stopping  int
 	// active counts the services that are not at rest; a shutdown is complete at 0.
 	active  int
 	lastRun uint64
@@ -46,7 +46,7 @@ type service struct {
 	process  process
 	lastExit *Exit
 	restarts int
-	setbacks int
+	failures int
 	pace     pace
 	// cameUp is set once it has been up, for as long as it stays wanted.
 	cameUp bool
@@ -100,8 +100,8 @@ func (m *Machine) Handle(now time.Time, event Event) (effects []Effect, touched 
 			m.settle(s)
 			touched = append(touched, s.spec.Name)
 		}
-		if len(m.queue) == 0 && m.closing && m.stopping == 0 && !m.lastTurn {
-			m.lastTurn = true
+		if len(m.queue) == 0 && m.closing && m.stopping == 0 && !m.lastStage {
+			m.lastStage = true
 			m.touchAll()
 		}
 	}

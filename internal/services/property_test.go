@@ -61,7 +61,7 @@ func disturb(t *rapid.T, w *world) {
 		})
 		w.send(Apply{Specs: specs, Remove: gone})
 	case what <= 4:
-		w.ask(name, rapid.SampledFrom([]Action{ActionUp, ActionDown, ActionRestart, ActionOnce}).Draw(t, "wish"))
+		w.ask(name, rapid.SampledFrom([]Action{ActionUp, ActionDown, ActionRestart, ActionOnce}).Draw(t, "action"))
 	case what <= 7:
 		obeyKills(w)
 		w.pass(rapid.SampledFrom([]time.Duration{time.Second, 2 * time.Second}).Draw(t, "time"))

@@ -48,7 +48,7 @@ func (m *Machine) update(s *service, spec *Spec, reason string) {
 	s.spec = spec
 	if changed && s.wanted {
 		s.why = "its configuration changed"
-		m.afresh(s, true)
+		m.resetBackoff(s, true)
 	} else if changed && s.state.active() {
 		s.renew = "its configuration changed" // It may be wanted again before it has stopped.
 	}

@@ -9,8 +9,8 @@ import (
 	"hermes-supervisor/internal/text/suggest"
 )
 
-// probation is how long a service with no readiness check must last for its start to count.
-const probation = time.Second
+// minRun is how long a service with no readiness check must last for its start to count.
+const minRun = time.Second
 
 // UnknownError says that no service has this name.
 type UnknownError struct {
@@ -34,7 +34,7 @@ func (e *StartError) Error() string { return fmt.Sprintf("%s did not start: %s",
 // ErrNoProcess means that there is no process to signal.
 var ErrNoProcess = errors.New("it is not running")
 
-// Request is a wish that the loop has accepted.
+// Request is an action that the loop has accepted.
 type Request struct {
 	// Status is the service's status just after that.
 	Status Status
@@ -44,7 +44,7 @@ type Request struct {
 	watch *watch
 }
 
-// Ask passes an operator's wish to the machine.
+// Ask passes an operator's request to the machine.
 func (l *Loop) Ask(want Want) (*Request, error) {
 	r, err := &Request{loop: l, want: want}, ErrClosed
 	l.call(func() {
@@ -58,12 +58,12 @@ func (l *Loop) Ask(want Want) (*Request, error) {
 		}
 		l.handle(want)
 		r.Status, _ = l.machine.Status(time.Now(), want.Name)
-		// The watch is set in the same turn as the wish, so that no outcome can slip past it.
+		// The watch is set in the same step as the request, so that no outcome can slip past it.
 		r.watch = &watch{met: make(chan Status, 1), until: func(s Status) bool {
 			if want.Action == ActionDown {
 				return !s.State.active() || s.WantedUp
 			}
-			return s.Up() || s.Blocked || !s.WantedUp || s.Setbacks != before.Setbacks || l.machine.closing
+			return s.Up() || s.Blocked || !s.WantedUp || s.Failures != before.Failures || l.machine.closing
 		}}
 		l.watch(want.Name, r.watch)
 	})
@@ -88,7 +88,7 @@ func (r *Request) Wait(ctx context.Context) (Status, error) {
 	case r.want.Action == ActionDown:
 		return status, nil
 	case status.State == Running && !status.Spec.Ready.Awaited():
-		if status, err = r.probation(ctx, status); err != nil {
+		if status, err = r.awaitMinRun(ctx, status); err != nil {
 			return status, err
 		}
 	}
@@ -98,12 +98,12 @@ func (r *Request) Wait(ctx context.Context) (Status, error) {
 	return status, nil
 }
 
-// probation returns the status of a service that has just started, once it has lasted or ended.
-func (r *Request) probation(ctx context.Context, running Status) (Status, error) {
-	short, cancel := context.WithDeadline(ctx, running.Started.Add(probation))
+// awaitMinRun returns the status of a service that has just started, once it has lasted or ended.
+func (r *Request) awaitMinRun(ctx context.Context, running Status) (Status, error) {
+	short, cancel := context.WithDeadline(ctx, running.Started.Add(minRun))
 	defer cancel()
 	status, err := r.loop.Await(short, r.want.Name, func(s Status) bool {
-		return s.Setbacks != running.Setbacks || !s.WantedUp || s.State == Done
+		return s.Failures != running.Failures || !s.WantedUp || s.State == Done
 	})
 	switch {
 	case err != nil && ctx.Err() == nil && short.Err() != nil:

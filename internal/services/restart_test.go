@@ -17,7 +17,7 @@ func TestRestartsArePaced(t *testing.T) {
 	for name, runs := range map[string][]run{
 		"quick exits double up to the limit":   {{0, 1, s}, {0, 1, 2 * s}, {0, 0, 4 * s}, {0, 1, 8 * s}, {0, 1, 16 * s}, {0, 1, 30 * s}, {0, 1, 30 * s}},
 		"only the first exit restarts at once": {{2 * s, 137, 0}, {5 * s, 1, s}, {59 * s, 1, 2 * s}},
-		"a stable run is forgiven the past":    {{0, 1, s}, {0, 1, 2 * s}, {60 * s, 1, 0}, {0, 1, s}},
+		"a stable run resets the backoff":      {{0, 1, s}, {0, 1, 2 * s}, {60 * s, 1, 0}, {0, 1, s}},
 		"exit 75 restarts at once":             {{0, 1, s}, {3 * s, 75, 0}, {s, 75, 0}, {3 * s, 75, 0}},
 		"exit 75 makes no tight loop":          {{0, 75, s}, {s / 4, 75, 3 * s / 4}, {0, 75, s}},
 	} {

@@ -55,8 +55,8 @@ type Status struct {
 	LastExit *Exit
 	// Restarts counts the restarts that nobody asked for.
 	Restarts int
-	// Setbacks counts the exits that nobody asked for, and missed checks that ended a process.
-	Setbacks int
+	// Failures counts the exits that nobody asked for, and missed checks that ended a process.
+	Failures int
 	// Blocked is set while it waits for a service that is not on its way up.
 	Blocked   bool
 	Healthy   bool
@@ -77,7 +77,7 @@ func (s *service) status(now time.Time) Status {
 	return Status{
 		Spec: s.spec, State: s.state, Since: s.since, Reason: s.reason, WantedUp: s.wanted,
 		PID: s.process.pid, Started: s.process.started, LastExit: s.lastExit,
-		Restarts: s.restarts, Setbacks: s.setbacks, Blocked: s.blocked,
+		Restarts: s.restarts, Failures: s.failures, Blocked: s.blocked,
 		Healthy:   s.process.misses == 0,
 		CrashLoop: s.crashLooping(now),
 		Paused:    s.process.paused,

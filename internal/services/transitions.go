@@ -70,7 +70,7 @@ func (m *Machine) settle(s *service) {
 
 	switch s.state {
 	case Starting, Running, Done:
-		if early := s.spec.Stop.Last && m.closing && !m.lastTurn; s.withdrawn && s.holders == 0 && !early {
+		if early := s.spec.Stop.Last && m.closing && !m.lastStage; s.withdrawn && s.holders == 0 && !early {
 			m.halt(s, withdrawal)
 		} else if !s.withdrawn && s.renew != "" {
 			m.halt(s, s.renew)
@@ -118,13 +118,13 @@ func (m *Machine) want(s *service, e Want) {
 	s.why = e.Reason
 	if s.wanted {
 		m.raiseNeeds(s, make(map[*service]bool))
-		m.afresh(s, e.Action == ActionRestart)
+		m.resetBackoff(s, e.Action == ActionRestart)
 	}
 }
 
-// afresh forgives a service its past, so that it starts without delay. With replace, a
+// resetBackoff clears the restart history, so that the service starts without delay. With replace, a
 // process that it has is replaced, and a oneshot that is done runs again.
-func (m *Machine) afresh(s *service, replace bool) {
+func (m *Machine) resetBackoff(s *service, replace bool) {
 	s.pace = pace{}
 	switch {
 	case s.state == Backoff || s.state == Failed:
@@ -284,7 +284,7 @@ func (m *Machine) kill(s *service) {
 	p := &s.process
 	if p.killed && (m.closing || p.pid == 0) {
 		m.note(s, KindFailed, true, "abandoned: it did not end when it was killed")
-		m.conclude(s, false)
+		m.afterRun(s, false)
 		return
 	}
 	if !p.killed {
@@ -310,18 +310,18 @@ func (m *Machine) exited(s *service, exit Exit) {
 			m.note(s, KindFailed, true, "its finish command "+exit.String())
 		}
 		giveUp := p.spec.Finish.GiveUpCode
-		m.conclude(s, giveUp != 0 && exit.Code == giveUp)
+		m.afterRun(s, giveUp != 0 && exit.Code == giveUp)
 		return
 	}
 	if p.pid == 0 && p.asked && p.fault == "" {
-		m.conclude(s, false) // Called off before it began.
+		m.afterRun(s, false) // Called off before it began.
 		return
 	}
 	exit.At = m.now
 	s.lastExit = &exit
 	m.note(s, KindExit, !p.asked && !p.restartAsked && (exit.Code != 0 || p.spec.Restart.Policy == Always), exit.String())
 	if p.spec.Finish == nil || p.spec.Oneshot || p.pid == 0 {
-		m.conclude(s, false)
+		m.afterRun(s, false)
 		return
 	}
 	code := exit.Code
@@ -338,8 +338,8 @@ func (m *Machine) finish(s *service, reason string, args ...string) {
 	m.spawn(s, slices.Concat(p.spec.Finish.Command, args, p.spec.Finish.More), Ready{}, p.spec.Finish.Timeout)
 }
 
-// conclude decides what follows a run that is over. forbidden is the finish command's veto.
-func (m *Machine) conclude(s *service, forbidden bool) {
+// afterRun decides what follows a run that is over. forbidden is the finish command's veto.
+func (m *Machine) afterRun(s *service, forbidden bool) {
 	p := s.process
 	if (p.asked && p.fault == "") || m.withdrawal(s) != "" || s.renew != "" {
 		m.rest(s, Stopped, s.why)
@@ -349,7 +349,7 @@ func (m *Machine) conclude(s *service, forbidden bool) {
 	if s.lastExit != nil && !s.lastExit.At.Before(p.started) {
 		exit = *s.lastExit
 	}
-	restart, story := p.spec.Restart, cmp.Or(p.fault, exit.String())
+	restart, outcome := p.spec.Restart, cmp.Or(p.fault, exit.String())
 	says := func(code int) bool { return code != 0 && exit.Code == code && p.fault == "" }
 	succeeded, unhealthy := exit.Code == 0 && p.fault == "", p.misses > 0 && p.fault != ""
 	if p.restartAsked && p.fault == "" && !s.once && !forbidden && !says(restart.GiveUpCode) {
@@ -358,31 +358,31 @@ func (m *Machine) conclude(s *service, forbidden bool) {
 		return
 	}
 	if !succeeded || restart.Policy == Always {
-		s.setbacks++
+		s.failures++
 	}
 	switch {
 	case s.once:
-		s.wanted, s.once, s.why = false, false, story+", and was to run once"
+		s.wanted, s.once, s.why = false, false, outcome+", and was to run once"
 		m.rest(s, Stopped, s.why)
 	case forbidden && succeeded:
-		m.rest(s, Done, story+", and its finish command forbade a restart")
+		m.rest(s, Done, outcome+", and its finish command forbade a restart")
 		s.process.spec = p.spec
 	case forbidden:
-		m.fail(s, story+", and its finish command forbade a restart", exit.Code)
+		m.fail(s, outcome+", and its finish command forbade a restart", exit.Code)
 	case says(restart.GiveUpCode):
-		m.fail(s, story+" (bad configuration); it stays down until it is started", exit.Code)
+		m.fail(s, outcome+" (bad configuration); it stays down until it is started", exit.Code)
 	case succeeded && restart.Policy != Always:
-		m.rest(s, Done, story)
+		m.rest(s, Done, outcome)
 		s.process.spec = p.spec
 	case restart.Policy == Never && !unhealthy:
-		m.fail(s, story, exit.Code)
+		m.fail(s, outcome, exit.Code)
 	default:
-		m.restart(s, story, s.pace.after(exit.At.Sub(p.started), says(restart.AgainCode)))
+		m.restart(s, outcome, s.pace.after(exit.At.Sub(p.started), says(restart.AgainCode)))
 	}
 }
 
-func (m *Machine) restart(s *service, story string, delay time.Duration) {
-	s.why = "restarted after it " + story
+func (m *Machine) restart(s *service, outcome string, delay time.Duration) {
+	s.why = "restarted after it " + outcome
 	if delay == 0 {
 		s.restarts++
 		m.rest(s, Stopped, s.why)
@@ -393,7 +393,7 @@ func (m *Machine) restart(s *service, story string, delay time.Duration) {
 	if s.pace.exits >= loopExits {
 		wait = fmt.Sprintf("crash loop (%d exits in a row), %s", s.pace.exits, wait)
 	}
-	m.rest(s, Backoff, story+"; "+wait)
+	m.rest(s, Backoff, outcome+"; "+wait)
 	m.deadlines.set(s, m.now.Add(delay))
 	m.note(s, KindRestart, true, wait)
 }

@@ -176,9 +176,9 @@ func (w *world) pass(d time.Duration) {
 	w.now = end
 }
 
-func (w *world) ask(name string, wish Action) {
+func (w *world) ask(name string, action Action) {
 	w.t.Helper()
-	w.send(Want{Name: name, Action: wish, Reason: "asked"})
+	w.send(Want{Name: name, Action: action, Reason: "asked"})
 }
 
 func (w *world) status(name string) Status {

@@ -47,10 +47,10 @@ func (s *supervisor) runCommand(ctx context.Context) (ending, error) {
 	if err != nil {
 		return ending{reason: "the command could not start"}, err
 	}
-	return s.attend(pid, spec.Stop, exited), nil
+	return s.forwardSignals(pid, spec.Stop, exited), nil
 }
 
-// awaitBoot waits until each service has come up or had its first setback, so that the command
+// awaitBoot waits until each service has come up or failed once, so that the command
 // finds the migration done and the server listening.
 func (s *supervisor) awaitBoot(ctx context.Context) {
 	defer s.s6.Flush()
@@ -64,15 +64,15 @@ func (s *supervisor) awaitBoot(ctx context.Context) {
 	forGateways, cancel := context.WithTimeout(ctx, gatewayHeadStart)
 	defer cancel()
 	for _, status := range s.loop.Statuses() {
-		name, patience := status.Spec.Name, ctx
+		name, limit := status.Spec.Name, ctx
 		if s.s6.Owns(name) {
 			continue
 		} else if _, gateway := paths.GatewayProfile(name); gateway && s.gateways != nil {
-			patience = forGateways
+			limit = forGateways
 		}
-		explain := time.AfterFunc(explainAfter, func() { s.log.Info().Msgf("the command waits for %s", name) })
-		_, _ = s.loop.Await(patience, name, func(s services.Status) bool { // Out of patience is as good as settled.
-			return s.Up() || s.Blocked || s.Setbacks > 0 || !s.WantedUp
+		explain := time.AfterFunc(explainAfter, func() { s.log.Info().Msg("the command waits for " + name) })
+		_, _ = s.loop.Await(limit, name, func(s services.Status) bool { // After a timeout the command starts all the same.
+			return s.Up() || s.Blocked || s.Failures > 0 || !s.WantedUp
 		})
 		explain.Stop()
 	}
@@ -115,13 +115,13 @@ func shareStreams(files []*os.File, uid int) {
 	}
 }
 
-// attend passes signals on to the command until it ends.
-func (s *supervisor) attend(pid int, stop services.Stop, exited <-chan reaper.Exit) ending {
+// forwardSignals passes signals on to the command until it ends.
+func (s *supervisor) forwardSignals(pid int, stop services.Stop, exited <-chan reaper.Exit) ending {
 	var overdue <-chan time.Time
 	var asked ending
 	send := func(sig syscall.Signal, group bool) {
 		if err := s.reaper.Signal(pid, sig, group); err != nil {
-			s.log.Error().Msgf("cannot signal the command: %v", err)
+			s.log.Error().Err(err).Msg("cannot signal the command")
 		}
 	}
 	terminate := func() {
@@ -134,8 +134,8 @@ func (s *supervisor) attend(pid int, stop services.Stop, exited <-chan reaper.Ex
 	for {
 		select {
 		case how := <-exited:
-			story := "the command " + services.Exit{Code: how.Code, Signal: how.Signal}.String()
-			return cmp.Or(asked, ending{how.Code, story})
+			reason := "the command " + services.Exit{Code: how.Code, Signal: how.Signal}.String()
+			return cmp.Or(asked, ending{how.Code, reason})
 		case received := <-s.signals:
 			if sig := signalOf(received); sig == syscall.SIGTERM {
 				terminate()
@@ -146,7 +146,7 @@ func (s *supervisor) attend(pid int, stop services.Stop, exited <-chan reaper.Ex
 			asked = cmp.Or(asked, end)
 			terminate()
 		case <-overdue:
-			s.log.Warn().Msgf("the command had not ended %s after TERM, and is killed; stop.timeout sets this", stop.Timeout)
+			s.log.Warn().Msg("the command had not ended " + stop.Timeout.String() + " after TERM, and is killed; stop.timeout sets this")
 			send(syscall.SIGKILL, true)
 		}
 	}

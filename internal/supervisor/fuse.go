@@ -49,6 +49,6 @@ func (r *runDir) linkSocketsToMemory() bool {
 
 func fileSystem(path string) int64 {
 	var stat unix.Statfs_t
-	_ = unix.Statfs(path, &stat) // What cannot be asked is of no known kind.
+	_ = unix.Statfs(path, &stat) // After an error the type is 0, which matches none.
 	return stat.Type
 }

@@ -8,9 +8,9 @@ import (
 	"hermes-supervisor/internal/sys/paths"
 )
 
-// settleOnHost gives an installed copy's services the PATH that the image gives them: our `hermes`
-// first, whatever else has that name. It returns the socket at which systemd waits for news, if it does.
-func settleOnHost() (readySocket string) {
+// prepareHost gives an installed copy's services the PATH that the image gives them: our `hermes`
+// first, whatever else has that name. It returns the socket at which systemd waits for the readiness notice, if it does.
+func prepareHost() (readySocket string) {
 	install, ok := paths.FindInstall()
 	if !ok {
 		return ""
@@ -33,6 +33,6 @@ func (s *supervisor) reportReady() {
 		_, err = conn.Write([]byte("READY=1"))
 	}
 	if err != nil {
-		s.log.Warn().Msgf("cannot tell systemd that the supervisor is ready: %v", err)
+		s.log.Warn().Err(err).Msg("cannot tell systemd that the supervisor is ready")
 	}
 }

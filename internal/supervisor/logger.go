@@ -23,23 +23,27 @@ func newLogger(out io.Writer, format string) zerolog.Logger {
 	log := zerolog.New(zerolog.ConsoleWriter{
 		Out: out, NoColor: true,
 		PartsOrder:    []string{zerolog.LevelFieldName, zerolog.MessageFieldName},
-		FieldsExclude: []string{"service", "profile"},
-		FormatPrepare: nameTheSubject,
+		FieldsExclude: []string{"service", "profile", zerolog.ErrorFieldName},
+		FormatPrepare: formatMessage,
 	})
 	if format != "" && format != "text" {
-		log.Warn().Msgf("SUPERVISOR_LOG_FORMAT=%q is neither text nor json; using text", format)
+		log.Warn().Str("value", format).Msg("SUPERVISOR_LOG_FORMAT is neither text nor json; using text")
 	}
 	return log
 }
 
-// nameTheSubject puts what a line is about before its message, and keeps the message to one line.
-func nameTheSubject(fields map[string]any) error {
+// formatMessage puts what a line is about before its message and the error after it, all on one line.
+func formatMessage(fields map[string]any) error {
 	subject := "supervisor:"
 	if service, ok := fields["service"]; ok {
 		subject = fmt.Sprintf("supervisor: %s:", service)
 	} else if profile, ok := fields["profile"]; ok {
 		subject = fmt.Sprintf("supervisor: profile %s:", profile)
 	}
-	fields[zerolog.MessageFieldName] = truncate.OneLine(fmt.Sprintf("%s %s", subject, fields[zerolog.MessageFieldName]))
+	message := fmt.Sprintf("%s %s", subject, fields[zerolog.MessageFieldName])
+	if cause, ok := fields[zerolog.ErrorFieldName]; ok {
+		message = fmt.Sprintf("%s: %s", message, cause)
+	}
+	fields[zerolog.MessageFieldName] = truncate.OneLine(message)
 	return nil
 }

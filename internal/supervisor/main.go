@@ -28,7 +28,7 @@ func Main(args []string) int {
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGWINCH)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	if len(args) > 0 && args[0] == "--check" {
-		return check(args[1:])
+		return checkConfig(args[1:])
 	}
 
 	// A supervisor's work is small; more processors would only mean more threads and memory.
@@ -37,7 +37,7 @@ func Main(args []string) int {
 	reaper.ReserveThreads(launch.Threads + reconcile.Threads + overlay.Threads + logs.MaxBlockingThreads + server.Threads + 3)
 
 	s := &supervisor{signals: signals, ending: make(chan ending, 1), quiet: make(chan struct{})}
-	s.readySocket = settleOnHost()
+	s.readySocket = prepareHost()
 	hub, err := logs.NewHub(os.Stdout, func(message string) { s.log.Warn().Msg(message) })
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "supervisor: cannot set up the logs:", err)

@@ -54,12 +54,12 @@ func (r *reloader) problem() error {
 
 func (r *reloader) watch(ctx context.Context, watcher *watch.Watcher) {
 	main := r.s.config.Sources().Main
-	watcher.Run(ctx, []string{filepath.Dir(main), config.DropInDir(main)}, configPoll, r.look)
+	watcher.Run(ctx, []string{filepath.Dir(main), config.DropInDir(main)}, configPoll, r.applyIfChanged)
 }
 
-// look applies the files if they have changed. Refused ones are tried each time, because the fix
+// applyIfChanged applies the files if they have changed. Refused ones are tried each time, because the fix
 // may be elsewhere: a file's owner, a user that is added.
-func (r *reloader) look() {
+func (r *reloader) applyIfChanged() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	sources, err := r.read()

@@ -145,7 +145,7 @@ func (s *supervisor) awaitEnd(instead <-chan struct{}) ending {
 				go s.reloader.reload() //nolint:errcheck // It logs its outcome.
 			case sig != syscall.SIGWINCH && s.mode.hasCommand():
 				// Kept for later, it would end the command before that could set a handler.
-				s.log.Warn().Msgf("signal %s is dropped: the command has not started yet", parse.SignalName(sig))
+				s.log.Warn().Msg("signal " + parse.SignalName(sig) + " is dropped: the command has not started yet")
 			}
 		}
 	}

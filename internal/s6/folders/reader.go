@@ -43,6 +43,8 @@ type Service struct {
 	*services.Spec
 	// Source is its folder or script.
 	Source string
+	// Inode tells a folder in the scan folder from another that was made in its place. It is 0 for a link.
+	Inode uint64
 	// Copy is set when Source has to be copied to the spec's working folder.
 	Copy bool
 	// Listed is set when the working folder belongs in the scan folder.
@@ -67,7 +69,7 @@ func (s Set) Specs() []*services.Spec {
 // InUse reports whether the image has anything for a reader to find.
 func (s Settings) InUse() bool {
 	return s.Hook != "" || slices.ContainsFunc([]string{initDir, finishDir, legacyDir, rcDir, bundlesDir, attrsDir}, func(dir string) bool {
-		names, _ := list(filepath.Join(s.Etc, dir)) // What cannot be listed holds no service.
+		names, _ := list(filepath.Join(s.Etc, dir)) // A folder that cannot be listed holds no service.
 		return len(names) > 0
 	})
 }

@@ -86,7 +86,7 @@ func (r *reading) commandLine(path, text string) []string {
 	default:
 		return line.Words
 	}
-	// Left to execlineb, it fails with the same words when its turn comes.
+	// Left to execlineb, it fails with the same words when it is run.
 	return []string{filepath.Join(paths.S6Commands, "execlineb"), "-P", path}
 }
 
@@ -100,7 +100,7 @@ func (r *reading) checkCalls(path, text string) {
 	missing := strings.Fields(absent)
 	for line := range strings.Lines(text) {
 		line, _, _ = strings.Cut(line, "#")
-		for word := range strings.FieldsFuncSeq(line, func(c rune) bool { return c != '-' && !unicode.IsLetter(c) && !unicode.IsDigit(c) }) {
+		for word := range strings.FieldsFuncSeq(line, func(c rune) bool { return c != '-' && c != '.' && !unicode.IsLetter(c) && !unicode.IsDigit(c) }) {
 			if i := slices.Index(missing, word); i >= 0 && execline.Original(word, r.Path) == "" {
 				r.Problems.add(Notice, path, "it calls %s, which is not provided; install the package that has it, or do without", word)
 				missing = slices.Delete(missing, i, i+1)

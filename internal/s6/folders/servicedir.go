@@ -52,6 +52,10 @@ func (r *Reader) Scanned(entry string) Set {
 			as = in.scannedRunner(dir)
 		}
 		s := Service{Spec: in.spec(filepath.Base(entry), as), Source: dir}
+		// The inode of a linked folder of the image can change when a layered file system copies it up.
+		if owner.Mode&syscall.S_IFMT == syscall.S_IFDIR {
+			s.Inode = owner.Ino
+		}
 		s.Process.Dir = dir
 		with(as, func() { in.withLogger(s) })
 	}

@@ -17,7 +17,7 @@ import (
 const maxParts = 10_000
 
 // runner returns who runs a folder or script of the image: root, unless the service user could
-// have put the words in its mouth.
+// have changed what it runs.
 func (r *reading) runner(path string) identity.Identity {
 	if r.Admin.UID != 0 || r.User.UID == 0 {
 		return r.Admin

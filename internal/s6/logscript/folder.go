@@ -66,7 +66,7 @@ func (f *folder) write(lines []byte) {
 			end = bytes.IndexByte(lines, '\n') + 1
 		}
 		piece := lines[:end]
-		f.insist(func() error {
+		f.retry(func() error {
 			n, err := f.current.Write(piece)
 			piece = piece[n:]
 			return err
@@ -75,8 +75,8 @@ func (f *folder) write(lines []byte) {
 	}
 }
 
-// insist tries until it works. Meanwhile the service waits on its pipe, and no line is lost.
-func (f *folder) insist(try func() error) {
+// retry tries until it works. Meanwhile the service waits on its pipe, and no line is lost.
+func (f *folder) retry(try func() error) {
 	for err := try(); err != nil; err = try() {
 		f.warn(fmt.Errorf("%w; trying again in %s", err, retryAfter))
 		time.Sleep(retryAfter)
@@ -88,14 +88,14 @@ func (f *folder) rotate() {
 		return
 	}
 	_ = f.current.Close() // Each write has reported its own failure.
-	f.insist(func() error {
+	f.retry(func() error {
 		err := os.Rename(f.current.Name(), filepath.Join(f.dir, TAI64N(time.Now())+".s"))
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
 		return err
 	})
-	f.insist(f.openCurrent)
+	f.retry(f.openCurrent)
 	f.prune()
 }
 

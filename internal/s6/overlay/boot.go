@@ -173,7 +173,7 @@ func (b boot) runScripts(ctx context.Context, set folders.Set, ownCode bool) err
 func (b boot) startServices(ctx context.Context) error {
 	first := b.bundle(folders.UserBundle)
 	failures, err := b.awaitUp(ctx, b.want(first, true, "it is in the user bundle"))
-	if err = b.judge(ctx, failures, err); err != nil {
+	if err = b.checkStage(ctx, failures, err); err != nil {
 		return err
 	}
 	legacy, err := b.startLegacy(first)
@@ -184,7 +184,7 @@ func (b boot) startServices(ctx context.Context) error {
 	stalled := failures != nil
 	if !stalled {
 		failures, err = b.awaitLegacy(ctx, legacy)
-		if err = b.judge(ctx, failures, err); err != nil {
+		if err = b.checkStage(ctx, failures, err); err != nil {
 			return err
 		}
 	}
@@ -195,7 +195,7 @@ func (b boot) startServices(ctx context.Context) error {
 		return nil
 	}
 	failures, err = b.awaitUp(ctx, specs)
-	return b.judge(ctx, failures, err)
+	return b.checkStage(ctx, failures, err)
 }
 
 func (b boot) bundle(name string) []string {
@@ -204,8 +204,8 @@ func (b boot) bundle(name string) []string {
 }
 
 func (b boot) startLegacy(after []string) ([]*services.Spec, error) {
-	b.turn.Lock()
-	defer b.turn.Unlock()
+	b.editMu.Lock()
+	defer b.editMu.Unlock()
 	set := b.reader.Legacy()
 	for _, s := range set.Services {
 		s.After = append(s.After, after...)
@@ -233,7 +233,7 @@ func (b boot) awaitLegacy(ctx context.Context, specs []*services.Spec) (failures
 	}
 	for _, spec := range specs {
 		if _, err := b.loop.Await(ctx, spec.Name, func(s services.Status) bool {
-			return s.PID != 0 || s.CameUp || s.Setbacks > 0 || s.Blocked || !s.WantedUp
+			return s.PID != 0 || s.CameUp || s.Failures > 0 || s.Blocked || !s.WantedUp
 		}); err != nil {
 			return nil, err
 		}
@@ -249,11 +249,11 @@ func (b boot) followLegacy(after []string, legacy []*services.Spec) {
 			after = append(after, spec.Name)
 		}
 	}
-	b.respec(b.graph.AfterLegacy, "", func(spec *services.Spec) { spec.After = slices.Concat(spec.After, after) })
+	b.updateSpecs(b.graph.AfterLegacy, "", func(spec *services.Spec) { spec.After = slices.Concat(spec.After, after) })
 }
 
-// judge acts on the outcome of a stage, and returns an error if the boot is over.
-func (b boot) judge(ctx context.Context, failures []string, err error) error {
+// checkStage acts on the outcome of a stage, and returns an error if the boot is over.
+func (b boot) checkStage(ctx context.Context, failures []string, err error) error {
 	if err == nil && failures != nil {
 		b.failed(codeFailed, strings.Join(failures, "; "))
 		return ctx.Err()
@@ -270,29 +270,4 @@ func (b boot) failed(code int, reason string) {
 	case b.reader.OnFailure == 1:
 		b.Log.Warn().Msg(reason + "; the boot goes on (S6_BEHAVIOUR_IF_STAGE2_FAILS=1)")
 	}
-}
-
-// registerFolders is register for folders that say themselves whether they start.
-func (o *Overlay) registerFolders(set folders.Set, place string) {
-	var up, down folders.Set
-	for _, s := range set.Services {
-		if s.Enabled {
-			up.Services = append(up.Services, s)
-		} else {
-			down.Services = append(down.Services, s)
-		}
-	}
-	// A logger works in the copy of its service's folder, which may be among those that are down.
-	o.register(down, "its folder has a down file")
-	o.register(up, "its folder is in "+place)
-}
-
-// register makes the working folders of a set, and hands its services to the state machine.
-func (o *Overlay) register(set folders.Set, reason string) {
-	for _, s := range set.Services {
-		if err := copyWorkFolder(s); err != nil {
-			o.Log.Error().Str("service", s.Name).Msgf("cannot copy %s: %v", s.Source, err)
-		}
-	}
-	o.loop.Post(services.Apply{Specs: set.Specs(), Reason: reason})
 }

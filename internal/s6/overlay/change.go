@@ -69,27 +69,27 @@ func (o *Overlay) stopInOrder(ctx context.Context, names []string) error {
 
 // want makes services wanted up or down, and makes that their normal state, as s6-rc does.
 func (o *Overlay) want(names []string, up bool, reason string) []*services.Spec {
-	wish := services.ActionDown
+	action := services.ActionDown
 	if up {
-		wish = services.ActionUp
+		action = services.ActionUp
 	}
-	// A wish reaches a service that an operator has moved away from its normal state.
-	var wishes []services.Want
+	// A request also reaches a service that an operator has moved away from its normal state.
+	var requests []services.Want
 	for _, name := range names {
 		if s, _ := o.service(name); s.Enabled == up {
-			wishes = append(wishes, services.Want{Name: name, Action: wish, Reason: reason})
+			requests = append(requests, services.Want{Name: name, Action: action, Reason: reason})
 		}
 	}
-	for _, want := range wishes {
+	for _, want := range requests {
 		o.loop.Post(want)
 	}
-	return o.respec(names, reason, func(spec *services.Spec) { spec.Enabled = up })
+	return o.updateSpecs(names, reason, func(spec *services.Spec) { spec.Enabled = up })
 }
 
-// respec gives services changed copies of their specs, and returns those.
-func (o *Overlay) respec(names []string, reason string, change func(*services.Spec)) []*services.Spec {
-	o.turn.Lock()
-	defer o.turn.Unlock()
+// updateSpecs gives services changed copies of their specs, and returns those.
+func (o *Overlay) updateSpecs(names []string, reason string, change func(*services.Spec)) []*services.Spec {
+	o.editMu.Lock()
+	defer o.editMu.Unlock()
 	var specs []*services.Spec
 	o.mu.Lock()
 	for _, name := range names {

@@ -7,15 +7,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"hermes-supervisor/internal/s6/envdir"
-	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/sys/privilege"
 )
 
 // writeEnvironment writes each variable with the one newline that with-contenv drops, so that an
 // empty value and one that ends in a newline both come back as they were.
-func writeEnvironment(env []string) error {
-	if err := os.MkdirAll(paths.S6Environment, 0o755); err != nil {
+func (o *Overlay) writeEnvironment(env []string) error {
+	if err := os.MkdirAll(o.variables.Dir, 0o755); err != nil {
 		return err
 	}
 	for _, entry := range env {
@@ -23,7 +21,7 @@ func writeEnvironment(env []string) error {
 		if name == "" || name[0] == '.' || len(name) > unix.NAME_MAX || strings.Contains(name, "/") {
 			continue
 		}
-		if err := os.WriteFile(filepath.Join(paths.S6Environment, name), []byte(value+"\n"), 0o644); err != nil {
+		if err := os.WriteFile(filepath.Join(o.variables.Dir, name), []byte(value+"\n"), 0o644); err != nil {
 			return err
 		}
 	}
@@ -45,17 +43,17 @@ func (o *Overlay) loadEnvironment() {
 	}
 	var env []string
 	read := func() (err error) {
-		env, err = envdir.Container().Apply(o.writtenEnv)
+		env, err = o.variables.Apply(o.writtenEnv)
 		return err
 	}
 	var err error
-	if privilege.Writable(paths.S6Environment, o.User) {
+	if privilege.Writable(o.variables.Dir, o.User) {
 		err = read() // A link that the service user has planted must not show a file of root's.
 	} else {
 		err = privilege.AsRoot(read)
 	}
 	if err != nil {
-		o.Log.Warn().Err(err).Msg("gateways and the command do not get what the init scripts wrote to " + paths.S6Environment)
+		o.Log.Warn().Err(err).Msg("gateways and the command do not get what the init scripts wrote to " + o.variables.Dir)
 		return
 	}
 	o.mu.Lock()

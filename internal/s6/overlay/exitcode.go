@@ -29,7 +29,7 @@ func (o *Overlay) ExitCode(otherwise int) int {
 	}
 	code, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 31)
 	if err != nil {
-		o.Log.Warn().Msgf("%s does not hold a number; exiting with %d", paths.S6ExitCode, otherwise)
+		o.Log.Warn().Int("exit_code", otherwise).Msg(paths.S6ExitCode + " does not hold a number, and is ignored")
 		return otherwise
 	}
 	return int(code % 256) // As exit(2) cuts it: finish scripts pass on the 256 that stands for a signal.

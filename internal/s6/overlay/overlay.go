@@ -5,7 +5,6 @@ package overlay
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,10 +14,10 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"hermes-supervisor/internal/s6/envdir"
 	"hermes-supervisor/internal/s6/execline"
 	"hermes-supervisor/internal/s6/folders"
 	"hermes-supervisor/internal/services"
-	"hermes-supervisor/internal/sys/exitcode"
 	"hermes-supervisor/internal/sys/identity"
 	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/sys/workqueue"
@@ -47,6 +46,9 @@ type Overlay struct {
 	Options
 	reader   folders.Reader
 	problems folders.Problems
+	// scanDir and variables are the scan folder and the container's environment, under /run.
+	scanDir   string
+	variables envdir.Folder
 	// tools is the program behind /command, or "" without it.
 	tools  string
 	active bool
@@ -60,9 +62,9 @@ type Overlay struct {
 	// released is closed when the container's command may start, and booted when all stages are over.
 	released, booted chan struct{}
 
-	// turn is held by whoever changes the set of services. It is never taken by the loop.
-	turn sync.Mutex
-	// entries holds the services that each entry of the scan folder has given. turn guards it.
+	// editMu is held by whoever changes the set of services. The loop never takes it.
+	editMu sync.Mutex
+	// entries holds the services that each entry of the scan folder has given. editMu guards it.
 	entries map[string][]string
 
 	// mu guards what follows, and Own. It is never held across a system call.
@@ -77,6 +79,7 @@ type Overlay struct {
 func New(options Options) *Overlay {
 	o := &Overlay{
 		Options: options, disk: workqueue.New(Threads), released: make(chan struct{}), booted: make(chan struct{}),
+		scanDir: paths.S6Scan, variables: envdir.Container(),
 		known: make(map[string]folders.Service), graph: new(folders.Graph), entries: make(map[string][]string),
 	}
 	// A supervisor that was given a run folder of its own, beside an init, leaves the system's folders to that init.
@@ -134,7 +137,7 @@ func (o *Overlay) Prepare(env []string, logs services.Logs) error {
 	if err := os.Setenv("PATH", o.reader.Path); err != nil { // For the command, and the configuration's services.
 		return err
 	}
-	if err := errors.Join(o.makeRunFolders(), writeEnvironment(env)); err != nil {
+	if err := errors.Join(o.makeRunFolders(), o.writeEnvironment(env)); err != nil {
 		o.reader.InPlace = true
 		o.Log.Warn().Msg("/run cannot be written, so services work in their own folders, scripts see the whole environment, " +
 			"and there is no " + paths.S6Halt + "; add --tmpfs /run:exec, or let this user write /run")
@@ -163,51 +166,6 @@ func (o *Overlay) takeScannerName() {
 	if err := os.WriteFile("/proc/self/comm", []byte("s6-svscan"), 0); err != nil {
 		o.Log.Warn().Err(err).Msg("cannot name this process s6-svscan, so a program that looks for s6 will not find it")
 	}
-}
-
-// Check is the s6 part of `/init --check`. It returns what to print, and whether all is well.
-func (o *Overlay) Check() (report string, ok bool) {
-	if !o.active {
-		return "", true
-	}
-	rc, _ := o.reader.RC()
-	problems, count := slices.Concat(o.problems, o.reader.CheckPath()), 0
-	for _, set := range []folders.Set{o.reader.HookScript(), o.reader.InitScripts(), rc, o.reader.Legacy(), o.reader.FinishScripts()} {
-		set = o.claim(set)
-		problems, count = append(problems, set.Problems...), count+len(set.Services)
-	}
-	for _, problem := range problems {
-		if problem.Severity == folders.Notice {
-			report += "warning: "
-		}
-		report += problem.String() + "\n"
-	}
-	if problems.Reach(folders.Broken) {
-		return report, false
-	}
-	if o.reader.Hook != "" {
-		report += "warning: S6_STAGE2_HOOK was not run, so what it changes is not checked\n"
-	}
-	return report + fmt.Sprintf("The s6 folders are valid: %d service(s) and script(s).\n", count), true
-}
-
-// report logs problems, and returns those that end the boot.
-func (o *Overlay) report(problems folders.Problems) error {
-	var fatal []string
-	for _, problem := range problems {
-		switch problem.Severity {
-		case folders.Fatal:
-			fatal = append(fatal, problem.String())
-		case folders.Broken:
-			o.Log.Error().Msg(problem.String())
-		case folders.Notice:
-			o.Log.Warn().Msg(problem.String())
-		}
-	}
-	if fatal == nil {
-		return nil
-	}
-	return exitcode.With(exitcode.BadConfig, errors.New(strings.Join(fatal, "\n")))
 }
 
 // scriptPath adds to a PATH what scripts count on. execline's programs come last: some are named

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"syscall"
 
-	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/sys/privilege"
 )
 
@@ -20,7 +19,7 @@ func (o *Overlay) MayControl(uid int, name string) bool {
 }
 
 // MayScan reports whether uid owns the scan folder, and so may add and remove services.
-func (o *Overlay) MayScan(uid int) bool { return o.active && o.ownsAny(uid, paths.S6Scan) }
+func (o *Overlay) MayScan(uid int) bool { return o.active && o.ownsAny(uid, o.scanDir) }
 
 func (o *Overlay) ownsAny(uid int, dirs ...string) (owns bool) {
 	_ = o.disk.Do(func() error {

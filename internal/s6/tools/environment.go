@@ -78,7 +78,7 @@ func printcontenv(args []string) error {
 	}
 	value, set := os.LookupEnv(args[0])
 	if _, err := os.Stat(paths.S6Environment); err == nil && !parse.EnvOn("S6_KEEP_ENV") {
-		value, set, _ = envdir.Container().Value(args[0]) // What cannot be read is not set.
+		value, set, _ = envdir.Container().Value(args[0]) // A variable that cannot be read counts as unset.
 	}
 	if !set {
 		return exitcode.Silently(exitcode.Failed)

@@ -94,7 +94,7 @@ func (l *Launcher) check(ctx context.Context, spec *services.Spec, check service
 func (l *Launcher) runCheck(ctx context.Context, spec *services.Spec, argv []string) error {
 	exited := make(chan reaper.Exit, 1)
 	var pid int
-	err := l.crew.Do(func() error {
+	err := l.workers.Do(func() error {
 		cmd, err := l.Command(spec.Process, argv)
 		if err != nil || ctx.Err() != nil {
 			return cmp.Or(err, ctx.Err())

@@ -28,7 +28,7 @@ type Launcher struct {
 	log     zerolog.Logger
 	base    func() []string
 	null    *os.File
-	crew    *workqueue.Pool
+	workers *workqueue.Pool
 	inputs  inputs
 
 	mu   sync.Mutex
@@ -49,7 +49,7 @@ func New(loop *services.Loop, reaper *reaper.Reaper, outputs *Outputs, log zerol
 	}
 	return &Launcher{
 		loop: loop, reaper: reaper, outputs: outputs, log: log, base: base, null: null,
-		crew: workqueue.New(Threads), runs: make(map[services.Run]run),
+		workers: workqueue.New(Threads), runs: make(map[services.Run]run),
 	}, nil
 }
 
@@ -58,12 +58,12 @@ func (l *Launcher) Perform(effect services.Effect) {
 	switch e := effect.(type) {
 	case services.Spawn:
 		ctx := l.begin(e.Run)
-		l.crew.Go(func() { l.spawn(ctx, e) })
+		l.workers.Go(func() { l.spawn(ctx, e) })
 	case services.Cancel:
 		l.end(e.Run)
 	case services.Signal:
 		if err := l.reaper.Signal(e.PID, e.Signal, e.Group); err != nil {
-			l.log.Error().Str("service", e.Name).Msgf("cannot signal pid %d: %v", e.PID, err)
+			l.log.Error().Str("service", e.Name).Int("pid", e.PID).Err(err).Msg("cannot signal it")
 		}
 	case services.Probe:
 		if ctx, ok := l.lifetime(e.Run); ok {

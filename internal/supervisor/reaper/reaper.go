@@ -28,9 +28,9 @@ type Exit struct {
 
 // Reaper owns the children of this process.
 type Reaper struct {
-	// gate is shared by those who start and register a child, and held alone to reap: so a
+	// spawnMu is shared by those who start and register a child, and held alone to reap: so a
 	// child that ends at once is never taken for an orphan.
-	gate sync.RWMutex
+	spawnMu sync.RWMutex
 	// mu is held to reap and to signal: so no signal goes to a pid that may have been reused.
 	mu       sync.Mutex
 	children map[int]child
@@ -76,8 +76,8 @@ func (r *Reaper) reap() (left bool) {
 
 // reapOne returns what is left to do for one ended child, outside the locks, or nil for none.
 func (r *Reaper) reapOne() (deliver func(), err error) {
-	r.gate.Lock()
-	defer r.gate.Unlock()
+	r.spawnMu.Lock()
+	defer r.spawnMu.Unlock()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var status syscall.WaitStatus

@@ -61,8 +61,8 @@ func (r *Reaper) Start(cmd Command) (pid int, err error) {
 	}
 	attr := procAttr(cmd)
 
-	r.gate.RLock()
-	defer r.gate.RUnlock()
+	r.spawnMu.RLock()
+	defer r.spawnMu.RUnlock()
 	pid, err = forkExec(program, cmd.Argv, attr)
 	if errors.Is(err, syscall.ENOEXEC) && isScript(inDir(cmd.Dir, program)) {
 		pid, err = forkExec("/bin/sh", append([]string{"sh", program}, cmd.Argv[1:]...), attr)
@@ -122,7 +122,7 @@ func procAttr(cmd Command) *syscall.ProcAttr {
 func findProgram(cmd Command) (string, error) {
 	name := cmd.Argv[0]
 	if strings.Contains(name, "/") {
-		_, _ = os.Stat(inDir(cmd.Dir, name)) // Only to wait here for a slow disk: exec gives the verdict.
+		_, _ = os.Stat(inDir(cmd.Dir, name)) // Only to wait here for a slow disk: exec reports any error.
 		return name, nil
 	}
 	search := "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

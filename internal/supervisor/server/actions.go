@@ -34,7 +34,7 @@ func (s *Server) postAction(w http.ResponseWriter, r *http.Request) {
 	}
 	if wait, ok := option(w, r, "wait", true); ok {
 		status, err := s.do(r.Context(), want, wait)
-		s.conclude(w, status, err)
+		s.answerStatus(w, status, err)
 	}
 }
 
@@ -64,7 +64,7 @@ func (s *Server) postSignal(w http.ResponseWriter, r *http.Request) {
 	if err = s.find(r); err == nil {
 		status, err = s.Loop.Signal(services.Send{Name: r.PathValue("name"), Signal: signal, Restart: restart})
 	}
-	s.conclude(w, status, err)
+	s.answerStatus(w, status, err)
 }
 
 func (s *Server) postReload(w http.ResponseWriter, r *http.Request) {
@@ -125,7 +125,7 @@ func option(w http.ResponseWriter, r *http.Request, name string, otherwise bool)
 	return value, err == nil
 }
 
-func (s *Server) conclude(w http.ResponseWriter, status services.Status, err error) {
+func (s *Server) answerStatus(w http.ResponseWriter, status services.Status, err error) {
 	if err != nil && (!is[*services.StartError](err) || !s.servedByDefault(status)) {
 		s.fail(w, err)
 		return

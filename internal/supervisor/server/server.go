@@ -1,5 +1,5 @@
 // Package server serves the control API on the supervisor's unix socket. A request can
-// name a service and a wish for it; it can never define a command or choose a user.
+// name a service and an action on it; it can never define a command or choose a user.
 package server
 
 import (
@@ -148,7 +148,7 @@ func send[T any](w http.ResponseWriter, value T) error {
 	return errors.Join(err, json.NewEncoder(w).Encode(value), controller.Flush())
 }
 
-// answer is send for a whole answer, whose failure nobody is left to hear of.
+// answer is send for a whole answer, where a failure means only that the client has gone.
 func answer[T any](w http.ResponseWriter, value T) { _ = send(w, value) }
 
 func refuse(w http.ResponseWriter, status int, code, message string, lines ...string) {

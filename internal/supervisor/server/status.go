@@ -40,7 +40,7 @@ func (s *Server) getService(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		status, err = s.Loop.Status(r.PathValue("name"))
 	}
-	s.conclude(w, status, err)
+	s.answerStatus(w, status, err)
 }
 
 func (s *Server) getHealth(w http.ResponseWriter, _ *http.Request) {

@@ -39,9 +39,9 @@ func New(ctx context.Context) *Watcher {
 	return w
 }
 
-// Run calls look soon after a change in one of dirs, which need not exist yet, and at every
-// interval regardless, until ctx ends. It is for look to tell whether anything is different.
-func (w *Watcher) Run(ctx context.Context, dirs []string, interval time.Duration, look func()) {
+// Run calls onChange soon after a change in one of dirs, which need not exist yet, and at every
+// interval regardless, until ctx ends. It is for onChange to tell whether anything is different.
+func (w *Watcher) Run(ctx context.Context, dirs []string, interval time.Duration, onChange func()) {
 	sub := subscription{dirs: dirs, poke: make(chan struct{}, 1)}
 	w.mu.Lock()
 	w.subscriptions = append(w.subscriptions, sub)
@@ -61,7 +61,7 @@ func (w *Watcher) Run(ctx context.Context, dirs []string, interval time.Duration
 		case <-ctx.Done():
 			return
 		}
-		look()
+		onChange()
 	}
 }
 

@@ -1,0 +1,43 @@
+package supervisor
+
+import (
+	"cmp"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"time"
+
+	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/supervisor/server"
+)
+
+// restoreHeadStart is how long the control socket's first answers wait for the gateways to be
+// registered, so that a command given right after `docker run` sees them all.
+const restoreHeadStart = 2 * time.Second
+
+// serve runs the control server until the process ends.
+func (s *supervisor) serve() {
+	if !s.s6.Booting() { // An init script that calls a command comes before the gateways.
+		select {
+		case <-s.restored:
+		case <-time.After(restoreHeadStart):
+		}
+	}
+	// Reading the configuration and starting everything leaves garbage that would stay for minutes.
+	time.AfterFunc(time.Second, func() {
+		runtime.GC() // A pool's buffers last through one collection.
+		debug.FreeOSMemory()
+	})
+	if s.listener == nil {
+		return
+	}
+	server := &server.Server{
+		Loop: s.loop, Outputs: s.outputs, Journal: s.journal, Gateways: s.gateways, UID: s.user.UID, Since: s.since,
+		Volume: profiles.Volume(cmp.Or(s.config.DataDir, os.Getenv("HERMES_HOME"))),
+		Reload: s.reloader.reload, ConfigError: s.reloader.problem, S6: s.s6, Halt: s.halt,
+		Shutdown: func(code int) { s.end(code, "it was asked to through the control socket") },
+	}
+	s.reportReady()
+	// Serve itself waits out a lack of descriptors.
+	s.log.Error().Err(server.Serve(s.listener)).Msg("the control socket has failed")
+}
