@@ -195,7 +195,7 @@ func (e *exam) checkForwarded(p *patient) {
 			e.addFor(p, Finding{Level: Warning, Message: name + " is to be forwarded to the sandbox, but has no value", Fix: fix(name)})
 		}
 	}
-	for _, name := range p.settings.MissingSkillEnv(p.Home) {
+	for _, name := range p.settings.MissingSkillEnv() {
 		if !slices.Contains(p.settings.ForwardEnv, name) {
 			e.addFor(p, Finding{Level: Note, Message: "a skill needs " + name + ", which sandbox commands do not get", Fix: fix(name)})
 		}

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
@@ -22,12 +23,18 @@ type field interface {
 }
 
 func isCollection(f field) bool {
-	switch f.(type) {
+	switch f := f.(type) {
+	case lenient:
+		return isCollection(f.field)
 	case list, names, variables:
 		return true
 	}
 	return false
 }
+
+// lenient marks a key of Hermes Agent's for which a wrong value is a warning and leaves the
+// default, because the agent runs with such a file.
+type lenient struct{ field }
 
 type word struct{ to *string }
 
@@ -133,11 +140,34 @@ func (f megabytes) set(in input) bool {
 	n, ok := number(in)
 	ok = ok && n == math.Trunc(n)
 	if text, _ := in.scalar(); !ok && strings.ContainsAny(text, "mMgGtT") {
-		size, err := units.RAMInBytes(text)
-		n, ok = float64(size/units.MiB), err == nil && size >= units.MiB && size/units.MiB <= math.MaxInt32
+		bytes, err := units.RAMInBytes(text)
+		n, ok = float64(bytes/units.MiB), err == nil && bytes >= units.MiB && bytes/units.MiB <= math.MaxInt32
 	}
 	*f.to = int64(n)
 	return ok && (n == 0 || n >= f.least)
+}
+
+// size is a number of bytes, written as for `docker run --shm-size`. Empty text is 0.
+type size struct{ to *int64 }
+
+func (f size) wants() string { return "a size such as 512m or 2g, or 0 for the engine's default" }
+
+func (f size) get() any {
+	n, unit := *f.to, ""
+	for _, next := range []string{"k", "m", "g"} {
+		if n == 0 || n%units.KiB != 0 {
+			break
+		}
+		n, unit = n/units.KiB, next
+	}
+	return strconv.FormatInt(n, 10) + unit
+}
+
+func (f size) set(in input) bool {
+	text, _ := in.scalar()
+	n, err := units.RAMInBytes(cmp.Or(text, "0"))
+	*f.to = n
+	return err == nil && n >= 0 && n <= units.PiB && (in.node == nil || in.node.Kind == yaml.ScalarNode)
 }
 
 type list struct {

@@ -15,37 +15,73 @@ import (
 // SourceDefault is the source of a key that nobody set.
 const SourceDefault = "default"
 
-// key ties a name to its field.
+// Effect is what a new value of a key does to a sandbox that exists.
+type Effect int
+
+// The effects.
+const (
+	NextCommand Effect = iota // It travels with each command, and leaves the sandbox alone.
+	Updates                   // The running sandbox is changed.
+	AfterReset                // Only a new sandbox has it, and the old one stays until it is reset.
+	Replaces                  // The next command makes a new sandbox.
+)
+
+// key ties a name to its effect and its field.
 type key struct {
-	name string
-	of   func(*Settings) field
+	name   string
+	effect Effect
+	of     func(*Settings) field
 }
 
 var keys = sync.OnceValue(func() []key {
 	return []key{
-		{"backend", func(s *Settings) field { return word{&s.Backend} }},
-		{"docker_image", func(s *Settings) field { return imageName{&s.Image} }},
-		{"cwd", func(s *Settings) field { return folder{&s.Cwd} }},
-		{"timeout", func(s *Settings) field { return seconds{&s.Timeout} }},
-		{"lifetime_seconds", func(s *Settings) field { return seconds{&s.Lifetime} }},
-		{"container_cpu", func(s *Settings) field { return cores{&s.CPU} }},
-		{"container_memory", func(s *Settings) field { return megabytes{&s.MemoryMB, 6} }},
-		{"container_disk", func(s *Settings) field { return megabytes{&s.DiskMB, 1} }},
-		{"container_pids", func(s *Settings) field { return count{&s.Pids} }},
-		{"container_persistent", func(s *Settings) field { return toggle{&s.Persistent} }},
-		{"sandbox_dir", func(s *Settings) field { return folder{&s.SandboxDir} }},
-		{"docker_persist_across_processes", func(s *Settings) field { return toggle{&s.PersistAcrossProcesses} }},
-		{"docker_orphan_reaper", func(s *Settings) field { return toggle{&s.OrphanReaper} }},
-		{"docker_network", func(s *Settings) field { return toggle{&s.Network} }},
-		{"docker_volumes", func(s *Settings) field { return list{&s.Volumes, `["/srv/data:/data:ro"]`} }},
-		{"docker_mount_cwd_to_workspace", func(s *Settings) field { return toggle{&s.MountCwd} }},
-		{"docker_run_as_host_user", func(s *Settings) field { return toggle{&s.RunAsHostUser} }},
-		{"docker_env", func(s *Settings) field { return variables{&s.Env} }},
-		{"docker_forward_env", func(s *Settings) field { return names{list{&s.ForwardEnv, `["GITHUB_TOKEN"]`}} }},
-		{"credential_files", func(s *Settings) field { return list{&s.CredentialFiles, `["google_token.json"]`} }},
-		{"docker_extra_args", func(s *Settings) field { return list{&s.ExtraArgs, `["--gpus", "all"]`} }},
+		{"backend", NextCommand, func(s *Settings) field { return word{&s.Backend} }},
+		{"docker_image", AfterReset, func(s *Settings) field { return imageName{&s.Image} }},
+		{"cwd", NextCommand, func(s *Settings) field { return folder{&s.Cwd} }},
+		{"timeout", NextCommand, func(s *Settings) field { return seconds{&s.Timeout} }},
+		{"lifetime_seconds", NextCommand, func(s *Settings) field { return seconds{&s.Lifetime} }},
+		{"container_cpu", Updates, func(s *Settings) field { return cores{&s.CPU} }},
+		{"container_memory", Updates, func(s *Settings) field { return megabytes{&s.MemoryMB, 6} }},
+		{"container_disk", AfterReset, func(s *Settings) field { return megabytes{&s.DiskMB, 1} }},
+		{"container_pids", Updates, func(s *Settings) field { return count{&s.Pids} }},
+		{"container_persistent", Replaces, func(s *Settings) field { return toggle{&s.Persistent} }},
+		{"sandbox_dir", Replaces, func(s *Settings) field { return folder{&s.SandboxDir} }},
+		{"docker_persist_across_processes", Replaces, func(s *Settings) field { return toggle{&s.PersistAcrossProcesses} }},
+		{"docker_orphan_reaper", NextCommand, func(s *Settings) field { return toggle{&s.OrphanReaper} }},
+		{"docker_network", Replaces, func(s *Settings) field { return toggle{&s.Network} }},
+		{"docker_volumes", Replaces, func(s *Settings) field { return list{&s.Volumes, `["/srv/data:/data:ro"]`} }},
+		{"docker_mount_cwd_to_workspace", Replaces, func(s *Settings) field { return toggle{&s.MountCwd} }},
+		{"docker_run_as_host_user", Replaces, func(s *Settings) field { return toggle{&s.RunAsHostUser} }},
+		{"docker_env", NextCommand, func(s *Settings) field { return variables{&s.Env} }},
+		{"docker_forward_env", NextCommand, func(s *Settings) field { return names{list{&s.ForwardEnv, `["GITHUB_TOKEN"]`}} }},
+		{"credential_files", Replaces, func(s *Settings) field { return list{&s.CredentialFiles, `["google_token.json"]`} }},
+		{"docker_extra_args", Replaces, func(s *Settings) field { return list{&s.ExtraArgs, `["--gpus", "all"]`} }},
+		{"docker_shm_size", AfterReset, func(s *Settings) field { return lenient{size{&s.ShmSize}} }},
+		{"docker_snap_compat", AfterReset, func(s *Settings) field { return lenient{toggle{&s.SnapCompat}} }},
+		{"env_passthrough", NextCommand, func(s *Settings) field { return lenient{names{list{&s.Passthrough, `["NOTION_TOKEN"]`}}} }},
+		{"forward_skill_env", NextCommand, func(s *Settings) field { return toggle{&s.ForwardSkillEnv} }},
+		{"shell_init_files", NextCommand, func(s *Settings) field { return lenient{list{&s.InitFiles, `["~/.nvm/nvm.sh"]`}} }},
+		{"auto_source_bashrc", NextCommand, func(s *Settings) field { return lenient{toggle{&s.SourceBashrc}} }},
 	}
 })
+
+// EffectOf returns the effect of one of the Keys.
+func EffectOf(name string) Effect { return keys()[slices.Index(Keys(), name)].effect }
+
+// Fingerprint changes whenever a setting does that bears on the sandbox itself, and not only on a
+// command. It is for comparing within one process, and is not stored.
+func (s Settings) Fingerprint() string {
+	var all []byte
+	for _, k := range keys() {
+		if k.effect != NextCommand {
+			all = append(append(all, k.encode(&s)...), ' ')
+		}
+	}
+	if s.MountCwd {
+		all = append(all, s.Cwd...) // It is then a mount's source.
+	}
+	return string(all)
+}
 
 func (k key) assign(s *Settings, in input) error {
 	f := k.of(s)
@@ -75,6 +111,9 @@ func Variable(key string) string { return "TERMINAL_" + strings.ToUpper(key) }
 // CleanKey turns a key as someone typed it, such as "Docker-Image", into its name.
 func CleanKey(typed string) (string, error) {
 	name := normalize(typed)
+	if isAgentsKey(name) {
+		return "", fmt.Errorf("terminal.%s is Hermes Agent's own, and has no effect on the sandbox here; edit it in config.yaml", name)
+	}
 	if !slices.Contains(Keys(), name) {
 		return "", fmt.Errorf("unknown key terminal.%.80s%s", typed, suggest.Hint(name, Keys()))
 	}
@@ -121,8 +160,7 @@ func (v Value) String() string {
 func (s Settings) Values() []Value {
 	all := make([]Value, len(keys()))
 	for i, k := range keys() {
-		encoded, _ := json.Marshal(k.of(&s).get()) // strings, finite numbers and switches always encode
-		all[i] = Value{Key: k.name, Value: encoded, Source: s.Source(k.name)}
+		all[i] = Value{Key: k.name, Value: k.encode(&s), Source: s.Source(k.name)}
 	}
 	return all
 }

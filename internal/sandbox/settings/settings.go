@@ -35,6 +35,7 @@ type Settings struct {
 	MemoryMB int64
 	DiskMB   int64
 	Pids     int64
+	ShmSize  int64 // bytes; 0 is the engine's default
 
 	Persistent             bool
 	PersistAcrossProcesses bool
@@ -42,22 +43,32 @@ type Settings struct {
 	Network                bool
 	MountCwd               bool
 	RunAsHostUser          bool
+	SnapCompat             bool
 
 	SandboxDir      string   // absolute
 	CredentialFiles []string // relative to the profile's home
 	Volumes         []string
 	ExtraArgs       []string
 
-	Env        map[string]string // docker_env; it travels with each command, not in the container's config
-	ForwardEnv []string
-	// Forwarded holds the current value of each name in ForwardEnv that has one. These are secrets.
+	Env             map[string]string // docker_env; it travels with each command, not in the container's config
+	ForwardEnv      []string
+	Passthrough     []string
+	ForwardSkillEnv bool
+	// Forwarded holds the current value of each variable that is passed on to commands. These are secrets.
 	Forwarded map[string]string
+
+	// InitFiles are read by the login shell whose variables commands get. With none, SourceBashrc
+	// has bash read the usual ones.
+	InitFiles    []string
+	SourceBashrc bool
 
 	// Warnings are things to tell the user that stop nothing, such as an unknown key.
 	Warnings []string
 
-	home    string
-	sources map[string]string
+	home           string
+	sources        map[string]string
+	overridden     map[string]override
+	externalSkills []string // absolute
 }
 
 // Load reads the settings of the profile whose folder is home. A missing file means the defaults.
@@ -84,16 +95,15 @@ func Parse(home string, config []byte, secrets map[string]string, lookupEnv func
 	s.Warnings = append(s.Warnings, section.warnings...)
 	var problems []error
 	for _, k := range keys() {
-		variable := Variable(k.name)
 		in, found := section.values[k.name]
-		if text, _ := lookupEnv(variable); strings.TrimSpace(text) != "" {
-			in, found = input{text: text, source: variable + " in the environment"}, true
-		} else if text := secrets[variable]; strings.TrimSpace(text) != "" {
-			in, found = input{text: text, source: variable + " in " + filepath.Join(home, ".env"), secret: true}, true
+		if variable, set := variableOf(k.name, home, secrets, lookupEnv); set {
+			if found {
+				s.overridden[k.name] = override{in, variable}
+			}
+			in, found = variable, true
 		}
 		if found {
-			s.sources[k.name] = in.source
-			problems = append(problems, k.assign(&s, in))
+			problems = append(problems, s.set(k, in))
 		}
 	}
 	if err := errors.Join(problems...); err != nil {
@@ -102,14 +112,43 @@ func Parse(home string, config []byte, secrets map[string]string, lookupEnv func
 	if err := s.resolvePaths(home); err != nil {
 		return Settings{}, err
 	}
-	for _, name := range s.ForwardEnv {
-		if value, ok := lookupEnv(name); ok {
-			s.Forwarded[name] = value
-		} else if value, ok := secrets[name]; ok {
-			s.Forwarded[name] = value
+	for _, dir := range section.externalSkills {
+		s.externalSkills = append(s.externalSkills, expandPath(home, dir, func(name string) (string, bool) { return lookUp(name, lookupEnv, secrets) }))
+	}
+	s.forward(lookupEnv, secrets)
+	return s, nil
+}
+
+// variableOf returns the variable that overrides a key, if it is set and not empty.
+func variableOf(key, home string, secrets map[string]string, lookupEnv func(string) (string, bool)) (input, bool) {
+	variable := Variable(key)
+	if text, _ := lookupEnv(variable); strings.TrimSpace(text) != "" {
+		return input{text: text, source: variable + " in the environment"}, true
+	}
+	if text := secrets[variable]; strings.TrimSpace(text) != "" {
+		return input{text: text, source: variable + " in " + filepath.Join(home, ".env"), secret: true}, true
+	}
+	return input{}, false
+}
+
+// lookUp reads a variable from the environment, or else from .env.
+func lookUp(name string, lookupEnv func(string) (string, bool), secrets map[string]string) (string, bool) {
+	if value, ok := lookupEnv(name); ok {
+		return value, true
+	}
+	value, ok := secrets[name]
+	return value, ok
+}
+
+func (s *Settings) set(k key, in input) error {
+	if _, isLenient := k.of(s).(lenient); isLenient {
+		if err := k.assign(new(Settings), in); err != nil {
+			s.Warnings = append(s.Warnings, err.Error()+"; the default is used")
+			return nil
 		}
 	}
-	return s, nil
+	s.sources[k.name] = in.source
+	return k.assign(s, in)
 }
 
 // Defaults are the settings of a profile that sets nothing.
@@ -117,12 +156,13 @@ func Defaults(home string) Settings {
 	return Settings{
 		Backend: DefaultBackend, Image: DefaultImage, Cwd: Workspace,
 		Timeout: 180 * time.Second, Lifetime: 300 * time.Second,
-		CPU: 1, MemoryMB: 5120, DiskMB: 51200, Pids: 256,
-		Persistent: true, PersistAcrossProcesses: true, OrphanReaper: true, Network: true,
+		CPU: 1, MemoryMB: 5120, DiskMB: 51200, Pids: 256, ShmSize: 1 << 30,
+		Persistent: true, PersistAcrossProcesses: true, OrphanReaper: true, Network: true, SourceBashrc: true,
 		SandboxDir: filepath.Join(home, "sandboxes"),
 		Forwarded:  map[string]string{},
 		home:       home,
 		sources:    map[string]string{},
+		overridden: map[string]override{},
 	}
 }
 
@@ -169,11 +209,19 @@ func (s Settings) HowToSet(key, value string) string {
 	if strings.HasPrefix(s.Source(key), Variable(key)) {
 		return "set that variable to " + value
 	}
-	profile := ""
-	if filepath.Base(filepath.Dir(s.home)) == "profiles" {
-		profile = " -p " + filepath.Base(s.home)
+	profile := s.namedProfile()
+	if profile != "" {
+		profile = " -p " + profile
 	}
 	return fmt.Sprintf("run `hermes%s config set terminal.%s %s`", profile, key, value)
+}
+
+// namedProfile is the profile's name, or empty for the default one.
+func (s Settings) namedProfile() string {
+	if filepath.Base(filepath.Dir(s.home)) != "profiles" {
+		return ""
+	}
+	return filepath.Base(s.home)
 }
 
 // Errorf makes an error about a key's value that names the key and its source.

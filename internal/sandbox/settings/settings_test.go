@@ -21,7 +21,12 @@ func environment(values map[string]string) func(string) (string, bool) {
 
 func parsed(t *testing.T, config string, secrets, env map[string]string) Settings {
 	t.Helper()
-	s, err := Parse(home, []byte(config), secrets, environment(env))
+	return parsedIn(t, home, config, secrets, env)
+}
+
+func parsedIn(t *testing.T, dir, config string, secrets, env map[string]string) Settings {
+	t.Helper()
+	s, err := Parse(dir, []byte(config), secrets, environment(env))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -36,6 +41,8 @@ var examples = map[string]string{
 	"docker_orphan_reaper": "false", "docker_network": "false", "docker_volumes": `["/a:/b:ro"]`,
 	"docker_mount_cwd_to_workspace": "true", "docker_run_as_host_user": "true", "docker_env": `{"A":"1"}`,
 	"docker_forward_env": `["TOKEN"]`, "credential_files": `["token.json"]`, "docker_extra_args": `["--gpus","all"]`,
+	"docker_shm_size": "2g", "docker_snap_compat": "true", "env_passthrough": `["NOTION_TOKEN"]`, "forward_skill_env": "true",
+	"shell_init_files": `["~/.zshrc"]`, "auto_source_bashrc": "false",
 }
 
 func TestEveryKeyIsReadFromEachSource(t *testing.T) {
@@ -201,8 +208,8 @@ func TestSkillVariablesThatNoCommandGetsAreListed(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	s := parsed(t, "terminal: {docker_forward_env: [SENT, UNSET]}", map[string]string{"SENT": "x", "PLAIN": "x"}, nil)
-	if diff := cmp.Diff([]string{"NAMED", "PLAIN", "UNSET"}, s.MissingSkillEnv(dir)); diff != "" {
+	s := parsedIn(t, dir, "terminal: {docker_forward_env: [SENT, UNSET]}", map[string]string{"SENT": "x", "PLAIN": "x"}, nil)
+	if diff := cmp.Diff([]string{"NAMED", "PLAIN", "UNSET"}, s.MissingSkillEnv()); diff != "" {
 		t.Error(diff)
 	}
 }

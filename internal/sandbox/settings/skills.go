@@ -2,10 +2,14 @@ package settings
 
 import (
 	"bytes"
+	"cmp"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 
@@ -13,47 +17,125 @@ import (
 )
 
 // MissingSkillEnv lists the variables that the profile's skills require and that no command gets.
-// A skill that cannot be read requires nothing.
-func (s Settings) MissingSkillEnv(home string) []string {
-	skills := filepath.Join(home, "skills")
+func (s Settings) MissingSkillEnv() []string {
 	var missing []string
-	_ = fs.WalkDir(os.DirFS(skills), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Name() == "SKILL.md" {
-			text, _ := safefile.ReadText(filepath.Join(skills, name))
-			missing = append(missing, requiredVariables(text)...)
-		} else if err == nil && (entry.Name() == "node_modules" || entry.Name() == ".git") && entry.IsDir() {
-			return fs.SkipDir
+	for _, variable := range s.skillVariables() {
+		_, forwarded := s.Forwarded[variable.name]
+		_, literal := s.Env[variable.name]
+		if !forwarded && !literal && !variable.optional {
+			missing = append(missing, variable.name)
 		}
-		return nil
-	})
-	missing = slices.DeleteFunc(missing, func(name string) bool {
-		_, forwarded := s.Forwarded[name]
-		_, literal := s.Env[name]
-		return forwarded || literal || !validName(name)
-	})
+	}
 	slices.Sort(missing)
 	return slices.Compact(missing)
 }
 
-// requiredVariables reads a skill's front matter, where each is a name, or a map with a name.
-func requiredVariables(skill []byte) []string {
+type skillVariable struct {
+	name     string
+	optional bool
+}
+
+// skillScan is what one reading of the skills found. It is not changed once made.
+type skillScan struct {
+	roots     []string
+	variables []skillVariable
+	// modified has the time of each folder and SKILL.md, by which a later change shows.
+	modified map[string]time.Time
+}
+
+// lastScan spares each command the reading of every skill.
+var lastScan atomic.Pointer[skillScan]
+
+// clockTick is more than the coarsest time stamps. Within it, a second edit may keep a file's time.
+const clockTick = 2 * time.Second
+
+// skillVariables lists what the profile's skills declare. A skill that cannot be read declares nothing.
+func (s Settings) skillVariables() []skillVariable {
+	roots := []string{filepath.Join(s.home, "skills")}
+	for _, folder := range s.ExternalSkills() {
+		roots = append(roots, folder.Source)
+	}
+	if last := lastScan.Load(); last != nil && slices.Equal(last.roots, roots) && last.isCurrent() {
+		return last.variables
+	}
+	scan := &skillScan{roots: roots, modified: map[string]time.Time{}}
+	settled := time.Now().Add(-clockTick)
+	for _, root := range roots {
+		scan.walk(root)
+	}
+	for _, at := range scan.modified {
+		if at.After(settled) {
+			return scan.variables
+		}
+	}
+	lastScan.Store(scan)
+	return scan.variables
+}
+
+func (scan *skillScan) walk(root string) {
+	scan.modified[root] = modifiedAt(root)
+	_ = fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
+		switch path := filepath.Join(root, name); {
+		case err != nil || name == ".":
+		case entry.IsDir() && holdsNoSkills(entry.Name()):
+			return fs.SkipDir
+		case entry.IsDir():
+			scan.modified[path] = modifiedAt(path)
+		case entry.Name() == "SKILL.md":
+			scan.modified[path] = modifiedAt(path)
+			text, _ := safefile.ReadText(path)
+			scan.variables = append(scan.variables, declaredVariables(text)...)
+		}
+		return nil
+	})
+}
+
+// holdsNoSkills knows the folders of archived skills, tools' own data and installed packages.
+func holdsNoSkills(folder string) bool {
+	return strings.HasPrefix(folder, ".") || slices.Contains([]string{"node_modules", "venv", "site-packages", "__pycache__"}, folder)
+}
+
+func (scan *skillScan) isCurrent() bool {
+	for path, at := range scan.modified {
+		if !modifiedAt(path).Equal(at) {
+			return false
+		}
+	}
+	return true
+}
+
+// modifiedAt is the zero time for what is missing.
+func modifiedAt(path string) time.Time {
+	info, err := os.Stat(path)
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}
+
+// declaredVariables reads a skill's front matter, where each is a name, or a map with a name.
+func declaredVariables(skill []byte) []skillVariable {
 	rest, ok := bytes.CutPrefix(bytes.TrimSpace(skill), []byte("---"))
 	front, _, _ := bytes.Cut(rest, []byte("\n---"))
 	var matter struct {
-		Required []yaml.Node `yaml:"required_environment_variables"`
+		Required yaml.Node `yaml:"required_environment_variables"`
 	}
 	if !ok || yaml.Unmarshal(front, &matter) != nil {
 		return nil
 	}
-	var names []string
-	for _, item := range matter.Required {
+	var variables []skillVariable
+	for _, item := range items(&matter.Required) {
 		entry := struct {
 			Name     string
+			EnvVar   string `yaml:"env_var"`
 			Optional bool
 		}{Name: item.Value}
-		if item.Kind == yaml.ScalarNode || item.Decode(&entry) == nil && !entry.Optional {
-			names = append(names, entry.Name)
+		if item.Kind != yaml.ScalarNode && item.Decode(&entry) != nil {
+			continue
+		}
+		if name := strings.TrimSpace(cmp.Or(entry.Name, entry.EnvVar)); validName(name) {
+			variables = append(variables, skillVariable{name, entry.Optional})
 		}
 	}
-	return names
+	return variables
 }

@@ -52,12 +52,14 @@ func (in input) collection() (*yaml.Node, bool) {
 	return doc.Content[0], true
 }
 
-// section is what one config.yaml says under `terminal:`. It is not changed once made.
+// section is what one config.yaml says about the sandbox. It is not changed once made.
 type section struct {
 	file     string
 	config   []byte
 	values   map[string]input
 	warnings []string
+	// externalSkills is skills.external_dirs, as written.
+	externalSkills []string
 }
 
 // lastSection spares each command the parsing of a file that has not changed. It compares
@@ -110,6 +112,8 @@ func (s *section) addDocument(top *yaml.Node) error {
 			s.addKeys(p.value)
 		case name == "terminal" && !isNull(p.value):
 			return fmt.Errorf("%s: `terminal:` must hold indented `key: value` lines, with a space after each colon", s.at(p.key))
+		case name == "skills":
+			s.addSkills(p.value)
 		case strings.HasPrefix(name, "terminal.") || strings.HasPrefix(name, "docker_") || strings.HasPrefix(name, "container_"):
 			// Other top-level keys are the agent's, but these were surely meant for the sandbox.
 			if key, err := CleanKey(strings.TrimPrefix(name, "terminal.")); err == nil {
@@ -136,6 +140,9 @@ const maxWarnings = 30
 
 func (s *section) addKeys(terminal *yaml.Node) {
 	for _, p := range pairs(terminal) {
+		if isAgentsKey(normalize(p.key.Value)) {
+			continue
+		}
 		name, err := CleanKey(p.key.Value)
 		if err != nil {
 			s.warn(p.key, "%v", err)
@@ -144,13 +151,48 @@ func (s *section) addKeys(terminal *yaml.Node) {
 		if _, twice := s.values[name]; twice {
 			s.warn(p.key, "terminal.%s is set twice; this value is used", name)
 		}
-		home := name == "cwd" && p.value.Value == "~" // to YAML, a bare ~ is null
-		if !home && isNull(p.value) || p.value.Kind == yaml.ScalarNode && strings.TrimSpace(p.value.Value) == "" {
+		if isUnset(name, p.value) {
 			delete(s.values, name)
 			continue
 		}
 		s.values[name] = input{node: p.value, source: s.at(p.key)}
 	}
+}
+
+func isUnset(key string, value *yaml.Node) bool {
+	switch {
+	case key == "cwd" && value.Value == "~": // To YAML, a bare ~ is null.
+		return false
+	case key == "docker_shm_size": // An empty size means the engine's default.
+		return isNull(value)
+	}
+	return isNull(value) || value.Kind == yaml.ScalarNode && strings.TrimSpace(value.Value) == ""
+}
+
+// addSkills reads the agent's own section, and so passes over what it does not understand.
+func (s *section) addSkills(skills *yaml.Node) {
+	for _, p := range pairs(skills) {
+		if p.key.Value != "external_dirs" {
+			continue
+		}
+		for _, item := range items(p.value) {
+			if dir := strings.TrimSpace(item.Value); dir != "" && !isNull(item) {
+				s.externalSkills = append(s.externalSkills, dir)
+			}
+		}
+	}
+}
+
+// items lists a list's entries with aliases resolved. Anything else is a list of one.
+func items(node *yaml.Node) []*yaml.Node {
+	if node = resolve(node); node.Kind != yaml.SequenceNode {
+		return []*yaml.Node{node}
+	}
+	all := make([]*yaml.Node, len(node.Content))
+	for i, item := range node.Content {
+		all[i] = resolve(item)
+	}
+	return all
 }
 
 func (s *section) at(node *yaml.Node) string { return fmt.Sprintf("%s:%d", s.file, node.Line) }

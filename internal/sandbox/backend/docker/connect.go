@@ -32,11 +32,11 @@ const (
 func (s step) starts() bool { return s == stepStart || s == stepRestart }
 
 // nextStep is the lifecycle: the engine's word on a container, and nothing else, decides.
-func nextStep(c *container.InspectResponse, shape string) step {
+func nextStep(c *container.InspectResponse, sp *spec.Spec) step {
 	switch {
 	case c == nil:
 		return stepCreate
-	case c.Config.Labels[spec.LabelShape] != shape:
+	case !sp.Matches(c.Config.Labels, c.HostConfig):
 		return stepReplace
 	case c.State.Status == container.StateRunning:
 		return stepAttach
@@ -68,13 +68,13 @@ func (b *Backend) Connect(ctx context.Context, s settings.Settings, req sandbox.
 		return nil, err
 	}
 	c := &connection{Backend: b, ConnectRequest: req, settings: s, spec: sp}
-	const patience = 30 * time.Second
+	const timeout = 30 * time.Second
 	for start, tries := time.Now(), 1; ; tries++ {
 		stream, err := c.try(ctx)
 		if err == nil {
 			return stream, nil
 		}
-		if !errors.Is(err, errLookAgain) || tries > 3 && time.Since(start) > patience {
+		if !errors.Is(err, errLookAgain) || tries > 3 && time.Since(start) > timeout {
 			return nil, failed("prepare the sandbox", err)
 		}
 		if err := pause(ctx); err != nil {
@@ -93,9 +93,12 @@ func (c *connection) try(ctx context.Context) (*stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	next := nextStep(found, c.spec.Shape)
+	next := nextStep(found, c.spec)
 	if (next == stepAttach || next == stepResume) && c.foldersMoved(found.ID) {
 		next = stepRestart
+	}
+	if next.starts() && c.spec.HasStaleMounts(found.Config.Labels) {
+		next = stepReplace
 	}
 	if c.Existing && next >= stepReplace {
 		return c.visit(ctx, found)
@@ -136,8 +139,10 @@ func (c *connection) visit(ctx context.Context, found *container.InspectResponse
 // explain words why a new container is needed, if there was one before.
 func (c *connection) explain(old *container.InspectResponse) {
 	switch {
-	case old != nil && old.Config.Labels[spec.LabelShape] != c.spec.Shape:
+	case old != nil && !c.spec.Matches(old.Config.Labels, old.HostConfig):
 		c.lose(sandbox.EventReplaced, "the sandbox was replaced because its settings changed", true)
+	case old != nil && c.spec.HasStaleMounts(old.Config.Labels):
+		c.lose(sandbox.EventReplaced, "the sandbox had to start again, and was replaced because a folder of skills or a cache that it mounted has moved", true)
 	case c.loss.Kind == "" && (old != nil || c.Previous != "" || c.recall().ContainerID != ""):
 		c.lose(sandbox.EventRecovered, "the sandbox was removed, so a new one was made", true)
 	}
@@ -200,7 +205,7 @@ func (c *connection) unlessChanged(ctx context.Context, before *container.Inspec
 		c.Previous = before.ID
 	case lookErr != nil:
 		return lookErr
-	case tried.starts() && nextStep(&now, c.spec.Shape) == stepStart && (errors.Is(err, errNoStart) || errors.Is(err, errNotSetUp)):
+	case tried.starts() && nextStep(&now, c.spec) == stepStart && (errors.Is(err, errNoStart) || errors.Is(err, errNotSetUp)):
 		return err
 	case tried.starts() && failedByItself(now.State):
 		return c.withFinalOutput(ctx, &now)

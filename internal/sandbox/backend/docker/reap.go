@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -131,7 +132,15 @@ func (b *Backend) Reset(ctx context.Context, s settings.Settings, task string, p
 	if folderErr != nil {
 		return failed("remove the sandbox's folders", folderErr)
 	}
-	return b.erase(ctx, folder)
+	erased := spec.TaskFolder(s, task)
+	if err := b.erase(ctx, folder); err != nil {
+		return err
+	}
+	if next := spec.TaskFolder(s, task); next != erased && exists(next) {
+		// The task starts empty, and does not take over the folder of Hermes Agent's that lies beside its own.
+		return failed("make the sandbox's folders", os.MkdirAll(filepath.Join(erased, "workspace"), 0o755))
+	}
+	return nil
 }
 
 // Close ends the pulls under way, and removes the containers that were to end with this process.

@@ -31,7 +31,7 @@ func (b *Backend) Status(ctx context.Context, s settings.Settings, task string) 
 	}
 	status := sandbox.Status{
 		Sandbox: sandbox.Sandbox{State: sandbox.StateAbsent, Image: s.Image, Task: task, Profile: b.opts.Profile},
-		Backend: name, Workspace: sp.Workspace, MissingEnv: s.MissingSkillEnv(b.opts.Home),
+		Backend: name, Workspace: sp.Workspace, MissingEnv: s.MissingSkillEnv(),
 	}
 	if found != nil {
 		status.ContainerID, status.Name = found.ID, strings.TrimPrefix(found.Name, "/")
@@ -48,7 +48,7 @@ func (b *Backend) Status(ctx context.Context, s settings.Settings, task string) 
 
 func (b *Backend) differences(ctx context.Context, sp *spec.Spec, found *container.InspectResponse, abilities spec.Abilities) []string {
 	labels := found.Config.Labels
-	if labels[spec.LabelShape] != sp.Shape {
+	if !sp.Matches(labels, found.HostConfig) {
 		return []string{"the settings have changed; the next command replaces the sandbox"}
 	}
 	pending := sp.Pending(labels, found.HostConfig, abilities)

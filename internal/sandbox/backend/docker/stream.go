@@ -142,19 +142,13 @@ func (s *stream) Fits(now settings.Settings) bool {
 
 // containerSettings stands for the settings that bear on the container, rather than on one command.
 func (b *Backend) containerSettings(s settings.Settings) string {
-	var mounted string
-	if s.MountCwd {
-		mounted = s.Cwd
-	}
 	var present []string
 	for _, file := range s.CredentialFiles {
 		if _, err := os.Stat(filepath.Join(b.opts.Home, file)); err == nil {
 			present = append(present, file)
 		}
 	}
-	return fmt.Sprintf("%q %v %q", []string{s.Image, s.SandboxDir, mounted},
-		[]any{s.CPU, s.MemoryMB, s.DiskMB, s.Pids, s.Persistent, s.PersistAcrossProcesses, s.Network, s.RunAsHostUser},
-		[][]string{s.Volumes, s.ExtraArgs, s.CredentialFiles, present})
+	return fmt.Sprintf("%s %q", s.Fingerprint(), present)
 }
 
 func (s *stream) Revive(ctx context.Context, report func(sandbox.Event)) error {

@@ -4,7 +4,7 @@ import (
 	"hermes-supervisor/internal/sandbox/naming"
 )
 
-// The labels on a sandbox. Every value keeps to what naming.Clean allows.
+// The labels on a sandbox. Every value keeps to the characters that naming.Clean allows.
 const (
 	LabelAgent   = "hermes-agent"
 	LabelInstall = "hermes-install"
@@ -12,7 +12,7 @@ const (
 	LabelTask    = "hermes-task-id"
 	// LabelProcess is on a sandbox that ends with the process that made it.
 	LabelProcess = "hermes-process"
-	// LabelShape is Spec.Shape.
+	// LabelShape is a hash of all that only a new container can change; see Spec.Matches.
 	LabelShape = "hermes-shape"
 	// LabelImage is a hash of the image name that was asked for, which engines rewrite.
 	LabelImage = "hermes-image"
@@ -20,13 +20,19 @@ const (
 	LabelStandIn = "hermes-stand-in"
 	// LabelDisk is the disk limit that was asked for, in MB, whether or not the engine applied it.
 	LabelDisk = "hermes-disk"
+	// LabelAgentMounts stands for the mounts of external skills and of caches, if there are any.
+	LabelAgentMounts = "hermes-agent-mounts"
+	// LabelShm is terminal.docker_shm_size in bytes, if that was set.
+	LabelShm = "hermes-shm"
+	// LabelSnapCompat marks a sandbox made under terminal.docker_snap_compat.
+	LabelSnapCompat = "hermes-snap-compat"
 
 	// LabelOurImage is on the supervisor's image, and so on every image built on it.
 	LabelOurImage = "io.hermes-supervisor.image"
 )
 
 func ownLabels() []string {
-	return []string{LabelAgent, LabelInstall, LabelProfile, LabelTask, LabelProcess, LabelShape, LabelImage, LabelStandIn, LabelDisk}
+	return []string{LabelAgent, LabelInstall, LabelProfile, LabelTask, LabelProcess, LabelShape, LabelImage, LabelStandIn, LabelDisk, LabelAgentMounts, LabelShm, LabelSnapCompat}
 }
 
 // Identity says whose a sandbox is.

@@ -2,13 +2,9 @@ package spec
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/docker/docker/api/types/container"
-	"github.com/docker/go-units"
-
-	"hermes-supervisor/internal/sandbox/naming"
 )
 
 // Abilities says which limits an engine can apply.
@@ -114,34 +110,4 @@ func (sp *Spec) Updates(have container.Resources, engine Abilities) []Update {
 		updates = append(updates, Update{"container_pids", &container.Resources{PidsLimit: limit}})
 	}
 	return updates
-}
-
-// Pending names what an existing container does not have of the spec, short of its Shape.
-func (sp *Spec) Pending(labels map[string]string, host *container.HostConfig, engine Abilities) []string {
-	var what []string
-	if labels[LabelImage] != naming.Hash(sp.Image) {
-		what = append(what, "terminal.docker_image ("+sp.Image+")")
-	}
-	for _, u := range sp.Updates(host.Resources, engine) {
-		what = append(what, "terminal."+u.Key)
-	}
-	if engine.Disk && labels[LabelDisk] != strconv.FormatInt(sp.diskMB, 10) {
-		what = append(what, "terminal.container_disk")
-	}
-	if sp.tmpfsTooLarge(host) {
-		what = append(what, "tmpfs sizes within half of terminal.container_memory")
-	}
-	return what
-}
-
-func (sp *Spec) tmpfsTooLarge(host *container.HostConfig) bool {
-	tooLarge := func(size int64) bool { return size > tmpfsCap(size, host.Memory) }
-	for target, options := range host.Tmpfs {
-		_, text, _ := strings.Cut(options, "size=")
-		text, _, _ = strings.Cut(text, ",")
-		if size, err := units.RAMInBytes(text); err == nil && !sp.taken(target) && tooLarge(size) {
-			return true
-		}
-	}
-	return sp.host.ShmSize == 0 && tooLarge(host.ShmSize)
 }

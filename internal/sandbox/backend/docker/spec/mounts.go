@@ -3,33 +3,20 @@ package spec
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/docker/cli/opts"
-	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
-	"github.com/docker/go-units"
 
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/backend/hostpath"
-	"hermes-supervisor/internal/sandbox/naming"
 	"hermes-supervisor/internal/sandbox/settings"
 )
 
-const (
-	home = "/root"
-	// profileFiles is where an agent's scripts expect its skills and credentials.
-	profileFiles = home + "/.hermes"
-)
-
-// TaskFolder holds a task's workspace and home.
-func TaskFolder(s settings.Settings, task string) string {
-	return filepath.Join(s.SandboxDir, "docker", naming.Clean(task))
-}
+const home = "/root"
 
 // SandboxdVolume names the volume that holds sandboxd in a container with a read-only root.
 func SandboxdVolume(containerName string) string { return containerName + "-sandboxd" }
@@ -145,7 +132,7 @@ func (sp *Spec) taken(target string) bool {
 	_, tmpfs := sp.host.Tmpfs[target]
 	_, anonymous := sp.config.Volumes[target]
 	return tmpfs || anonymous ||
-		slices.ContainsFunc(sp.host.Mounts, func(m mount.Mount) bool { return path.Clean(m.Target) == target }) ||
+		slices.ContainsFunc(slices.Concat(sp.host.Mounts, sp.agentMounts), func(m mount.Mount) bool { return path.Clean(m.Target) == target }) ||
 		slices.ContainsFunc(sp.host.Binds, func(bind string) bool {
 			parts := strings.Split(bind, ":")
 			return len(parts) > 1 && path.Clean(parts[1]) == target
@@ -183,6 +170,7 @@ func (sp *Spec) addOwnMounts(s settings.Settings) error {
 			return s.Errorf("credential_files", "%w", err)
 		}
 	}
+	sp.addOptionalFolders(s)
 	return nil
 }
 
@@ -212,34 +200,22 @@ func (sp *Spec) addOwnVolume(name, target string) {
 	})
 }
 
-// bind uses Mounts and not Binds: given a wrong path the engine then fails, where it would
-// otherwise make an empty folder.
 func (sp *Spec) bind(here, target string, readOnly bool) (exists bool, err error) {
-	there, exists, err := sp.site.Shared(filepath.Clean(here))
+	m, exists, err := sp.bindMount(here, target, readOnly)
 	if err == nil {
-		err = sp.site.refuseHome(there)
-	}
-	if err == nil {
-		sp.host.Mounts = append(sp.host.Mounts, mount.Mount{Type: mount.TypeBind, Source: there, Target: target, ReadOnly: readOnly})
+		sp.host.Mounts = append(sp.host.Mounts, m)
 	}
 	return exists, err
 }
 
-// addAgentFolders mounts skills/ and cache/ even before they exist, so that a first skill does not
-// replace the container.
-func (sp *Spec) addAgentFolders() {
-	for _, name := range []string{"skills", "cache"} {
-		here, target := filepath.Join(sp.site.Home, name), path.Join(profileFiles, name)
-		if sp.site.Paths.Remote || sp.taken(target) {
-			continue
-		}
-		if exists, err := sp.bind(here, target, true); err != nil {
-			sp.warn("%s/ is not in the sandbox: %v", name, err)
-		} else if !exists {
-			resolved, _, _ := sp.site.Resolve(here) // bind has just resolved it
-			sp.Sources = append(sp.Sources, resolved)
-		}
+// bindMount is for Mounts and not Binds: given a wrong path the engine then fails, where it would
+// otherwise make an empty folder.
+func (sp *Spec) bindMount(here, target string, readOnly bool) (m mount.Mount, exists bool, err error) {
+	there, exists, err := sp.site.Shared(filepath.Clean(here))
+	if err == nil {
+		err = sp.site.refuseHome(there)
 	}
+	return mount.Mount{Type: mount.TypeBind, Source: there, Target: target, ReadOnly: readOnly}, exists, err
 }
 
 func (sp *Spec) addCredential(file string) error {
@@ -259,64 +235,4 @@ func (sp *Spec) addCredential(file string) error {
 		_, err = sp.bind(here, target, true)
 	}
 	return err
-}
-
-// tmpfsCap keeps a tmpfs to half of the memory limit. Its pages count against that limit and
-// cannot be reclaimed, so a full one would leave no room to run the command that empties it.
-func tmpfsCap(size, memory int64) int64 {
-	if memory > 0 {
-		return min(size, memory/2)
-	}
-	return size
-}
-
-func (sp *Spec) addTmpfs(host *container.HostConfig, im Image, ownInit bool, user string) {
-	host.Tmpfs = maps.Clone(host.Tmpfs)
-	add := func(target, options string, size int64) {
-		if _, added := host.Tmpfs[target]; !added && !sp.taken(target) {
-			host.Tmpfs[target] = fmt.Sprintf("rw,nosuid,%s,size=%s", options, sizeOption(tmpfsCap(size, host.Memory)))
-		}
-	}
-	// A tmpfs takes the mode of the folder beneath it, so its owner is what lets a user write.
-	own := "exec"
-	if uid, _, _ := strings.Cut(user, ":"); numeric(user) && !IsRoot(user) {
-		own += ",uid=" + uid
-	}
-	add("/tmp", "exec", 512*units.MiB)
-	add("/var/tmp", "noexec", 256*units.MiB)
-	if ownInit {
-		add("/run", own, 64*units.MiB)
-	}
-	add("/run", "noexec", 64*units.MiB)
-	if !sp.persistent {
-		add(settings.Workspace, own, 10*units.GiB)
-		add("/home", own, units.GiB)
-		add(home, own, units.GiB)
-	}
-	for _, target := range im.Volumes {
-		add(path.Clean(target), own, units.GiB) // Else the engine makes an anonymous volume.
-	}
-	if host.ShmSize == 0 {
-		host.ShmSize = tmpfsCap(units.GiB, host.Memory)
-	}
-}
-
-func sizeOption(size int64) string {
-	if size%units.GiB == 0 {
-		return fmt.Sprintf("%dg", size/units.GiB)
-	}
-	return fmt.Sprintf("%dm", max(size/units.MiB, 1))
-}
-
-// Closed lists the mounts that only root can write to when the container starts, and that must be
-// opened to its user. The uid of a user known by name is not known before then.
-func (sp *Spec) Closed(user string) []string {
-	var targets []string
-	if sp.IsOtherUser(user) {
-		targets = slices.Clone(sp.VolumeTargets)
-	}
-	if !sp.persistent && !IsRoot(user) && !numeric(user) {
-		targets = append(targets, slices.DeleteFunc([]string{settings.Workspace, "/home", home}, sp.taken)...)
-	}
-	return targets
 }

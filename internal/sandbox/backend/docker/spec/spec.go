@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
 	"github.com/docker/docker/api/types/network"
 	"github.com/docker/go-units"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -25,8 +26,6 @@ type Spec struct {
 	Image    string
 	Pull     PullPolicy
 	Platform *ocispec.Platform
-	// Shape is a hash of all that can only be changed by replacing the container.
-	Shape string
 	// Workdir, if set, takes the place of terminal.cwd.
 	Workdir string
 	// Workspace says, for people, where /workspace is kept.
@@ -38,14 +37,21 @@ type Spec struct {
 	VolumeTargets []string
 	Warnings      []string
 
-	config     container.Config
-	host       container.HostConfig
-	networks   []attachment
-	endpoint   network.EndpointSettings // what --ip and --network-alias add to the first network
-	persistent bool
-	hostUser   string
-	diskMB     int64
-	site       Site
+	config   container.Config
+	host     container.HostConfig
+	networks []attachment
+	endpoint network.EndpointSettings // what --ip and --network-alias add to the first network
+	// agentMounts are the profile's skills and caches. They are apart from host.Mounts, which the settings decide.
+	agentMounts []mount.Mount
+	persistent  bool
+	network     bool
+	snapCompat  bool
+	extraArgs   []string
+	// shmSize is terminal.docker_shm_size, if that is set.
+	shmSize  *int64
+	hostUser string
+	diskMB   int64
+	site     Site
 }
 
 // PullPolicy says when an image is pulled.
@@ -62,6 +68,7 @@ const (
 func Plan(s settings.Settings, site Site, id Identity) (*Spec, error) {
 	sp := &Spec{
 		Identity: id, Image: s.Image, Pull: PullMissing, site: site, persistent: s.Persistent, diskMB: s.DiskMB,
+		network: s.Network, snapCompat: s.SnapCompat, extraArgs: s.ExtraArgs,
 		hostUser: fmt.Sprintf("%d:%d", site.UID, site.GID),
 		config:   container.Config{Labels: id.Labels(), Volumes: map[string]struct{}{}},
 		host:     container.HostConfig{Tmpfs: map[string]string{}},
@@ -69,6 +76,9 @@ func Plan(s settings.Settings, site Site, id Identity) (*Spec, error) {
 	sp.host.NanoCPUs = int64(s.CPU*1000+0.5) * 1e6
 	sp.host.Memory = s.MemoryMB * units.MiB
 	sp.host.PidsLimit = new(s.Pids)
+	if s.Source("docker_shm_size") != settings.SourceDefault {
+		sp.shmSize = &s.ShmSize
+	}
 	if s.MountCwd {
 		sp.Workdir = settings.Workspace
 	}
@@ -91,31 +101,21 @@ func Plan(s settings.Settings, site Site, id Identity) (*Spec, error) {
 	if err := sp.addOwnMounts(s); err != nil {
 		return nil, err
 	}
-	sp.Shape = sp.shape(s)
+	if s.SnapCompat {
+		sp.warn("terminal.docker_snap_compat is on, so a setuid program in the sandbox can gain rights there")
+	}
 	return sp, nil
 }
 
-// nowhere stands for the profile's folder in Check, which reads no file.
-const nowhere = "/PROFILE"
+// anyHome stands for the profile's folder in Check, which reads no file.
+const anyHome = "/PROFILE"
 
 // Check finds the mistakes in docker_volumes and docker_extra_args that show without an engine.
 func Check(s settings.Settings) error {
 	asWritten := func(path string) (string, bool, error) { return path, true, nil }
 	s.CredentialFiles, s.MountCwd, s.Persistent = nil, false, false
-	_, err := Plan(s, Site{Volume: nowhere, Home: nowhere, Paths: Paths{Mounts: []Mount{{Here: nowhere, There: nowhere}}}, Resolve: asWritten}, Identity{})
+	_, err := Plan(s, Site{Volume: anyHome, Home: anyHome, Paths: Paths{Mounts: []Mount{{Here: anyHome, There: anyHome}}}, Resolve: asWritten}, Identity{})
 	return err
-}
-
-// shape hashes the user's choices and not the request, so that an upgrade which words the request
-// differently does not cost anyone their installed packages.
-func (sp *Spec) shape(s settings.Settings) string {
-	mounts := slices.Clone(sp.host.Binds)
-	for _, m := range sp.host.Mounts {
-		mounts = append(mounts, m.Source+":"+m.Target)
-	}
-	mounts = slices.AppendSeq(mounts, maps.Keys(sp.config.Volumes))
-	slices.Sort(mounts)
-	return naming.Hash(sp.Identity.Process, sp.config.User, fmt.Sprint(s.Network, s.Persistent), naming.Hash(mounts...), naming.Hash(s.ExtraArgs...))
 }
 
 func (sp *Spec) warn(format string, args ...any) {
@@ -150,6 +150,7 @@ type Request struct {
 // Request completes the spec for one image and one engine.
 func (sp *Spec) Request(im Image, engine Abilities) Request {
 	config, host := sp.config, sp.host
+	host.Mounts = slices.Concat(host.Mounts, sp.agentMounts)
 	config.Image = im.Ref
 	config.Labels = sp.labels(im)
 	config.WorkingDir = settings.Workspace
@@ -170,7 +171,7 @@ func (sp *Spec) Request(im Image, engine Abilities) Request {
 		config.Entrypoint, config.Cmd = keep[:1], keep[1:]
 	}
 	if ownInit || host.Init == nil {
-		host.Init = new(!ownInit)
+		host.Init = new(!ownInit && !sp.snapCompat)
 	}
 
 	sp.harden(&host)
@@ -187,7 +188,15 @@ func (sp *Spec) labels(im Image) map[string]string {
 		}
 	}
 	maps.Copy(labels, sp.config.Labels)
-	labels[LabelShape], labels[LabelImage], labels[LabelDisk] = sp.Shape, naming.Hash(sp.Image), strconv.FormatInt(sp.diskMB, 10)
+	labels[LabelShape], labels[LabelImage], labels[LabelDisk] = sp.shape(sp.agentMounts), naming.Hash(sp.Image), strconv.FormatInt(sp.diskMB, 10)
+	for name, value := range map[string]string{LabelShm: sp.shmLabel(), LabelAgentMounts: sp.agentMountsLabel()} {
+		if value != "" {
+			labels[name] = value
+		}
+	}
+	if sp.snapCompat {
+		labels[LabelSnapCompat] = "1"
+	}
 	if im.StandIn {
 		labels[LabelStandIn] = "1"
 	}
@@ -221,7 +230,7 @@ func (sp *Spec) harden(host *container.HostConfig) {
 	if !slices.Contains(host.CapAdd, "ALL") {
 		host.CapDrop = slices.Concat([]string{"ALL"}, host.CapDrop)
 	}
-	if !slices.ContainsFunc(host.SecurityOpt, func(opt string) bool { return strings.HasPrefix(opt, "no-new-privileges") }) {
+	if !sp.snapCompat && !slices.ContainsFunc(host.SecurityOpt, func(opt string) bool { return strings.HasPrefix(opt, "no-new-privileges") }) {
 		host.SecurityOpt = slices.Concat([]string{"no-new-privileges"}, host.SecurityOpt)
 	}
 }

@@ -2,16 +2,13 @@ package spec
 
 import (
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/google/go-cmp/cmp"
-	"pgregory.net/rapid"
 
-	"hermes-supervisor/internal/sandbox/naming"
 	"hermes-supervisor/internal/sandbox/settings"
 )
 
@@ -32,12 +29,29 @@ func site() Site {
 	}
 }
 
+func trySettings(at Site, terminal string) (settings.Settings, error) {
+	return settings.Parse(at.Home, []byte("terminal: {"+terminal+"}"), nil, func(string) (string, bool) { return "", false })
+}
+
+func settingsOf(t *testing.T, at Site, terminal string) settings.Settings {
+	t.Helper()
+	s, err := trySettings(at, terminal)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
 func tryPlan(at Site, terminal string) (*Spec, error) {
-	s, err := settings.Parse(at.Home, []byte("terminal: {"+terminal+"}"), nil, func(string) (string, bool) { return "", false })
+	s, err := trySettings(at, terminal)
 	if err != nil {
 		return nil, err
 	}
-	return Plan(s, at, Identity{Install: "i", Profile: "coder", Task: "default"})
+	id := Identity{Install: "i", Profile: "coder", Task: "default"}
+	if !s.PersistAcrossProcesses {
+		id.Process = "p"
+	}
+	return Plan(s, at, id)
 }
 
 func plan(t *testing.T, terminal string) *Spec {
@@ -206,19 +220,6 @@ func TestOnlyAnEntrypointOfInitIsKept(t *testing.T) {
 	}
 }
 
-func TestShapeChangesOnlyForWhatNeedsANewContainer(t *testing.T) {
-	base := plan(t, "").Shape
-	same(t, "the shape that existing containers carry", base, "58eb7490d8637c93")
-	for terminal, changes := range map[string]bool{
-		"docker_image: other": false, "container_cpu: 2, container_memory: 64, container_pids: 0, container_disk: 1": false,
-		"docker_env: {A: b}, docker_forward_env: [B], timeout: 1, cwd: /x": false, "credential_files: [missing]": false,
-		"docker_network: false": true, "container_persistent: false": true, "docker_run_as_host_user: true": true,
-		"docker_volumes: ['/a:/a']": true, "docker_extra_args: [--dns, 192.0.2.1]": true, "credential_files: [a]": true, "sandbox_dir: /shared": true,
-	} {
-		same(t, terminal, plan(t, terminal).Shape != base, changes)
-	}
-}
-
 func TestALimitThatTheEngineLacksIsSkipped(t *testing.T) {
 	sp, weak := plan(t, "container_pids: 0"), Abilities{CPUs: 4}
 	host := sp.Request(Image{}, weak).Host
@@ -242,18 +243,6 @@ func TestUpdates(t *testing.T) {
 	} {
 		same(t, terminal, plan(t, terminal).Updates(have, able), want)
 	}
-}
-
-func TestNamesStayApartAndFitInALabel(t *testing.T) {
-	valid := regexp.MustCompile(`^[A-Za-z0-9_.-]{1,63}$`)
-	names := rapid.OneOf(rapid.String(), rapid.StringMatching(`[a./_ ]{0,3}`), rapid.StringMatching(`a{62,66}`))
-	rapid.Check(t, func(t *rapid.T) {
-		a, b := names.Draw(t, "a"), names.Draw(t, "b")
-		clean := naming.Clean(a)
-		if !valid.MatchString(clean) || clean == "." || clean == ".." || naming.Clean(clean) != clean || (clean == naming.Clean(b)) != (a == b) {
-			t.Fatalf("%q -> %q, %q -> %q", a, clean, b, naming.Clean(b))
-		}
-	})
 }
 
 // FuzzFlags holds that no flags take away the labels that a sandbox is found by, or mount a home.

@@ -131,7 +131,7 @@ func (sp *Spec) securityOption(option string) (string, error) {
 		return "", errors.New("systempaths=unconfined is not supported")
 	}
 	file := option[end+1:]
-	if option[:end] != "seccomp" || file == "unconfined" || file == "builtin" || sp.site.Home == nowhere {
+	if option[:end] != "seccomp" || file == "unconfined" || file == "builtin" || sp.site.Home == anyHome {
 		return option, nil
 	}
 	if !filepath.IsAbs(file) {

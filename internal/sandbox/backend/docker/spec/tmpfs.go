@@ -1,0 +1,103 @@
+package spec
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/go-units"
+
+	"hermes-supervisor/internal/sandbox/settings"
+)
+
+// tmpfsCap keeps a tmpfs to half of the memory limit. Its pages count against that limit and
+// cannot be reclaimed, so a full one would leave no room to run the command that empties it.
+func tmpfsCap(size, memory int64) int64 {
+	if memory > 0 {
+		return min(size, memory/2)
+	}
+	return size
+}
+
+func (sp *Spec) addTmpfs(host *container.HostConfig, im Image, ownInit bool, user string) {
+	host.Tmpfs = maps.Clone(host.Tmpfs)
+	add := func(target, options string, size int64) {
+		if _, added := host.Tmpfs[target]; !added && !sp.taken(target) {
+			host.Tmpfs[target] = fmt.Sprintf("rw,nosuid,%s,size=%s", options, sizeOption(tmpfsCap(size, host.Memory)))
+		}
+	}
+	// A tmpfs takes the mode of the folder beneath it, so its owner is what lets a user write.
+	own := "exec"
+	if uid, _, _ := strings.Cut(user, ":"); numeric(user) && !IsRoot(user) {
+		own += ",uid=" + uid
+	}
+	add("/tmp", "exec", 512*units.MiB)
+	add("/var/tmp", "noexec", 256*units.MiB)
+	if ownInit {
+		add("/run", own, 64*units.MiB)
+	}
+	add("/run", "noexec", 64*units.MiB)
+	if !sp.persistent {
+		add(settings.Workspace, own, 10*units.GiB)
+		add("/home", own, units.GiB)
+		add(home, own, units.GiB)
+	}
+	for _, target := range im.Volumes {
+		add(path.Clean(target), own, units.GiB) // Else the engine makes an anonymous volume.
+	}
+	host.ShmSize = sp.shm(host.Memory)
+}
+
+// shm is the size of /dev/shm. One that the user names is not capped.
+func (sp *Spec) shm(memory int64) int64 {
+	switch {
+	case sp.host.ShmSize != 0:
+		return sp.host.ShmSize
+	case sp.shmSize != nil:
+		return *sp.shmSize
+	}
+	return tmpfsCap(units.GiB, memory)
+}
+
+func (sp *Spec) shmLabel() string {
+	if sp.shmSize == nil {
+		return ""
+	}
+	return strconv.FormatInt(*sp.shmSize, 10)
+}
+
+func sizeOption(size int64) string {
+	if size%units.GiB == 0 {
+		return fmt.Sprintf("%dg", size/units.GiB)
+	}
+	return fmt.Sprintf("%dm", max(size/units.MiB, 1))
+}
+
+// Closed lists the mounts that only root can write to when the container starts, and that must be
+// opened to its user. The uid of a user known by name is not known before then.
+func (sp *Spec) Closed(user string) []string {
+	var targets []string
+	if sp.IsOtherUser(user) {
+		targets = slices.Clone(sp.VolumeTargets)
+	}
+	if !sp.persistent && !IsRoot(user) && !numeric(user) {
+		targets = append(targets, slices.DeleteFunc([]string{settings.Workspace, "/home", home}, sp.taken)...)
+	}
+	return targets
+}
+
+func (sp *Spec) tmpfsTooLarge(host *container.HostConfig, shmWasNamed bool) bool {
+	tooLarge := func(size int64) bool { return size > tmpfsCap(size, host.Memory) }
+	for target, options := range host.Tmpfs {
+		_, text, _ := strings.Cut(options, "size=")
+		text, _, _ = strings.Cut(text, ",")
+		if size, err := units.RAMInBytes(text); err == nil && !sp.taken(target) && tooLarge(size) {
+			return true
+		}
+	}
+	return sp.host.ShmSize == 0 && sp.shmSize == nil && !shmWasNamed && tooLarge(host.ShmSize)
+}
