@@ -42,7 +42,7 @@ func (s *server) begin(c *channel, l launch) (*command, error) {
 		return s.beginDirect(c, l)
 	}
 	cmd := &command{layers: shell.Layers{
-		Login: s.shell.login(), Configured: shell.ParseEnv(asked.Configured),
+		Login: s.shell.login.env(asked.Startup), Configured: shell.ParseEnv(asked.Configured),
 		Secrets: shell.ParseEnv(asked.Secrets), Once: shell.ParseEnv(asked.Once),
 	}}
 	cmd.state, cmd.hits = s.shell.current(), s.limits.Hits()

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -21,17 +20,16 @@ import (
 
 // shellSession is the shell that commands seem to share.
 type shellSession struct {
-	file string
-	// login returns the environment of a login shell, which is found out once.
-	login func() shell.Env
+	file  string
+	login *loginCache
 
 	mu           sync.Mutex
 	state, saved shell.State
 }
 
-func newShellSession(file string, login func() shell.Env) *shellSession {
+func newShellSession(file string, login *loginCache) *shellSession {
 	state := loadState(file)
-	return &shellSession{file: file, login: sync.OnceValue(login), state: state, saved: state}
+	return &shellSession{file: file, login: login, state: state, saved: state}
 }
 
 // loadState returns a new shell's state if the file is missing or damaged.
@@ -44,7 +42,7 @@ func loadState(file string) (state shell.State) {
 
 // restore adds, in memory only, what an earlier server's shell had and the file lacks.
 func (s *shellSession) restore(report shell.Report) {
-	changes, _ := shell.State{}.ChangesIn(report.Env, shell.Layers{Login: s.login()})
+	changes, _ := shell.State{}.ChangesIn(report.Env, shell.Layers{Login: s.login.env(wire.Startup{})})
 	maps.DeleteFunc(changes, func(_ string, change shell.Change) bool { return change.Unset })
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -135,22 +133,4 @@ func findShell() (string, error) {
 		}
 	}
 	return "", failuref(0, "the sandbox has no shell: terminal.docker_image must name an image with sh or bash")
-}
-
-// loginTimeout bounds a profile script that hangs.
-const loginTimeout = 10 * time.Second
-
-// loginEnv runs a login shell to see what it exports. If that fails, commands get the image's
-// environment as it is.
-func (s *server) loginEnv() shell.Env {
-	image := shell.ParseEnv(os.Environ())
-	var report shell.Report
-	if c, err := s.spawn(launch{dir: "/", env: image, login: true}); err == nil {
-		defer c.close()
-		c.feed(":")
-		c.wait(nil, loginTimeout, c.process.Exited)
-		report, _ = c.report()
-	}
-	delete(report.Env, "OLDPWD")
-	return shell.AfterLogin(image, report.Env)
 }

@@ -98,11 +98,20 @@ type Command struct {
 	Configured []Exact `json:"configured,omitempty"`
 	Secrets    []Exact `json:"secrets,omitempty"`
 	Once       []Exact `json:"once,omitempty"`
+	// Startup is ignored by the first release of sandboxd.
+	Startup Startup `json:"startup,omitzero"`
 
 	Timeout   time.Duration `json:"timeout,omitempty"`
 	Stdin     bool          `json:"stdin,omitempty"`
 	Stateless bool          `json:"stateless,omitempty"`
 	Terminal  *Size         `json:"terminal,omitempty"`
+}
+
+// Startup says what the login shell reads besides its own files. With no Files, bash reads
+// ~/.profile, ~/.bash_profile and ~/.bashrc, unless SkipBashrc is set.
+type Startup struct {
+	Files      []Exact `json:"files,omitempty"`
+	SkipBashrc bool    `json:"skip_bashrc,omitempty"`
 }
 
 // Size is a terminal's size in characters.
