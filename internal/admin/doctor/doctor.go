@@ -1,4 +1,4 @@
-// Package doctor looks for what goes wrong in practice, and says how to mend each thing. It runs
+// Package doctor looks for what goes wrong in practice, and says how to fix each thing. It runs
 // as the service user, so it meets the same obstacles as the gateways, and needs no supervisor.
 package doctor
 
@@ -97,8 +97,8 @@ func Run(ctx context.Context, o Options) (Report, error) {
 	return report, ctx.Err()
 }
 
-// exam is one pass over all checks. Each check leaves here what later ones need.
-type exam struct {
+// examiner is one pass over all checks. Each check leaves here what later ones need.
+type examiner struct {
 	Options
 	supervisor *control.Client
 	vault      *redact.Vault
@@ -108,14 +108,14 @@ type exam struct {
 	hasGateways bool
 	// unwritable is set when the volume's top folder is, which explains much else.
 	unwritable bool
-	patients   []*patient
+	profiles   []*profileInfo
 
 	check    string
 	findings []Finding
 }
 
-func examine(ctx context.Context, o Options) *exam {
-	e := &exam{Options: o, supervisor: control.NewClient(o.RunDir.ControlSocket()), vault: redact.NewVault(o.Volume)}
+func examine(ctx context.Context, o Options) *examiner {
+	e := &examiner{Options: o, supervisor: control.NewClient(o.RunDir.ControlSocket()), vault: redact.NewVault(o.Volume)}
 	e.run(ctx, "supervisor", e.checkSupervisor)
 	e.run(ctx, "config", e.checkConfig)
 	if e.Volume != "" {
@@ -138,7 +138,7 @@ func examine(ctx context.Context, o Options) *exam {
 }
 
 // run runs one check, which returns what to say if it finds nothing, or "" if it did not apply.
-func (e *exam) run(ctx context.Context, name string, check func(context.Context) string) {
+func (e *examiner) run(ctx context.Context, name string, check func(context.Context) string) {
 	e.check = name
 	before := len(e.findings)
 	if fine := check(ctx); fine != "" && len(e.findings) == before {
@@ -147,7 +147,7 @@ func (e *exam) run(ctx context.Context, name string, check func(context.Context)
 }
 
 // add records a finding. The same one about several profiles is listed once.
-func (e *exam) add(f Finding) {
+func (e *examiner) add(f Finding) {
 	if e.status != nil && e.status.Standby != "" {
 		f.repair = nil // A standby changes nothing on a volume that is another's.
 	}
@@ -162,7 +162,7 @@ func (e *exam) add(f Finding) {
 	e.findings[at].Profiles = append(e.findings[at].Profiles, f.Profiles...)
 }
 
-func (e *exam) repair(ctx context.Context) (repaired []string) {
+func (e *examiner) repair(ctx context.Context) (repaired []string) {
 	for i, f := range e.findings {
 		if f.repair == nil {
 			continue
@@ -178,7 +178,7 @@ func (e *exam) repair(ctx context.Context) (repaired []string) {
 }
 
 // command words one of our commands as it has to be typed here.
-func (e *exam) command(format string, args ...any) string {
+func (e *examiner) command(format string, args ...any) string {
 	program := "hermes"
 	if e.App {
 		program = "hermesctl"

@@ -40,7 +40,7 @@ func (s server) clashes(other server) bool {
 	return s.port == other.port && (s.host == other.host || everywhere(s.host) || everywhere(other.host))
 }
 
-func (e *exam) checkPorts(context.Context) string {
+func (e *examiner) checkPorts(context.Context) string {
 	servers := slices.Concat(e.dashboardServer(), e.metricsServer(), e.apiServers())
 	for i, s := range servers {
 		if net.ParseIP(s.host).IsLoopback() {
@@ -75,12 +75,12 @@ func clash(first, second server) Finding {
 	return f
 }
 
-func (e *exam) apiServers() (servers []server) {
+func (e *examiner) apiServers() (servers []server) {
 	variables, start := gateway.GatewayVariables, "-p %s gateway start"
 	if e.status != nil && slices.ContainsFunc(e.status.Services, func(s control.Service) bool { _, is := paths.SandboxProfile(s.Name); return is }) {
 		variables, start = gateway.SandboxVariables, "service start sandbox:%s"
 	}
-	for _, p := range e.patients {
+	for _, p := range e.profiles {
 		if p.env == nil {
 			continue
 		}
@@ -106,7 +106,7 @@ func (e *exam) apiServers() (servers []server) {
 	return servers
 }
 
-func (e *exam) dashboardServer() []server {
+func (e *examiner) dashboardServer() []server {
 	if !parse.EnvOn("HERMES_DASHBOARD") {
 		return nil
 	}
@@ -127,7 +127,7 @@ func (e *exam) dashboardServer() []server {
 	}.at(s.Address())}
 }
 
-func (e *exam) metricsServer() []server {
+func (e *examiner) metricsServer() []server {
 	text := os.Getenv(metrics.AddressVariable)
 	if strings.TrimSpace(text) == "" {
 		return nil

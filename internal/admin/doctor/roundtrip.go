@@ -19,7 +19,7 @@ const trialTimeout = time.Minute
 
 // roundTrip has the default task's sandbox write a file in its workspace, and looks for that file
 // on this side, where a backup or the next sandbox would. It leaves the shell's state alone.
-func (e *exam) roundTrip(ctx context.Context) string {
+func (e *examiner) roundTrip(ctx context.Context) string {
 	p, boxes := e.Trial.Profile, e.Trial.Sandboxes
 	reset := "run " + e.command("-p %s sandbox reset", p.Name) + ", which keeps the workspace"
 	fail := func(f Finding) string {

@@ -21,11 +21,11 @@ import (
 )
 
 const (
-	mostStrays  = 20
+	maxStrays   = 20
 	walkTimeout = 20 * time.Second
 )
 
-func (e *exam) checkVolume(context.Context) string {
+func (e *examiner) checkVolume(context.Context) string {
 	dir := string(e.Volume)
 	if err := unix.Access(dir, unix.R_OK|unix.W_OK|unix.X_OK); err != nil {
 		e.unwritable = true
@@ -63,7 +63,7 @@ func unwritable(dir string, cause error) Finding {
 		f.Fix = "mount a volume there, or correct HERMES_HOME"
 	case int(stat.Uid) != os.Geteuid():
 		f.Message += fmt.Sprintf(" (it belongs to uid %d)", stat.Uid)
-		f.Fix = here().restart + fmt.Sprintf(", which settles the owner; or, as root, run `chown %d:%d %s`", os.Geteuid(), os.Getegid(), shellquote.IfNeeded(dir))
+		f.Fix = localWording().restart + fmt.Sprintf(", which settles the owner; or, as root, run `chown %d:%d %s`", os.Geteuid(), os.Getegid(), shellquote.IfNeeded(dir))
 	default:
 		f.Fix = "run `chmod u+rwx " + shellquote.IfNeeded(dir) + "`; under SELinux, add :z to the mount"
 	}
@@ -101,7 +101,7 @@ func (r room) judge() (Level, string) {
 
 func size(bytes uint64) string { return units.HumanSizeWithPrecision(float64(bytes), 3) }
 
-func (e *exam) checkOwnership(ctx context.Context) string {
+func (e *examiner) checkOwnership(ctx context.Context) string {
 	uid := os.Geteuid()
 	if uid == 0 || e.unwritable {
 		return ""
@@ -110,7 +110,7 @@ func (e *exam) checkOwnership(ctx context.Context) string {
 	defer cancel()
 	found, complete := 0, true
 	privilege.Strays(ctx, string(e.Volume), uid, func(stray privilege.Stray) bool {
-		if found++; found > mostStrays {
+		if found++; found > maxStrays {
 			complete = false
 		} else {
 			e.add(e.strayFinding(stray))
@@ -118,7 +118,7 @@ func (e *exam) checkOwnership(ctx context.Context) string {
 		return complete
 	})
 	if !complete {
-		e.add(Finding{Level: Warning, Message: fmt.Sprintf("there are more such files than these %d", mostStrays), Fix: "mend these, and run doctor again"})
+		e.add(Finding{Level: Warning, Message: fmt.Sprintf("there are more such files than these %d", maxStrays), Fix: "mend these, and run doctor again"})
 	}
 	if ctx.Err() != nil {
 		return fmt.Sprintf("the files that could be looked at in %v belong to uid %d", walkTimeout, uid)
@@ -126,7 +126,7 @@ func (e *exam) checkOwnership(ctx context.Context) string {
 	return fmt.Sprintf("the profiles and logs belong to uid %d", uid)
 }
 
-func (e *exam) strayFinding(stray privilege.Stray) Finding {
+func (e *examiner) strayFinding(stray privilege.Stray) Finding {
 	owner := fmt.Sprintf("uid %d", stray.UID)
 	if stray.UID == 0 {
 		owner = "root"
@@ -136,7 +136,7 @@ func (e *exam) strayFinding(stray privilege.Stray) Finding {
 		Fix: fmt.Sprintf("as root, run `chown -hR %d:%d %s`", os.Geteuid(), os.Getegid(), shellquote.IfNeeded(stray.Path)),
 	}
 	if stray.AtBoot {
-		f.Fix = here().restart + ", which gives it back; or, " + f.Fix
+		f.Fix = localWording().restart + ", which gives it back; or, " + f.Fix
 	}
 	info, err := os.Lstat(stray.Path)
 	// Nothing needs to write a link, or the copy that was kept of a corrupt file.

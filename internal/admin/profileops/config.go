@@ -115,7 +115,7 @@ func (o *Ops) editConfig(p profiles.Profile, key string, change func(old []byte)
 }
 
 // draftConfig refuses a change that breaks a good file. A file with several bad values can be
-// mended one value at a time.
+// corrected one value at a time.
 func draftConfig(p profiles.Profile, change func(old []byte) ([]byte, error)) (*draft, error) {
 	d, err := openDraft(p.ConfigFile())
 	if err != nil {

@@ -39,6 +39,9 @@ func Main(m *testing.M) int {
 	return code
 }
 
+// Sandboxd is the path of the program that Main built.
+func Sandboxd() string { return sandboxd }
+
 // Profile is a profile's folder whose tasks are ended with the test.
 type Profile struct {
 	Home string

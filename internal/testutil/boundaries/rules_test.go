@@ -11,7 +11,7 @@ const maxFolders = 18
 // layers lists our packages from the top down. A package may import its own layer and those
 // below it. Where several entries match a package, the most specific decides.
 var layers = []layer{
-	{name: "tests", packages: `internal/testutil/... internal/sandbox/sandboxtest/... internal/gateway/httpapi/apitest`},
+	{name: "tests", packages: `internal/testutil/... internal/sandbox/sandboxtest/... internal/sandbox/backend/drivertest internal/gateway/httpapi/apitest`},
 	{name: "programs", packages: `cmd/... bench`},
 	{name: "wiring", packages: `
 		internal/supervisor/... internal/sandboxd/... internal/gateway/... internal/cli/...

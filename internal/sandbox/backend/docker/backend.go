@@ -16,6 +16,7 @@ import (
 	"hermes-supervisor/internal/sandbox/backend/driver"
 	"hermes-supervisor/internal/sandbox/naming"
 	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/text/dotenv"
 )
 
 const name = "docker"
@@ -47,16 +48,16 @@ type Backend struct {
 	process string
 
 	mu         sync.Mutex
-	place      *place
+	location   *location
 	abilities  *spec.Abilities
 	alive      *os.File // holds the lock that shows this process to be alive
-	tasks      map[string]memory
+	tasks      map[string]taskState
 	downloads  map[pullKey]*download
 	pullFailed time.Time // when the default image last could not be pulled
 }
 
-// memory is what this process has seen of a task's container. Only messages depend on it.
-type memory struct {
+// taskState is what this process has seen of a task's container. Only messages depend on it.
+type taskState struct {
 	// made is the container that this process created, until it is started a second time.
 	made string
 	// startedAt is when the container started, if it has been found running since.
@@ -65,8 +66,8 @@ type memory struct {
 	warned string
 }
 
-// note changes the memory of a task, and returns it as it was.
-func (b *Backend) note(task string, change func(*memory)) memory {
+// updateTask changes the state of a task, and returns it as it was.
+func (b *Backend) updateTask(task string, change func(*taskState)) taskState {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	before := b.tasks[task]
@@ -80,7 +81,7 @@ var _ driver.RootFiles = (*Backend)(nil)
 
 // New returns a Backend. It reaches for the engine only when it is used.
 func New(opts Options) *Backend {
-	b := &Backend{opts: opts, process: naming.Hash(rand.Text()), tasks: map[string]memory{}, downloads: map[pullKey]*download{}}
+	b := &Backend{opts: opts, process: naming.Hash(rand.Text()), tasks: map[string]taskState{}, downloads: map[pullKey]*download{}}
 	b.engine = &engine{variable: b.variable}
 	return b
 }
@@ -105,7 +106,7 @@ func (b *Backend) plan(ctx context.Context, s settings.Settings, task string) (*
 	return sp, nil
 }
 
-func (b *Backend) identity(p *place, s settings.Settings, task string) spec.Identity {
+func (b *Backend) identity(p *location, s settings.Settings, task string) spec.Identity {
 	id := spec.Identity{Install: p.install, Profile: b.opts.Profile, Task: task}
 	if !s.PersistAcrossProcesses {
 		id.Process = b.process
@@ -119,4 +120,13 @@ func (b *Backend) sandboxd() (string, error) {
 	}
 	self, err := os.Executable()
 	return filepath.Join(filepath.Dir(self), "sandboxd"), err
+}
+
+// variable reads the Docker client's variables as all others are read: the environment, then .env.
+func (b *Backend) variable(name string) string {
+	if value := os.Getenv(name); value != "" {
+		return value
+	}
+	values, _ := dotenv.Load(filepath.Join(b.opts.Home, ".env")) // reading the settings reports a broken file
+	return values[name]
 }

@@ -31,7 +31,7 @@ const (
 
 func (s step) starts() bool { return s == stepStart || s == stepRestart }
 
-// nextStep is the lifecycle: the engine's word on a container, and nothing else, decides.
+// nextStep is the lifecycle: the engine's report of a container, and nothing else, decides.
 func nextStep(c *container.InspectResponse, sp *spec.Spec) step {
 	switch {
 	case c == nil:
@@ -48,8 +48,8 @@ func nextStep(c *container.InspectResponse, sp *spec.Spec) step {
 	return stepStart
 }
 
-// errLookAgain means that the container changed while it was being prepared.
-var errLookAgain = errors.New("the container keeps changing")
+// errRetry means that the container changed while it was being prepared.
+var errRetry = errors.New("the container keeps changing")
 
 // connection is one call of Connect.
 type connection struct {
@@ -74,7 +74,7 @@ func (b *Backend) Connect(ctx context.Context, s settings.Settings, req sandbox.
 		if err == nil {
 			return stream, nil
 		}
-		if !errors.Is(err, errLookAgain) || tries > 3 && time.Since(start) > timeout {
+		if !errors.Is(err, errRetry) || tries > 3 && time.Since(start) > timeout {
 			return nil, failed("prepare the sandbox", err)
 		}
 		if err := pause(ctx); err != nil {
@@ -101,31 +101,31 @@ func (c *connection) try(ctx context.Context) (*stream, error) {
 		next = stepReplace
 	}
 	if c.Existing && next >= stepReplace {
-		return c.visit(ctx, found)
+		return c.attachExisting(ctx, found)
 	}
 	if next >= stepReplace {
-		c.explain(found)
+		c.explainReplacement(found)
 		return c.create(ctx, found)
 	}
 	var s *stream
 	if next == stepStart && c.Reinstall && found.ID == c.Previous && failedByItself(found.State) {
 		// It ended before sandboxd could greet. If it is new, another would do the same.
-		if err = c.withFinalOutput(ctx, found); c.note(c.Task, func(*memory) {}).made == found.ID {
+		if err = c.withFinalOutput(ctx, found); c.updateTask(c.Task, func(*taskState) {}).made == found.ID {
 			c.discard(ctx, found.ID, found.Name)
 			return nil, err
 		}
 	} else {
 		s, err = c.reuse(ctx, found, next)
 	}
-	if err == nil || !next.starts() || c.Existing || unanswered(err) || errors.Is(err, errLookAgain) || errors.Is(err, errNotSetUp) {
+	if err == nil || !next.starts() || c.Existing || unanswered(err) || errors.Is(err, errRetry) || errors.Is(err, errNotSetUp) {
 		return s, err
 	}
-	c.lose(sandbox.EventRecovered, fmt.Sprintf("the sandbox would not start again (%v), so a new one was made", err), true)
+	c.setLoss(sandbox.EventRecovered, fmt.Sprintf("the sandbox would not start again (%v), so a new one was made", err), true)
 	return c.create(ctx, found)
 }
 
-// visit attaches to a container that is due to be replaced: looking at its jobs must not end them.
-func (c *connection) visit(ctx context.Context, found *container.InspectResponse) (*stream, error) {
+// attachExisting attaches to a container that is due to be replaced: looking at its jobs must not end them.
+func (c *connection) attachExisting(ctx context.Context, found *container.InspectResponse) (*stream, error) {
 	if found == nil || found.State.Status != container.StateRunning {
 		return nil, sandbox.Errorf(sandbox.CodeNoSandbox, "the task %q has no sandbox", c.Task)
 	}
@@ -134,29 +134,6 @@ func (c *connection) visit(ctx context.Context, found *container.InspectResponse
 		s.fits = "" // The next command comes back for a new one.
 	}
 	return s, err
-}
-
-// explain words why a new container is needed, if there was one before.
-func (c *connection) explain(old *container.InspectResponse) {
-	switch {
-	case old != nil && !c.spec.Matches(old.Config.Labels, old.HostConfig):
-		c.lose(sandbox.EventReplaced, "the sandbox was replaced because its settings changed", true)
-	case old != nil && c.spec.HasStaleMounts(old.Config.Labels):
-		c.lose(sandbox.EventReplaced, "the sandbox had to start again, and was replaced because a folder of skills or a cache that it mounted has moved", true)
-	case c.loss.Kind == "" && (old != nil || c.Previous != "" || c.recall().ContainerID != ""):
-		c.lose(sandbox.EventRecovered, "the sandbox was removed, so a new one was made", true)
-	}
-}
-
-func (c *connection) lose(kind sandbox.EventKind, what string, container bool) {
-	lost, files := "its running processes and /tmp are gone", "/workspace and /root are kept"
-	if container {
-		lost = "its running processes, shell state and installed packages are gone"
-	}
-	if !c.settings.Persistent {
-		files = "so are /workspace and /root, which are not persistent"
-	}
-	c.loss = sandbox.Event{Kind: kind, Message: what + ": " + lost + "; " + files}
 }
 
 func (c *connection) reuse(ctx context.Context, found *container.InspectResponse, next step) (*stream, error) {
@@ -168,7 +145,7 @@ func (c *connection) reuse(ctx context.Context, found *container.InspectResponse
 		}
 	case stepStart:
 		if err = c.start(ctx, found.ID, found.Config.User); err == nil && found.State.Status != container.StateCreated {
-			c.lose(sandbox.EventRecovered, "the sandbox had stopped and was started again", false)
+			c.setLoss(sandbox.EventRecovered, "the sandbox had stopped and was started again", false)
 		}
 	case stepRestart:
 		if err = c.restart(ctx, found); err == nil {
@@ -189,12 +166,12 @@ func (c *connection) reuse(ctx context.Context, found *container.InspectResponse
 	if err != nil {
 		return nil, c.unlessChanged(ctx, found, next, err)
 	}
-	c.noticeOthersWork(found, next)
+	c.noticeOutsideChange(found, next)
 	c.finish(found.ID)
 	return s, nil
 }
 
-// unlessChanged turns an error into errLookAgain if someone else's doing explains it.
+// unlessChanged turns an error into errRetry if someone else's doing explains it.
 func (c *connection) unlessChanged(ctx context.Context, before *container.InspectResponse, tried step, err error) error {
 	if unanswered(err) {
 		return err
@@ -212,7 +189,7 @@ func (c *connection) unlessChanged(ctx context.Context, before *container.Inspec
 	case !tried.starts() && now.State.Status == before.State.Status && now.State.StartedAt == before.State.StartedAt && !errdefs.IsConflict(err):
 		return err
 	}
-	return mark(err, errLookAgain)
+	return mark(err, errRetry)
 }
 
 // failedByItself tells a program that failed from a `docker stop`, a `docker kill` or a lost engine.
@@ -220,35 +197,10 @@ func failedByItself(state *container.State) bool {
 	return state.Status == container.StateExited && (state.OOMKilled || !slices.Contains([]int{0, 137, 143, 255}, state.ExitCode))
 }
 
-// noticeOthersWork reports a loss that someone else has already mended.
-func (c *connection) noticeOthersWork(found *container.InspectResponse, done step) {
-	last := c.note(c.Task, func(m *memory) {
-		if !done.starts() {
-			m.startedAt = found.State.StartedAt
-		}
-	}).startedAt
-	switch {
-	case c.Previous != "" && c.Previous != found.ID:
-		c.lose(sandbox.EventRecovered, "the sandbox was removed and made again", true)
-	case c.Previous != "" && c.loss.Kind == "" && last != "" && last != found.State.StartedAt:
-		c.lose(sandbox.EventRecovered, "the sandbox was restarted", false)
-	}
-}
-
-func (c *connection) finish(id string) {
-	if c.loss.Kind != "" {
-		c.report(c.loss.Kind, id, c.loss.Message)
-	}
-}
-
-func (c *connection) report(kind sandbox.EventKind, id, message string) {
-	c.Report(sandbox.Event{Kind: kind, Task: c.Task, ContainerID: id, Message: message})
-}
-
 const resumed = "the sandbox was paused and has been resumed; nothing was lost"
 
 func (b *Backend) resume(ctx context.Context, id string) error {
-	return failed("resume the sandbox", b.engine.do(ctx, changeLimit, func(ctx context.Context, c *client.Client) error {
+	return failed("resume the sandbox", b.engine.do(ctx, changeTimeout, func(ctx context.Context, c *client.Client) error {
 		return c.ContainerUnpause(ctx, id)
 	}))
 }
@@ -259,7 +211,7 @@ func (c *connection) restart(ctx context.Context, found *container.InspectRespon
 			return err
 		}
 	}
-	err := c.engine.do(ctx, changeLimit, func(ctx context.Context, api *client.Client) error {
+	err := c.engine.do(ctx, changeTimeout, func(ctx context.Context, api *client.Client) error {
 		return api.ContainerStop(ctx, found.ID, container.StopOptions{Timeout: new(2)})
 	})
 	if err != nil {

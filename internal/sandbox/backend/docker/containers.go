@@ -45,13 +45,13 @@ func listContainers(ctx context.Context, c *client.Client, options container.Lis
 
 // list returns the containers, in any state, that have all of these labels.
 func (b *Backend) list(ctx context.Context, labels map[string]string) ([]container.Summary, error) {
-	found, err := ask(ctx, b.engine, lookLimit, func(ctx context.Context, c *client.Client) ([]container.Summary, error) {
+	found, err := call(ctx, b.engine, queryTimeout, func(ctx context.Context, c *client.Client) ([]container.Summary, error) {
 		return listContainers(ctx, c, container.ListOptions{All: true, Filters: labelFilter(labels)})
 	})
 	return slices.DeleteFunc(found, func(c container.Summary) bool { return !carries(c.Labels, labels) }), failed("list containers", err)
 }
 
-func (b *Backend) profileLabels(p *place) map[string]string {
+func (b *Backend) profileLabels(p *location) map[string]string {
 	labels := spec.Identity{Install: p.install, Profile: b.opts.Profile}.Labels()
 	delete(labels, spec.LabelTask)
 	return labels
@@ -91,11 +91,11 @@ func (b *Backend) find(ctx context.Context, id spec.Identity) (*container.Inspec
 
 // inspect allows for the engine's waiting on a start or a removal that is under way.
 func (b *Backend) inspect(ctx context.Context, id string) (container.InspectResponse, error) {
-	return b.inspectWithin(ctx, settleLimit, id)
+	return b.inspectWithin(ctx, inspectTimeout, id)
 }
 
-func (b *Backend) inspectWithin(ctx context.Context, limit time.Duration, id string) (container.InspectResponse, error) {
-	c, err := ask(ctx, b.engine, limit, func(ctx context.Context, c *client.Client) (container.InspectResponse, error) {
+func (b *Backend) inspectWithin(ctx context.Context, timeout time.Duration, id string) (container.InspectResponse, error) {
+	c, err := call(ctx, b.engine, timeout, func(ctx context.Context, c *client.Client) (container.InspectResponse, error) {
 		return c.ContainerInspect(ctx, id)
 	})
 	if err == nil && (c.ContainerJSONBase == nil || c.State == nil || c.Config == nil || c.HostConfig == nil) {
@@ -107,7 +107,7 @@ func (b *Backend) inspectWithin(ctx context.Context, limit time.Duration, id str
 // remove removes a container and waits until its name is free. Without force, the engine refuses
 // one that is running.
 func (b *Backend) remove(ctx context.Context, id, name string, force bool) error {
-	err := b.engine.do(ctx, changeLimit, func(ctx context.Context, c *client.Client) error {
+	err := b.engine.do(ctx, changeTimeout, func(ctx context.Context, c *client.Client) error {
 		for {
 			err := c.ContainerRemove(ctx, id, container.RemoveOptions{Force: force, RemoveVolumes: true})
 			if err == nil || errdefs.IsNotFound(err) {
@@ -133,8 +133,8 @@ func (b *Backend) discard(ctx context.Context, id, name string) {
 
 // removeVolumes removes the labelled volumes that hold sandboxd and, with purge, those that hold
 // work. Only the latter must succeed: a proxy in front of a local engine may forbid volumes.
-func (b *Backend) removeVolumes(ctx context.Context, p *place, labels map[string]string, purge bool) error {
-	err := b.engine.do(ctx, changeLimit, func(ctx context.Context, c *client.Client) error {
+func (b *Backend) removeVolumes(ctx context.Context, p *location, labels map[string]string, purge bool) error {
+	err := b.engine.do(ctx, changeTimeout, func(ctx context.Context, c *client.Client) error {
 		found, err := c.VolumeList(ctx, volume.ListOptions{Filters: labelFilter(labels)})
 		for _, v := range found.Volumes {
 			if carries(v.Labels, labels) && (purge || strings.HasSuffix(v.Name, spec.SandboxdVolume(""))) {
@@ -162,7 +162,7 @@ func nameOf(c container.Summary) string {
 	return ""
 }
 
-func describe(c container.Summary, p *place) sandbox.Sandbox {
+func describe(c container.Summary, p *location) sandbox.Sandbox {
 	return sandbox.Sandbox{
 		ContainerID: c.ID, Name: nameOf(c), State: c.State, Image: c.Image, CreatedAt: time.Unix(c.Created, 0).UTC(),
 		Task: c.Labels[spec.LabelTask], Profile: c.Labels[spec.LabelProfile], Foreign: c.Labels[spec.LabelInstall] != p.install,

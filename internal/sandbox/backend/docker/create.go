@@ -1,17 +1,13 @@
 package docker
 
 import (
-	"archive/tar"
 	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
@@ -50,17 +46,17 @@ func (c *connection) create(ctx context.Context, old *container.InspectResponse)
 		}
 	}
 	if c.spec.Identity.Process != "" {
-		c.stayAlive()
+		c.markAlive()
 	}
 	id, err := c.request(ctx, request)
 	if err != nil && abilities.Disk && !unanswered(err) && !errdefs.IsConflict(err) {
 		abilities.Disk = false
 		if id, err = c.request(ctx, c.spec.Request(image, abilities)); err == nil {
-			c.learn(abilities)
+			c.setAbilities(abilities)
 		}
 	}
 	if errdefs.IsConflict(err) {
-		return nil, mark(err, errLookAgain)
+		return nil, mark(err, errRetry)
 	} else if err != nil {
 		return nil, err
 	}
@@ -68,7 +64,7 @@ func (c *connection) create(ctx context.Context, old *container.InspectResponse)
 	if err != nil {
 		return nil, err
 	}
-	c.note(c.Task, func(m *memory) { m.made = id })
+	c.updateTask(c.Task, func(m *taskState) { m.made = id })
 	c.report(sandbox.EventCreated, id, fmt.Sprintf("made the sandbox %s from %s", c.spec.Identity.Name(), image.Ref))
 	c.finish(id)
 	for _, warning := range slices.Concat(standInNotice(c.spec.Identity, image.StandIn), c.spec.Warnings, spec.LackingNotice(c.spec.Lacking(abilities))) {
@@ -79,7 +75,7 @@ func (c *connection) create(ctx context.Context, old *container.InspectResponse)
 
 // request is not cancelled by the caller: the engine would go on, and leave a container that nobody knows of.
 func (c *connection) request(ctx context.Context, r spec.Request) (string, error) {
-	made, err := ask(context.WithoutCancel(ctx), c.engine, changeLimit, func(ctx context.Context, api *client.Client) (container.CreateResponse, error) {
+	made, err := call(context.WithoutCancel(ctx), c.engine, changeTimeout, func(ctx context.Context, api *client.Client) (container.CreateResponse, error) {
 		return api.ContainerCreate(ctx, r.Config, r.Host, r.Network, c.spec.Platform, c.spec.Identity.Name())
 	})
 	return made.ID, failed("create the sandbox", err)
@@ -96,7 +92,7 @@ func (c *connection) launch(ctx context.Context, id, user string) (*stream, erro
 		return s, nil
 	}
 	err = c.unlessChanged(ctx, &container.InspectResponse{ContainerJSONBase: &container.ContainerJSONBase{ID: id}}, stepStart, err)
-	if sandbox.CodeOf(err) != sandbox.CodeNoEngine && !errors.Is(err, errLookAgain) {
+	if sandbox.CodeOf(err) != sandbox.CodeNoEngine && !errors.Is(err, errRetry) {
 		c.discard(ctx, id, c.spec.Identity.Name())
 	}
 	return nil, err
@@ -109,13 +105,13 @@ func (c *connection) start(ctx context.Context, id, user string) error {
 	if err := c.copySandboxd(ctx, id); err != nil {
 		return mark(err, errNoStart)
 	}
-	err := c.engine.do(ctx, changeLimit, func(ctx context.Context, api *client.Client) error {
+	err := c.engine.do(ctx, changeTimeout, func(ctx context.Context, api *client.Client) error {
 		return api.ContainerStart(ctx, id, container.StartOptions{})
 	})
 	if err != nil {
 		return mark(failed("start the sandbox", err), errNoStart)
 	}
-	c.remember(id)
+	c.saveRecord(id)
 	if closed := c.spec.Closed(user); len(closed) > 0 {
 		return c.runAsRoot(ctx, id, append([]string{"chmod", "1777"}, closed...))
 	}
@@ -129,67 +125,12 @@ func (b *Backend) runAsRoot(ctx context.Context, id string, argv []string) error
 		return err
 	}
 	defer s.Close()
-	return b.engine.do(ctx, changeLimit, func(ctx context.Context, _ *client.Client) error {
+	return b.engine.do(ctx, changeTimeout, func(ctx context.Context, _ *client.Client) error {
 		defer context.AfterFunc(ctx, func() { _ = s.Close() })()
 		_, _ = io.Copy(io.Discard, s) // If it failed, the user's first write says so more plainly.
 		return ctx.Err()
 	})
 }
-
-func (c *connection) copySandboxd(ctx context.Context, id string) error {
-	// With a read-only root the engine takes files only for a folder that is a volume.
-	into, prefix := "/", sandbox.SandboxdDir[1:]
-	if c.spec.ReadOnly() {
-		into, prefix = sandbox.SandboxdDir, ""
-	}
-	archive, err := c.sandboxdArchive(prefix)
-	if err != nil {
-		return mark(sandbox.Errorf(sandbox.CodeFailed, "cannot read sandboxd, which must lie beside this program: %w", err), errNotSetUp)
-	}
-	defer archive.Close()
-	return failed("copy sandboxd into the sandbox", c.engine.do(ctx, changeLimit, func(ctx context.Context, api *client.Client) error {
-		return api.CopyToContainer(ctx, id, into, archive, container.CopyToContainerOptions{AllowOverwriteDirWithFile: true})
-	}))
-}
-
-// sandboxdArchive streams the program from its file, so that a gateway never holds it in memory.
-func (b *Backend) sandboxdArchive(prefix string) (io.ReadCloser, error) {
-	name, err := b.sandboxd()
-	if err != nil {
-		return nil, err
-	}
-	program, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	info, err := program.Stat()
-	headers := []tar.Header{{Typeflag: tar.TypeDir, Name: path.Join(prefix, path.Base(sandbox.StateDir)) + "/", Mode: 0o1777}}
-	if prefix != "" {
-		headers = slices.Insert(headers, 0, tar.Header{Typeflag: tar.TypeDir, Name: prefix + "/", Mode: 0o755})
-	}
-	if err != nil {
-		return nil, errors.Join(err, program.Close())
-	}
-	headers = append(headers, tar.Header{Name: path.Join(prefix, path.Base(sandbox.SandboxdPath)), Mode: 0o755, Size: info.Size()})
-	var start bytes.Buffer
-	w := tar.NewWriter(&start)
-	for _, header := range headers {
-		header.ModTime = info.ModTime().Truncate(time.Second)
-		if err := w.WriteHeader(&header); err != nil {
-			return nil, errors.Join(err, program.Close())
-		}
-	}
-	const block = 512
-	end := make([]byte, -info.Size()&(block-1)+2*block) // the file's padding, then the archive's end
-	return readCloser{io.MultiReader(&start, program, bytes.NewReader(end)), program.Close}, nil
-}
-
-type readCloser struct {
-	io.Reader
-	close func() error
-}
-
-func (r readCloser) Close() error { return r.close() }
 
 // withFinalOutput explains a container that ended by itself just after its start.
 func (b *Backend) withFinalOutput(ctx context.Context, c *container.InspectResponse) error {
@@ -199,7 +140,7 @@ func (b *Backend) withFinalOutput(ctx context.Context, c *container.InspectRespo
 
 func (b *Backend) finalOutput(ctx context.Context, id string) string {
 	var out bytes.Buffer
-	_ = b.engine.do(ctx, lookLimit, func(ctx context.Context, api *client.Client) error { // Without them, the exit code must do.
+	_ = b.engine.do(ctx, queryTimeout, func(ctx context.Context, api *client.Client) error { // Without the output, the exit code must do.
 		logs, err := api.ContainerLogs(ctx, id, container.LogsOptions{ShowStdout: true, ShowStderr: true, Tail: "5"})
 		if err != nil {
 			return err

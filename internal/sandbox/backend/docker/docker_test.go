@@ -90,7 +90,7 @@ func TestAProcessIsAliveUntilItLetsGo(t *testing.T) {
 	}
 	_, err := installID(volume)
 	check.Must(t, err)
-	owner.stayAlive()
+	owner.markAlive()
 	if reaper.isDead(owner.process) {
 		t.Error("a living process counted as dead")
 	}
@@ -110,7 +110,7 @@ func TestLinksAreFollowedExceptUnderSandboxes(t *testing.T) {
 		check.Must(t, os.MkdirAll(filepath.Dir(filepath.Join(volume, link)), 0o755))
 		check.Must(t, os.Symlink(target, filepath.Join(volume, link)))
 	}
-	site := (&place{volume: volume, home: volume}).site(settings.Defaults(volume))
+	site := (&location{volume: volume, home: volume}).site(settings.Defaults(volume))
 	if got, exists, err := site.Resolve(volume + "/notes/a"); got != volume+"/real/notes/a" || exists || err != nil {
 		t.Errorf("got %s, %v, %v", got, exists, err)
 	}
@@ -147,7 +147,7 @@ func TestTheContainerWhoseMountEndsAsOursIsLikest(t *testing.T) {
 		{"/mnt/disk", "/", 1, false},
 	} {
 		theirs := []container.MountPoint{{Source: "/elsewhere", Destination: "/other"}, {Source: c.source, Destination: "/volume"}}
-		if score, certain := likeness(theirs, mountinfo.Info{Mountpoint: "/volume", Root: c.root}); score != c.score || certain != c.certain {
+		if score, certain := scoreMounts(theirs, mountinfo.Info{Mountpoint: "/volume", Root: c.root}); score != c.score || certain != c.certain {
 			t.Errorf("%+v: got %d, %v", c, score, certain)
 		}
 	}

@@ -5,45 +5,38 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/versions"
 	"github.com/docker/docker/client"
-	"golang.org/x/sys/unix"
 
 	"hermes-supervisor/internal/sandbox"
-	"hermes-supervisor/internal/sys/paths"
-	"hermes-supervisor/internal/text/dotenv"
 )
 
 const (
 	oldestAPI = "1.41"
 
-	// An engine that is silent for pingLimit is hung. While a call is slow, it is pinged every
-	// pingEvery, so a hung engine is known in seconds and a busy one still gets its time.
-	pingLimit = 4 * time.Second
-	pingEvery = 500 * time.Millisecond
-	// A ping shows only that the engine's server is up, so from lookEvery on it is also asked for
+	// An engine that is silent for pingTimeout is hung. While a call is slow, it is pinged every
+	// pingInterval, so a hung engine is known in seconds and a busy one still gets its time.
+	pingTimeout  = 4 * time.Second
+	pingInterval = 500 * time.Millisecond
+	// A ping shows only that the engine's server is up, so from emptyListInterval on it is also asked for
 	// an empty list, which waits for no container.
-	emptyListLimit = 7 * time.Second
-	lookEvery      = time.Second
+	emptyListTimeout  = 7 * time.Second
+	emptyListInterval = time.Second
 
-	// The limits for a call to an engine that does answer both.
-	lookLimit   = 9 * time.Second
-	settleLimit = 45 * time.Second
-	changeLimit = 2 * time.Minute
-	noLimit     = 24 * time.Hour
+	// The timeouts of a call to an engine that does answer both.
+	queryTimeout   = 9 * time.Second
+	inspectTimeout = 45 * time.Second
+	changeTimeout  = 2 * time.Minute
+	noTimeout      = 24 * time.Hour
 )
 
-var errSilent = errors.New("no answer")
+var errNoAnswer = errors.New("no answer")
 
 // engine is the Docker client, with deadlines and errors that say what to do.
 type engine struct {
@@ -51,15 +44,6 @@ type engine struct {
 
 	mu     sync.Mutex
 	client *client.Client
-}
-
-// variable reads the Docker client's variables as all others are read: the environment, then .env.
-func (b *Backend) variable(name string) string {
-	if value := os.Getenv(name); value != "" {
-		return value
-	}
-	values, _ := dotenv.Load(filepath.Join(b.opts.Home, ".env")) // reading the settings reports a broken file
-	return values[name]
 }
 
 func (e *engine) host() string {
@@ -103,18 +87,18 @@ func (e *engine) forget(c *client.Client) {
 }
 
 // do runs a call. An error is the context's, CodeNoEngine, or the engine's own answer.
-func (e *engine) do(ctx context.Context, limit time.Duration, call func(context.Context, *client.Client) error) error {
+func (e *engine) do(ctx context.Context, timeout time.Duration, request func(context.Context, *client.Client) error) error {
 	c, err := e.open()
 	if err != nil {
 		return err
 	}
 	watched, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	defer time.AfterFunc(limit, func() { stop(errSilent) }).Stop()
-	for _, p := range []probe{{pingEvery, pingLimit, sendPing}, {lookEvery, emptyListLimit, listNothing}} {
-		defer time.AfterFunc(p.every, func() { p.watch(watched, c, stop) }).Stop()
+	defer time.AfterFunc(timeout, func() { stop(errNoAnswer) }).Stop()
+	for _, p := range []probe{{pingInterval, pingTimeout, sendPing}, {emptyListInterval, emptyListTimeout, listNothing}} {
+		defer time.AfterFunc(p.interval, func() { p.watch(watched, c, stop) }).Stop()
 	}
-	switch err = call(watched, c); {
+	switch err = request(watched, c); {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
@@ -122,7 +106,7 @@ func (e *engine) do(ctx context.Context, limit time.Duration, call func(context.
 	case watched.Err() != nil:
 		err = context.Cause(watched)
 	// With our context alive, a cancellation is another request's, which closed a connection that we had taken over.
-	case !client.IsErrConnectionFailed(err) && !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, errSilent):
+	case !client.IsErrConnectionFailed(err) && !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, errNoAnswer):
 		return err
 	}
 	e.forget(c)
@@ -130,48 +114,18 @@ func (e *engine) do(ctx context.Context, limit time.Duration, call func(context.
 		strings.TrimPrefix(c.DaemonHost(), "unix://"), diagnose(c.DaemonHost(), err))
 }
 
-// ask is do for a call with a result.
-func ask[T any](ctx context.Context, e *engine, limit time.Duration, call func(context.Context, *client.Client) (T, error)) (T, error) {
+// call is do for a call with a result.
+func call[T any](ctx context.Context, e *engine, timeout time.Duration, request func(context.Context, *client.Client) (T, error)) (T, error) {
 	var result T
-	err := e.do(ctx, limit, func(ctx context.Context, c *client.Client) (err error) {
-		result, err = call(ctx, c)
+	err := e.do(ctx, timeout, func(ctx context.Context, c *client.Client) (err error) {
+		result, err = request(ctx, c)
 		return err
 	})
 	return result, err
 }
 
-// probe is a question that a working engine answers quickly, however busy. A refusal is an
-// answer; the call itself finds out what it means.
-type probe struct {
-	every, limit time.Duration
-	send         func(context.Context, *client.Client)
-}
-
-func sendPing(ctx context.Context, c *client.Client) { _, _ = c.Ping(ctx) }
-
-func listNothing(ctx context.Context, c *client.Client) {
-	_, _ = listContainers(ctx, c, container.ListOptions{Filters: filters.NewArgs(filters.Arg("id", strings.Repeat("0", 64)))})
-}
-
-// watch asks until ctx ends, and ends it when the engine falls silent.
-func (p probe) watch(ctx context.Context, c *client.Client, stop context.CancelCauseFunc) {
-	for {
-		silent := time.AfterFunc(p.limit, func() { stop(errSilent) })
-		// Cancelling a probe just as it ends would close its connection under the next request.
-		asking, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*p.limit)
-		p.send(asking, c)
-		cancel()
-		silent.Stop()
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(p.every):
-		}
-	}
-}
-
 func (e *engine) ping(ctx context.Context) error {
-	err := e.do(ctx, pingLimit, func(ctx context.Context, c *client.Client) error {
+	err := e.do(ctx, pingTimeout, func(ctx context.Context, c *client.Client) error {
 		reply, err := c.Ping(ctx)
 		if err != nil {
 			return err
@@ -186,77 +140,6 @@ func (e *engine) ping(ctx context.Context) error {
 		return sandbox.Errorf(sandbox.CodeNoEngine, "cannot use the Docker engine: %w", err)
 	}
 	return err
-}
-
-// unanswered reports whether err says nothing about the container: no decision may rest on it.
-func unanswered(err error) bool {
-	return errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) || sandbox.CodeOf(err) == sandbox.CodeNoEngine
-}
-
-// failed says what the engine refused to do, and its reason.
-func failed(what string, err error) error {
-	if _, worded := errors.AsType[*sandbox.Error](err); err == nil || worded || unanswered(err) {
-		return err
-	}
-	return mark(sandbox.Errorf(sandbox.CodeFailed, "cannot %s: %s", what, reason(err)), err)
-}
-
-// mark returns an error that reads as err, and that errors.Is also finds to be kind.
-func mark(err, kind error) error { return &marked{err, kind} }
-
-type marked struct{ err, kind error }
-
-func (m *marked) Error() string   { return m.err.Error() }
-func (m *marked) Unwrap() []error { return []error{m.err, m.kind} }
-
-func reason(err error) string {
-	return strings.Join(strings.Fields(strings.TrimPrefix(err.Error(), "Error response from daemon: ")), " ")
-}
-
-// diagnose gives the cause of a failed connection, and the fix. The client's own errors do not
-// tell a missing socket from a dead one. For a missing one the result is fs.ErrNotExist.
-func diagnose(host string, err error) error {
-	if errors.Is(err, errSilent) {
-		return errors.New("it is not answering; check the engine with `docker info` on its host, and restart it if that hangs too")
-	}
-	socket, local := strings.CutPrefix(host, "unix://")
-	if !local {
-		return errors.New(reason(err) + "; check DOCKER_HOST and, for TLS, DOCKER_TLS_VERIFY and DOCKER_CERT_PATH")
-	}
-	advice := adviceFor(socket)
-	var stat unix.Stat_t
-	if statErr := unix.Stat(socket, &stat); errors.Is(statErr, fs.ErrNotExist) {
-		return mark(errors.New(advice.missing), fs.ErrNotExist)
-	} else if statErr == nil && stat.Mode&unix.S_IFMT != unix.S_IFSOCK {
-		return errors.New(advice.notSocket)
-	}
-	conn, err := net.DialTimeout("unix", socket, time.Second)
-	switch {
-	case err == nil:
-		_ = conn.Close()
-		return errors.New("the connection broke, as it does when the engine restarts; try again")
-	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("no permission for uid %d; the socket must be writable by its group, and %s %d", os.Getuid(), advice.join, stat.Gid)
-	}
-	return errors.New("it is not answering (nothing listens there); " + advice.start)
-}
-
-// advice is the part of a diagnosis that differs between a container and an install on a host.
-type advice struct{ missing, notSocket, join, start string }
-
-func adviceFor(socket string) advice {
-	if _, onHost := paths.FindInstall(); onHost {
-		const start = "start Docker, or set DOCKER_HOST"
-		return advice{
-			missing: "there is no such socket; install and " + start, notSocket: "not a socket; " + start,
-			join: "the supervisor restarted after adding its user (usermod -aG) to the group", start: start,
-		}
-	}
-	mount := "add -v /var/run/docker.sock:" + socket + " to this container"
-	return advice{
-		missing: "not mounted; " + mount, notSocket: "not a socket, so the path on the host was wrong or the engine was down; " + mount,
-		join: "this container needs --group-add", start: "start the engine and, if it made a new socket, restart this container",
-	}
 }
 
 func (e *engine) close() {

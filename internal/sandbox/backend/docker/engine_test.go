@@ -22,7 +22,7 @@ func TestAnotherRequestsCancellationIsNoVerdictOfTheEngine(t *testing.T) {
 	host := "unix://" + t.TempDir() + "/none"
 	e := &engine{variable: func(string) string { return host }}
 	defer e.close()
-	for _, cause := range []error{context.Canceled, context.DeadlineExceeded, errSilent} {
+	for _, cause := range []error{context.Canceled, context.DeadlineExceeded, errNoAnswer} {
 		err := e.do(t.Context(), time.Minute, func(context.Context, *client.Client) error {
 			return &url.Error{Op: "Get", URL: "/containers/x/json", Err: cause}
 		})
@@ -51,7 +51,7 @@ func fakeEngine(t *testing.T, handle http.HandlerFunc) *engine {
 func TestAnEngineThatAnswersOnlyPingsIsHung(t *testing.T) {
 	t.Parallel()
 	b := &Backend{engine: fakeEngine(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })}
-	ctx, cancel := context.WithTimeout(t.Context(), changeLimit/2)
+	ctx, cancel := context.WithTimeout(t.Context(), changeTimeout/2)
 	defer cancel()
 	err := b.resume(ctx, "a")
 	check.Equal(t, sandbox.CodeOf(err), sandbox.CodeNoEngine)
@@ -62,7 +62,7 @@ func TestASlowCallToAnEngineThatWorksGetsItsTime(t *testing.T) {
 	t.Parallel()
 	b := &Backend{engine: fakeEngine(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodPost {
-			time.Sleep(lookLimit + time.Second)
+			time.Sleep(queryTimeout + time.Second)
 		}
 		_, _ = io.WriteString(w, "[]")
 	})}

@@ -85,9 +85,9 @@ func inodes(folders []string) []uint64 {
 	return all
 }
 
-// remember neither syncs nor fails: a sandbox works without its record, on a full disk too.
-func (c *connection) remember(id string) {
-	c.note(c.Task, func(m *memory) { m.made, m.startedAt = "", "" })
+// saveRecord neither syncs nor fails: a sandbox works without its record, on a full disk too.
+func (c *connection) saveRecord(id string) {
+	c.updateTask(c.Task, func(m *taskState) { m.made, m.startedAt = "", "" })
 	if len(c.spec.Folders) == 0 || c.spec.Identity.Process != "" {
 		return
 	}
@@ -97,8 +97,8 @@ func (c *connection) remember(id string) {
 	}
 }
 
-// recall returns the zero record if there is none, or if it came with a copy of the profile.
-func (c *connection) recall() record {
+// loadRecord returns the zero record if there is none, or if it came with a copy of the profile.
+func (c *connection) loadRecord() record {
 	var r record
 	if data, err := safefile.Read(recordFile(c.settings, c.Task)); err != nil || json.Unmarshal(data, &r) != nil || r.Name != c.spec.Identity.Name() {
 		return record{}
@@ -109,6 +109,6 @@ func (c *connection) recall() record {
 // foldersMoved reports whether a running container has folders mounted that are no longer the
 // profile's. What it wrote there would appear nowhere.
 func (c *connection) foldersMoved(id string) bool {
-	now, last := inodes(c.spec.Folders), c.recall()
+	now, last := inodes(c.spec.Folders), c.loadRecord()
 	return slices.Contains(now, 0) || last.ContainerID == id && !slices.Equal(last.Folders, now)
 }

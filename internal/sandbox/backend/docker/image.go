@@ -1,29 +1,22 @@
 package docker
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/containerd/errdefs"
 	"github.com/distribution/reference"
-	"github.com/docker/cli/cli/config/configfile"
 	"github.com/docker/docker/api/types/image"
-	"github.com/docker/docker/api/types/registry"
 	"github.com/docker/docker/client"
 
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/backend/docker/spec"
 	"hermes-supervisor/internal/sandbox/settings"
-	"hermes-supervisor/internal/sys/safefile"
 )
 
 // pullRetry is how long the stand-in image is used without trying the default one again.
@@ -64,7 +57,7 @@ func (c *connection) image(ctx context.Context) (spec.Image, error) {
 }
 
 func (b *Backend) inspectImage(ctx context.Context, name string) (image.InspectResponse, error) {
-	return ask(ctx, b.engine, changeLimit, func(ctx context.Context, c *client.Client) (image.InspectResponse, error) {
+	return call(ctx, b.engine, changeTimeout, func(ctx context.Context, c *client.Client) (image.InspectResponse, error) {
 		return c.ImageInspect(ctx, name)
 	})
 }
@@ -117,42 +110,4 @@ func (c *connection) pull(ctx context.Context) error {
 	}
 	c.report(sandbox.EventProgress, "", "pulling "+name)
 	return c.awaitPull(ctx, name, options, func(line string) { c.report(sandbox.EventProgress, "", name+": "+line) })
-}
-
-// credentialsFile is where `docker login` would have written: in DOCKER_CONFIG, else in the first
-// .docker folder of the profile, the user's home and the volume.
-func (b *Backend) credentialsFile() string {
-	if dir := b.variable("DOCKER_CONFIG"); dir != "" {
-		return filepath.Join(dir, "config.json")
-	}
-	var file string
-	for _, dir := range []string{b.opts.Home, cmp.Or(os.Getenv("HOME"), b.opts.Volume), b.opts.Volume} {
-		file = filepath.Join(dir, ".docker", "config.json")
-		if _, err := os.Stat(file); err == nil {
-			break
-		}
-	}
-	return file
-}
-
-func (b *Backend) credentials(domain string) (string, error) {
-	file := configfile.New(b.credentialsFile())
-	data, err := safefile.ReadText(file.Filename)
-	if err != nil && !errors.Is(err, os.ErrNotExist) {
-		return "", err
-	}
-	if file.LoadFromReader(bytes.NewReader(data)) != nil {
-		return "", errors.New("it is not in the form that `docker login` writes") // The parser's error may quote a secret.
-	}
-	if domain == "docker.io" {
-		domain = "https://index.docker.io/v1/"
-	}
-	login, err := file.GetAuthConfig(domain)
-	if err != nil {
-		return "", err
-	}
-	return registry.EncodeAuthConfig(registry.AuthConfig{
-		Username: login.Username, Password: login.Password, ServerAddress: domain,
-		IdentityToken: login.IdentityToken, RegistryToken: login.RegistryToken,
-	})
 }

@@ -67,8 +67,8 @@ func (b *Backend) lockTask(ctx context.Context, task string) (unlock func(), err
 		return errors.Is(err, unix.EAGAIN)
 	}
 	// Waiting counts as a call, so that a hung engine is reported however many are in line.
-	err = b.engine.do(ctx, noLimit, func(ctx context.Context, _ *client.Client) error {
-		for until := time.Now().Add(changeLimit); held() && time.Now().Before(until); {
+	err = b.engine.do(ctx, noTimeout, func(ctx context.Context, _ *client.Client) error {
+		for until := time.Now().Add(changeTimeout); held() && time.Now().Before(until); {
 			if err := pause(ctx); err != nil {
 				return err
 			}
@@ -92,8 +92,8 @@ func pause(ctx context.Context) error {
 	}
 }
 
-// stayAlive must precede the making of a container with this process's label, or a reaper would take it.
-func (b *Backend) stayAlive() {
+// markAlive must precede the making of a container with this process's label, or a reaper would take it.
+func (b *Backend) markAlive() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.alive != nil {

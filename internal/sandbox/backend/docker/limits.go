@@ -21,14 +21,14 @@ func (b *Backend) limits(ctx context.Context) (spec.Abilities, error) {
 	if known != nil {
 		return *known, nil
 	}
-	info, err := ask(ctx, b.engine, changeLimit, func(ctx context.Context, c *client.Client) (system.Info, error) { return c.Info(ctx) })
+	info, err := call(ctx, b.engine, changeTimeout, func(ctx context.Context, c *client.Client) (system.Info, error) { return c.Info(ctx) })
 	if err != nil {
 		return spec.Abilities{}, failed("ask the Docker engine what it supports", err)
 	}
-	return b.learn(abilitiesOf(info)), nil
+	return b.setAbilities(abilitiesOf(info)), nil
 }
 
-func (b *Backend) learn(abilities spec.Abilities) spec.Abilities {
+func (b *Backend) setAbilities(abilities spec.Abilities) spec.Abilities {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.abilities = &abilities
@@ -60,7 +60,7 @@ func (c *connection) update(ctx context.Context, found *container.InspectRespons
 		if u.Resources == nil {
 			continue
 		}
-		err := c.engine.do(ctx, changeLimit, func(ctx context.Context, api *client.Client) error {
+		err := c.engine.do(ctx, changeTimeout, func(ctx context.Context, api *client.Client) error {
 			_, err := api.ContainerUpdate(ctx, found.ID, container.UpdateConfig{Resources: *u.Resources})
 			return err
 		})
@@ -77,7 +77,7 @@ func (c *connection) update(ctx context.Context, found *container.InspectRespons
 	}
 	for _, notice := range pendingNotice(c.spec.Identity, c.spec.Pending(found.Config.Labels, host, abilities)) {
 		// A standing condition is not worth repeating with every reconnection.
-		if c.note(c.Task, func(m *memory) { m.warned = found.ID + notice }).warned != found.ID+notice {
+		if c.updateTask(c.Task, func(m *taskState) { m.warned = found.ID + notice }).warned != found.ID+notice {
 			c.report(sandbox.EventWarning, found.ID, notice)
 		}
 	}

@@ -33,7 +33,7 @@ type download struct {
 }
 
 // awaitPull joins the image's pull, or starts it, and passes on its progress.
-func (b *Backend) awaitPull(ctx context.Context, name string, options image.PullOptions, say func(string)) error {
+func (b *Backend) awaitPull(ctx context.Context, name string, options image.PullOptions, progress func(string)) error {
 	key, lines := pullKey{name, options.Platform}, make(chan string, 1)
 	b.mu.Lock()
 	d := b.downloads[key]
@@ -50,12 +50,12 @@ func (b *Backend) awaitPull(ctx context.Context, name string, options image.Pull
 	for {
 		select {
 		case line := <-lines:
-			say(line)
+			progress(line)
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-d.done:
 			if d.err == nil {
-				say("pulled")
+				progress("pulled")
 			}
 			return d.err
 		}
@@ -97,15 +97,15 @@ func (b *Backend) endPulls() {
 	}
 }
 
-func (b *Backend) fetch(ctx context.Context, name string, options image.PullOptions, say func(string)) error {
-	return b.engine.do(ctx, noLimit, func(ctx context.Context, api *client.Client) error {
+func (b *Backend) fetch(ctx context.Context, name string, options image.PullOptions, progress func(string)) error {
+	return b.engine.do(ctx, noTimeout, func(ctx context.Context, api *client.Client) error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		stalled := time.AfterFunc(pullStall, cancel)
 		messages, err := api.ImagePull(ctx, name, options)
 		if err == nil {
 			defer messages.Close()
-			err = followPull(messages, func() { stalled.Reset(pullStall) }, say)
+			err = followPull(messages, func() { stalled.Reset(pullStall) }, progress)
 		}
 		if !stalled.Stop() && err != nil {
 			return fmt.Errorf("no progress for %v", pullStall)
@@ -115,7 +115,7 @@ func (b *Backend) fetch(ctx context.Context, name string, options image.PullOpti
 }
 
 // followPull turns the engine's messages about each layer into a line every two seconds.
-func followPull(messages io.Reader, heard func(), say func(string)) error {
+func followPull(messages io.Reader, onMessage func(), progress func(string)) error {
 	type layer struct{ Current, Total int64 }
 	layers := map[string]layer{}
 	decoder, said := json.NewDecoder(messages), time.Now()
@@ -131,7 +131,7 @@ func followPull(messages io.Reader, heard func(), say func(string)) error {
 		} else if m.Error != "" {
 			return errors.New(m.Error)
 		}
-		heard()
+		onMessage()
 		switch m.Status {
 		case "Downloading":
 			layers[m.ID] = m.ProgressDetail
@@ -149,7 +149,7 @@ func followPull(messages io.Reader, heard func(), say func(string)) error {
 		if m.Status == "Extracting" {
 			line += ", unpacking"
 		}
-		say(line)
+		progress(line)
 		said = time.Now()
 	}
 }

@@ -36,7 +36,7 @@ func (b *Backend) Reclaim(ctx context.Context, dir string) error {
 		return err
 	}
 	defer b.discard(ctx, id, id)
-	code, err := ask(ctx, b.engine, noLimit, func(ctx context.Context, c *client.Client) (int64, error) {
+	code, err := call(ctx, b.engine, noTimeout, func(ctx context.Context, c *client.Client) (int64, error) {
 		if err := c.ContainerStart(ctx, id, container.StartOptions{}); err != nil {
 			return 0, err
 		}
@@ -66,7 +66,7 @@ func (b *Backend) ReadTar(ctx context.Context, dir string) (io.ReadCloser, error
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		err := b.engine.do(ctx, noLimit, func(ctx context.Context, c *client.Client) error {
+		err := b.engine.do(ctx, noTimeout, func(ctx context.Context, c *client.Client) error {
 			content, _, err := c.CopyFromContainer(ctx, id, target)
 			if err != nil {
 				return err
@@ -104,7 +104,7 @@ func (b *Backend) makeHelper(ctx context.Context, dir string, m mount.Mount, arg
 	} else if err != nil {
 		return "", err
 	}
-	b.stayAlive()
+	b.markAlive()
 	id := spec.Identity{Install: p.install, Profile: b.opts.Profile, Task: helperTask, Process: b.process}
 	config := &container.Config{
 		Image: image.Ref, User: "0:0", Entrypoint: argv, WorkingDir: "/", Labels: id.Labels(),
@@ -117,7 +117,7 @@ func (b *Backend) makeHelper(ctx context.Context, dir string, m mount.Mount, arg
 	for _, volume := range image.Volumes {
 		host.Tmpfs[volume] = ""
 	}
-	made, err := ask(context.WithoutCancel(ctx), b.engine, changeLimit, func(ctx context.Context, c *client.Client) (container.CreateResponse, error) {
+	made, err := call(context.WithoutCancel(ctx), b.engine, changeTimeout, func(ctx context.Context, c *client.Client) (container.CreateResponse, error) {
 		return c.ContainerCreate(ctx, config, host, nil, nil, "hermes-"+naming.Hash(rand.Text()))
 	})
 	return made.ID, failed("make a container to reach "+dir+" as root", err)

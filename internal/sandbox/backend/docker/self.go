@@ -29,13 +29,13 @@ func (b *Backend) findSelf(ctx context.Context, mounts []*mountinfo.Info, volume
 		ids = []string{name}
 	}
 	for _, id := range ids {
-		named, err := b.inspectWithin(ctx, lookLimit, id)
+		named, err := b.inspectWithin(ctx, queryTimeout, id)
 		if errdefs.IsNotFound(err) {
 			continue
 		} else if err != nil {
 			return nil, err
 		}
-		best, certain := likeness(named.Mounts, ours)
+		best, certain := scoreMounts(named.Mounts, ours)
 		if certain {
 			return &named, nil
 		}
@@ -49,7 +49,7 @@ func (b *Backend) findSelf(ctx context.Context, mounts []*mountinfo.Info, volume
 			if guest.State != container.StateRunning || host == "" || !strings.HasPrefix(named.ID, host) && "/"+host != named.Name {
 				continue
 			}
-			if score, _ := likeness(guest.Mounts, ours); score > best {
+			if score, _ := scoreMounts(guest.Mounts, ours); score > best {
 				id, best = guest.ID, score
 			}
 		}
@@ -62,9 +62,9 @@ func (b *Backend) findSelf(ctx context.Context, mounts []*mountinfo.Info, volume
 	return nil, nil
 }
 
-// likeness scores a container's mounts as the origin of one of ours. The kernel gives a mount's
+// scoreMounts scores a container's mounts as the origin of one of ours. The kernel gives a mount's
 // path within its file system, which ends as the source on the host does.
-func likeness(theirs []container.MountPoint, ours mountinfo.Info) (score int, certain bool) {
+func scoreMounts(theirs []container.MountPoint, ours mountinfo.Info) (score int, certain bool) {
 	for _, m := range theirs {
 		if destination(m) != ours.Mountpoint {
 			continue
@@ -120,10 +120,10 @@ func inContainer(mounts []*mountinfo.Info) bool {
 	return slices.ContainsFunc(mounts, func(m *mountinfo.Info) bool { return m.Mountpoint == "/etc/hostname" })
 }
 
-// peerIsBesideUs reports whether the engine runs in this very container, as in Docker-in-Docker.
+// engineIsInThisContainer reports whether the engine runs in this very container, as in Docker-in-Docker.
 // The kernel gives no pid for a peer in a PID namespace that we cannot see.
-func peerIsBesideUs(socket string) bool {
-	conn, err := net.DialTimeout("unix", socket, pingLimit)
+func engineIsInThisContainer(socket string) bool {
+	conn, err := net.DialTimeout("unix", socket, pingTimeout)
 	if err != nil {
 		return false
 	}

@@ -92,6 +92,10 @@ func (b *Backend) List(ctx context.Context, _ settings.Settings, all bool) ([]sa
 	if err != nil {
 		return nil, err
 	}
+	return describeAll(found, p), nil
+}
+
+func describeAll(found []container.Summary, p *location) []sandbox.Sandbox {
 	list := make([]sandbox.Sandbox, len(found))
 	for i, c := range found {
 		list[i] = describe(c, p)
@@ -99,5 +103,5 @@ func (b *Backend) List(ctx context.Context, _ settings.Settings, all bool) ([]sa
 	slices.SortFunc(list, func(x, y sandbox.Sandbox) int {
 		return cmp.Or(cmp.Compare(x.Profile, y.Profile), cmp.Compare(x.Task, y.Task), cmp.Compare(x.Name, y.Name))
 	})
-	return list, nil
+	return list
 }

@@ -58,7 +58,7 @@ func (c *connection) attach(ctx context.Context, id string) (*stream, error) {
 
 func (b *Backend) exec(ctx context.Context, id string, options container.ExecOptions) (*stream, error) {
 	options.AttachStdout, options.AttachStderr, options.WorkingDir = true, true, "/"
-	hijacked, err := ask(ctx, b.engine, changeLimit, func(ctx context.Context, c *client.Client) (types.HijackedResponse, error) {
+	hijacked, err := call(ctx, b.engine, changeTimeout, func(ctx context.Context, c *client.Client) (types.HijackedResponse, error) {
 		made, err := c.ContainerExecCreate(ctx, id, options)
 		if err != nil {
 			return types.HijackedResponse{}, err
@@ -152,7 +152,7 @@ func (b *Backend) containerSettings(s settings.Settings) string {
 }
 
 func (s *stream) Revive(ctx context.Context, report func(sandbox.Event)) error {
-	c, err := s.backend.inspectWithin(ctx, lookLimit, s.id)
+	c, err := s.backend.inspectWithin(ctx, queryTimeout, s.id)
 	switch {
 	case errdefs.IsNotFound(err):
 		return sandbox.Errorf(sandbox.CodeNoSandbox, "the sandbox's container was removed")

@@ -77,6 +77,17 @@ type Diagnosis struct {
 	Own []sandbox.Sandbox
 	// Abandoned are this profile's sandboxes that the reaper would remove now.
 	Abandoned []sandbox.Sandbox
+	// Strays are the profile's workspaces that Hermes Agent left outside the volume.
+	Strays []Stray
+}
+
+// Stray is a workspace that Hermes Agent, from inside a container, had the engine make at that
+// container's path on the host.
+type Stray struct {
+	// Sandbox is the agent's container, with the name that its task has here.
+	Sandbox sandbox.Sandbox
+	// Workspace is the folder on the engine's host.
+	Workspace string
 }
 
 // Limit is a limit that an engine cannot apply.

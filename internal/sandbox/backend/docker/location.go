@@ -14,8 +14,8 @@ import (
 	"hermes-supervisor/internal/sandbox/settings"
 )
 
-// place is where this process stands in relation to an engine. It is not changed once made.
-type place struct {
+// location is where this process stands in relation to an engine. It is not changed once made.
+type location struct {
 	host         string
 	volume, home string
 	paths        spec.Paths
@@ -24,15 +24,15 @@ type place struct {
 	imageID, imageName string
 }
 
-// locate works out the place once for each engine. A failure is not remembered, and never taken
+// locate works out the location once for each engine. A failure is not remembered, and never taken
 // to mean "remote": that would put a new, empty workspace in place of the real one.
-func (b *Backend) locate(ctx context.Context) (*place, error) {
+func (b *Backend) locate(ctx context.Context) (*location, error) {
 	c, err := b.engine.open()
 	if err != nil {
 		return nil, err
 	}
 	b.mu.Lock()
-	known := b.place
+	known := b.location
 	b.mu.Unlock()
 	if known != nil && known.host == c.DaemonHost() {
 		return known, nil
@@ -40,17 +40,17 @@ func (b *Backend) locate(ctx context.Context) (*place, error) {
 	if err := b.engine.ping(ctx); err != nil {
 		return nil, err
 	}
-	p := &place{host: c.DaemonHost()}
-	if err := b.survey(ctx, p); err != nil {
+	p := &location{host: c.DaemonHost()}
+	if err := b.fillLocation(ctx, p); err != nil {
 		return nil, failed("find this container's folders on the Docker host", err)
 	}
 	b.mu.Lock()
-	b.place, b.abilities = p, nil
+	b.location, b.abilities = p, nil
 	b.mu.Unlock()
 	return p, nil
 }
 
-func (b *Backend) survey(ctx context.Context, p *place) error {
+func (b *Backend) fillLocation(ctx context.Context, p *location) error {
 	mounts, err := mountinfo.GetMounts(nil)
 	if err != nil {
 		return err
@@ -68,7 +68,7 @@ func (b *Backend) survey(ctx context.Context, p *place) error {
 		return err
 	case self != nil:
 		p.paths, p.imageID, p.imageName = pathsOf(self), self.Image, self.Config.Image
-	case local && (!inContainer(mounts) || peerIsBesideUs(socket)):
+	case local && (!inContainer(mounts) || engineIsInThisContainer(socket)):
 		p.paths = spec.SamePaths()
 	default:
 		p.paths = spec.Paths{Remote: true}
@@ -87,7 +87,7 @@ func (b *Backend) survey(ctx context.Context, p *place) error {
 	return nil
 }
 
-func (p *place) site(s settings.Settings) spec.Site {
+func (p *location) site(s settings.Settings) spec.Site {
 	return spec.Site{
 		Volume: p.volume, Home: p.home, UID: os.Getuid(), GID: os.Getgid(), Paths: p.paths,
 		Resolve: hostpath.Guarded(p.volume, s.SandboxDir),

@@ -1,0 +1,135 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"hermes-supervisor/internal/sandbox/backend"
+	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sys/safefile"
+	"hermes-supervisor/internal/text/dotenv"
+	"hermes-supervisor/internal/text/shellquote"
+)
+
+func (e *examiner) checkSettings(context.Context) string {
+	for _, p := range e.profiles {
+		e.checkEnvFile(p)
+		e.checkTerminal(p)
+	}
+	return "every config.yaml and .env is valid"
+}
+
+func (e *examiner) checkEnvFile(p *profileInfo) {
+	path := p.EnvFile()
+	values, err := dotenv.Load(path)
+	switch _, mistake := errors.AsType[*dotenv.Error](err); {
+	case err == nil:
+		p.env = values
+	case errors.Is(err, fs.ErrNotExist):
+		p.env = map[string]string{}
+	case mistake:
+		e.addFor(p, Finding{Level: Broken, Message: err.Error(), Fix: "correct that line, or remove it"})
+	default:
+		e.addFor(p, unreadable(path, err))
+	}
+	var stat unix.Stat_t
+	if unix.Stat(path, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG || stat.Mode&0o007 == 0 {
+		return
+	}
+	f := Finding{
+		Level: Warning, Message: fmt.Sprintf("%s holds secrets, and is open to every user (mode %04o)", path, stat.Mode&0o777),
+		Fix: "run `chmod 600 " + shellquote.IfNeeded(path) + "`",
+	}
+	// Closing another's file would shut the service user out too.
+	if int(stat.Uid) == os.Geteuid() {
+		f.repair = func(context.Context) (string, error) {
+			return "closed " + path + " to other users", os.Chmod(path, 0o600)
+		}
+		e.addFor(p, f)
+	}
+}
+
+func unreadable(path string, err error) Finding {
+	f := Finding{Level: Broken, Message: "cannot " + err.Error(), Fix: "put a text file of less than 1 MB there, or remove what is there"}
+	if errors.Is(err, fs.ErrPermission) {
+		f.Fix = "give it to the service user, and run `chmod u+rw " + shellquote.IfNeeded(path) + "`"
+	}
+	return f
+}
+
+func (e *examiner) checkTerminal(p *profileInfo) {
+	p.settings = settings.Defaults(p.Home)
+	text, err := safefile.Read(p.ConfigFile())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		e.addFor(p, unreadable(p.ConfigFile(), err))
+		return
+	}
+	s, err := settings.Parse(p.Home, text, p.env, os.LookupEnv)
+	if err == nil {
+		err = backend.CheckValues(s)
+	}
+	if err != nil {
+		for _, problem := range each(err) {
+			e.addFor(p, e.wrongSetting(p, problem))
+		}
+		return
+	}
+	p.settings, p.usable = s, p.env != nil
+	if err := backend.CheckUse(s); err != nil {
+		e.addFor(p, explained(e.sandboxFault(), err, "set terminal.backend to "+settings.DefaultBackend))
+	}
+	for _, warning := range s.Warnings {
+		e.addFor(p, Finding{Level: Warning, Message: warning, Fix: "correct it in " + p.ConfigFile()})
+	}
+	if p.usable {
+		e.checkForwarded(p)
+		e.checkConflicts(p)
+	}
+}
+
+// checkConflicts repeats no value, since one may come from .env.
+func (e *examiner) checkConflicts(p *profileInfo) {
+	level := Note // With the built-in gateway an override is only that.
+	if e.App {
+		level = Warning
+	}
+	for _, c := range p.settings.Conflicts() {
+		e.addFor(p, Finding{
+			Level: level, Message: fmt.Sprintf("%s and terminal.%s in %s differ: the sandbox uses the variable, but Hermes Agent uses the file", c.Variable, c.Key, c.File),
+			Fix: "remove " + c.Variable + ", or give both the same value",
+		})
+	}
+}
+
+func (e *examiner) wrongSetting(p *profileInfo, err error) Finding {
+	f := Finding{Level: e.sandboxFault(), Message: err.Error(), Fix: "correct " + p.ConfigFile()}
+	if wrong, ok := errors.AsType[*settings.Error](err); ok && strings.HasPrefix(wrong.Source, settings.Variable(wrong.Key)) {
+		f.Fix = "correct or remove " + wrong.Source
+	} else if ok {
+		f.Fix += ", or go back to the default with " + e.command("-p %s config unset terminal.%s", p.Name, wrong.Key)
+	}
+	return f
+}
+
+func (e *examiner) checkForwarded(p *profileInfo) {
+	fix := func(name string) string {
+		return "run " + e.command("-p %s secret set %s --forward", p.Name, shellquote.IfNeeded(name))
+	}
+	for _, name := range p.settings.ForwardEnv {
+		if _, set := p.settings.Forwarded[name]; !set {
+			e.addFor(p, Finding{Level: Warning, Message: name + " is to be forwarded to the sandbox, but has no value", Fix: fix(name)})
+		}
+	}
+	for _, name := range p.settings.MissingSkillEnv() {
+		if !slices.Contains(p.settings.ForwardEnv, name) {
+			e.addFor(p, Finding{Level: Note, Message: "a skill needs " + name + ", which sandbox commands do not get", Fix: fix(name)})
+		}
+	}
+}
