@@ -3,18 +3,19 @@ package gateway
 import (
 	"context"
 	"errors"
-	"io"
 
 	"hermes-supervisor/internal/gateway/httpapi"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/ops"
 )
 
 // maxCommands is how many commands a gateway runs at once, through all its fronts together.
 const maxCommands = 64
 
-// limiter adds a concurrency limit and draining to a Service.
+// limiter adds a concurrency limit and draining to a Service. Every method goes through handle.
 type limiter struct {
-	sandbox.Service
+	ops.Handler
+	service   sandbox.Service
 	slots     chan struct{}
 	onRefusal func()
 	// open ends when no more work is taken, and grace when running commands have had their time.
@@ -23,7 +24,8 @@ type limiter struct {
 }
 
 func newLimiter(service sandbox.Service, onRefusal func()) *limiter {
-	l := &limiter{Service: service, slots: make(chan struct{}, maxCommands), onRefusal: onRefusal}
+	l := &limiter{service: service, slots: make(chan struct{}, maxCommands), onRefusal: onRefusal}
+	l.Handler = l.handle
 	l.open, l.refuse = context.WithCancel(context.Background())
 	l.grace, l.endCommands = context.WithCancel(context.Background())
 	return l
@@ -39,7 +41,7 @@ func (l *limiter) running() int { return len(l.slots) }
 func (l *limiter) Close() error {
 	l.refuse()
 	l.endCommands()
-	return l.Service.Close()
+	return l.service.Close()
 }
 
 // until returns a context that also ends with limit.
@@ -49,48 +51,44 @@ func until(ctx, limit context.Context) (context.Context, func()) {
 	return ctx, func() { stop(); cancel() }
 }
 
-func (l *limiter) Exec(ctx context.Context, cmd sandbox.Command, streams sandbox.Streams) (sandbox.Result, error) {
+func (l *limiter) handle(ctx context.Context, call ops.Call, streams sandbox.Streams) (ops.Answer, error) {
+	switch call.Limit() {
+	case ops.LimitNone:
+		return ops.Dispatch(ctx, l.service, call, streams)
+	case ops.LimitWait:
+		return l.wait(ctx, call, streams)
+	default:
+		return l.command(ctx, call, streams)
+	}
+}
+
+func (l *limiter) command(ctx context.Context, call ops.Call, streams sandbox.Streams) (ops.Answer, error) {
 	if l.open.Err() != nil {
-		return sandbox.Result{}, errStopping()
+		return ops.Answer{}, errStopping()
 	}
 	select {
 	case l.slots <- struct{}{}:
 		defer func() { <-l.slots }()
 	default:
 		l.onRefusal()
-		return sandbox.Result{}, sandbox.Errorf(httpapi.CodeBusy, "the gateway is at its limit of %d commands at once, and did not run this one; try again when one has ended, and run long ones in the background", maxCommands)
+		return ops.Answer{}, sandbox.Errorf(httpapi.CodeBusy, "the gateway is at its limit of %d commands at once, and did not run this one; try again when one has ended, and run long ones in the background", maxCommands)
 	}
 	ctx, done := until(ctx, l.grace)
 	defer done()
-	result, err := l.Service.Exec(ctx, cmd, streams)
+	answer, err := ops.Dispatch(ctx, l.service, call, streams)
 	if errors.Is(err, context.Canceled) && l.grace.Err() != nil {
 		err = sandbox.Errorf(sandbox.CodeLost, "the gateway stopped, and ended the command after %s; it was not run again. A background job would have carried on", drainTime)
 	}
-	return result, err
+	return answer, err
 }
 
-// WaitJob gives up when the gateway stops: the job goes on, and the caller can wait again.
-func (l *limiter) WaitJob(ctx context.Context, id string) (sandbox.Job, error) {
+// wait gives up when the gateway stops: the job goes on, and the caller can wait again.
+func (l *limiter) wait(ctx context.Context, call ops.Call, streams sandbox.Streams) (ops.Answer, error) {
 	ctx, done := until(ctx, l.open)
 	defer done()
-	job, err := l.Service.WaitJob(ctx, id)
-	return job, l.explain(err)
-}
-
-// JobOutput gives up following, as WaitJob does.
-func (l *limiter) JobOutput(ctx context.Context, id string, opts sandbox.OutputOptions, w io.Writer) (sandbox.Output, error) {
-	if !opts.Follow {
-		return l.Service.JobOutput(ctx, id, opts, w)
-	}
-	ctx, done := until(ctx, l.open)
-	defer done()
-	output, err := l.Service.JobOutput(ctx, id, opts, w)
-	return output, l.explain(err)
-}
-
-func (l *limiter) explain(err error) error {
+	answer, err := ops.Dispatch(ctx, l.service, call, streams)
 	if errors.Is(err, context.Canceled) && l.open.Err() != nil {
-		return errStopping()
+		err = errStopping()
 	}
-	return err
+	return answer, err
 }

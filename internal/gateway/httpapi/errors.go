@@ -49,7 +49,7 @@ func statusOf(code sandbox.Code) int {
 		return http.StatusMethodNotAllowed
 	case CodeTooSlow:
 		return http.StatusRequestTimeout
-	case sandbox.CodeIsFolder, sandbox.CodeNotFolder, sandbox.CodeNotEmpty:
+	case sandbox.CodeIsFolder, sandbox.CodeNotFolder, sandbox.CodeNotEmpty, sandbox.CodeOutdated:
 		return http.StatusConflict
 	case sandbox.CodeTooLarge:
 		return http.StatusRequestEntityTooLarge

@@ -5,11 +5,12 @@ import (
 	"encoding/json"
 
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/ops"
 	"hermes-supervisor/internal/sandbox/remote/frame"
 )
 
 // exchange sends the call, serves its streams and returns its answer. It closes the connection.
-func exchange(ctx context.Context, conn *frame.Conn, c call, streams sandbox.Streams) (a answer, err error) {
+func exchange(ctx context.Context, conn *frame.Conn, c ops.Call, streams sandbox.Streams) (a ops.Answer, err error) {
 	c.Input = streams.Stdin != nil
 	request, err := json.Marshal(c)
 	if err != nil {

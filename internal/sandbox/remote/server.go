@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/ops"
 	"hermes-supervisor/internal/sandbox/remote/frame"
 )
 
@@ -37,21 +38,21 @@ func Serve(w http.ResponseWriter, r *http.Request, service sandbox.Service) erro
 	return nil
 }
 
-func accept(l *frame.Conn) (c call, ok bool) {
+func accept(l *frame.Conn) (c ops.Call, ok bool) {
 	_ = l.Socket.SetDeadline(time.Now().Add(callTimeout))
 	if _, err := io.WriteString(l.Socket, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+frame.Protocol+"\r\n\r\n"); err != nil {
 		return c, false
 	}
 	k, payload, err := l.Receive()
 	if err != nil || k != frame.Call || json.Unmarshal(payload, &c) != nil {
-		_ = sendJSON(l, frame.Answer, answer{Error: &sandbox.Error{Code: sandbox.CodeInvalid, Message: "the gateway cannot read the call: it is malformed or too large"}})
+		_ = sendJSON(l, frame.Answer, ops.Answer{Error: &sandbox.Error{Code: sandbox.CodeInvalid, Message: "the gateway cannot read the call: it is malformed or too large"}})
 		return c, false
 	}
 	// From here on a client may be as slow as its own reader, such as a pager.
 	return c, l.Socket.SetDeadline(time.Time{}) == nil
 }
 
-func serveCall(ctx context.Context, l *frame.Conn, c call, service sandbox.Service) {
+func serveCall(ctx context.Context, l *frame.Conn, c ops.Call, service sandbox.Service) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = l.Socket.SetWriteDeadline(time.Now().Add(frame.LingerTimeout)) })()
@@ -72,7 +73,7 @@ func serveCall(ctx context.Context, l *frame.Conn, c call, service sandbox.Servi
 	if c.Input {
 		streams.Stdin = in
 	}
-	a, err := dispatch(ctx, service, c, streams)
+	a, err := ops.Dispatch(ctx, service, c, streams)
 	if err != nil {
 		a.Error = &sandbox.Error{Code: sandbox.CodeOf(err), Message: err.Error()}
 	}
@@ -150,50 +151,4 @@ func (o output) Write(p []byte) (int, error) {
 		}
 	}
 	return len(p), nil
-}
-
-func dispatch(ctx context.Context, s sandbox.Service, c call, streams sandbox.Streams) (a answer, err error) {
-	task := string(c.Task)
-	at := sandbox.Path{Task: task, Path: string(c.Path)}
-	switch {
-	case c.Op == opExec && c.Command != nil:
-		a.Result, err = s.Exec(ctx, c.Command.unpack(task), streams)
-	case c.Op == opJobs:
-		a.Jobs, err = s.Jobs(ctx, task)
-	case c.Op == opJob:
-		a.Job, err = s.Job(ctx, c.ID)
-	case c.Op == opJobOutput && c.Output != nil:
-		a.Output, err = s.JobOutput(ctx, c.ID, *c.Output, streams.Stdout)
-	case c.Op == opWaitJob:
-		a.Job, err = s.WaitJob(ctx, c.ID)
-	case c.Op == opKillJob:
-		a.Job, err = s.KillJob(ctx, c.ID)
-	case c.Op == opStat:
-		a.File, err = s.Stat(ctx, at)
-	case c.Op == opReadFile:
-		err = s.ReadFile(ctx, at, streams.Stdout)
-	case c.Op == opWriteFile && c.Input:
-		a.File, err = s.WriteFile(ctx, at, streams.Stdin)
-	case c.Op == opListFolder:
-		a.Files, err = s.ListFolder(ctx, at)
-	case c.Op == opRemove:
-		err = s.Remove(ctx, at, c.Recursive)
-	case c.Op == opReadTar:
-		err = s.ReadTar(ctx, at, streams.Stdout)
-	case c.Op == opWriteTar && c.Input:
-		err = s.WriteTar(ctx, at, streams.Stdin)
-	case c.Op == opStatus:
-		a.Status, err = s.Status(ctx, task)
-	case c.Op == opList:
-		a.Sandboxes, err = s.List(ctx, c.All)
-	case c.Op == opReset:
-		err = s.Reset(ctx, task, c.Purge)
-	case c.Op == opReap && c.Reap != nil:
-		a.Sandboxes, err = s.Reap(ctx, *c.Reap)
-	case c.Op == opHealth:
-		err = s.Health(ctx)
-	default:
-		err = sandbox.Errorf(sandbox.CodeInvalid, "this gateway does not know the call %q; restart it with: hermes gateway restart", c.Op)
-	}
-	return a, err
 }

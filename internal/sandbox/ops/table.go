@@ -1,0 +1,166 @@
+package ops
+
+import (
+	"context"
+
+	"hermes-supervisor/internal/sandbox"
+)
+
+// Op names a method of sandbox.Service.
+type Op string
+
+// The operations.
+const (
+	Exec       Op = "exec"
+	Jobs       Op = "jobs"
+	Job        Op = "job"
+	JobOutput  Op = "job_output"
+	WaitJob    Op = "wait_job"
+	KillJob    Op = "kill_job"
+	Stat       Op = "stat"
+	ReadFile   Op = "read_file"
+	WriteFile  Op = "write_file"
+	ListFolder Op = "list_folder"
+	Remove     Op = "remove"
+	ReadTar    Op = "read_tar"
+	WriteTar   Op = "write_tar"
+	Status     Op = "status"
+	List       Op = "list"
+	Reset      Op = "reset"
+	Reap       Op = "reap"
+	Health     Op = "health"
+)
+
+// Limit says how a sandbox server restricts an operation.
+type Limit int
+
+// The limits. The strictest is the zero value, so that an operation has it unless its row says otherwise.
+const (
+	// LimitCommand takes one of the server's slots. A server that is stopping refuses it, or gives it a while to finish.
+	LimitCommand Limit = iota
+	// LimitWait waits for something that outlives the server, and so gives up when that stops.
+	LimitWait
+	// LimitNone is served even when every slot is taken.
+	LimitNone
+)
+
+// operation is a row of the table.
+type operation struct {
+	limit Limit
+	// repeatable marks one that changes nothing and has no streams, and so may be sent again.
+	repeatable bool
+	serve      func(context.Context, sandbox.Service, request) (Answer, error)
+}
+
+type request struct {
+	Call
+	sandbox.Streams
+}
+
+var table = map[Op]operation{
+	Exec: {limit: LimitCommand, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+		if c.Command == nil {
+			return a, c.unknown()
+		}
+		a.Result, err = s.Exec(ctx, c.Command.unpack(c.Task), c.Streams)
+		return a, err
+	}},
+	Jobs: {limit: LimitNone, repeatable: true, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+		a.Jobs, err = s.Jobs(ctx, string(c.Task))
+		return a, err
+	}},
+	Job: {limit: LimitNone, repeatable: true, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+		a.Job, err = s.Job(ctx, c.ID)
+		return a, err
+	}},
+	JobOutput: {limit: LimitNone, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+		if c.Output == nil {
+			return a, c.unknown()
+		}
+		a.Output, err = s.JobOutput(ctx, c.ID, *c.Output, c.Stdout)
+		return a, err
+	}},
+	WaitJob: {limit: LimitWait, repeatable: true, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+		a.Job, err = s.WaitJob(ctx, c.ID)
+		return a, err
+	}},
+	KillJob: {limit: LimitNone, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+		a.Job, err = s.KillJob(ctx, c.ID)
+		return a, err
+	}},
+	Stat: {limit: LimitNone, repeatable: true, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+		a.File, err = s.Stat(ctx, c.at())
+		return a, err
+	}},
+	ReadFile: {limit: LimitNone, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+		return a, s.ReadFile(ctx, c.at(), c.Stdout)
+	}},
+	WriteFile: {limit: LimitNone, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+		if c.Stdin == nil {
+			return a, c.unknown()
+		}
+		a.File, err = s.WriteFile(ctx, c.at(), c.Stdin)
+		return a, err
+	}},
+	ListFolder: {limit: LimitNone, repeatable: true, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+		a.Files, err = s.ListFolder(ctx, c.at())
+		return a, err
+	}},
+	Remove: {limit: LimitNone, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+		return a, s.Remove(ctx, c.at(), c.Recursive)
+	}},
+	ReadTar: {limit: LimitNone, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+		return a, s.ReadTar(ctx, c.at(), c.Stdout)
+	}},
+	WriteTar: {limit: LimitNone, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+		if c.Stdin == nil {
+			return a, c.unknown()
+		}
+		return a, s.WriteTar(ctx, c.at(), c.Stdin)
+	}},
+	Status: {limit: LimitNone, repeatable: true, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+		a.Status, err = s.Status(ctx, string(c.Task))
+		return a, err
+	}},
+	List: {limit: LimitNone, repeatable: true, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+		a.Sandboxes, err = s.List(ctx, c.All)
+		return a, err
+	}},
+	Reset: {limit: LimitNone, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+		return a, s.Reset(ctx, string(c.Task), c.Purge)
+	}},
+	Reap: {limit: LimitNone, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+		if c.Reap == nil {
+			return a, c.unknown()
+		}
+		a.Sandboxes, err = s.Reap(ctx, *c.Reap)
+		return a, err
+	}},
+	Health: {limit: LimitNone, repeatable: true, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+		return a, s.Health(ctx)
+	}},
+}
+
+// Dispatch calls the method of service that a call names.
+func Dispatch(ctx context.Context, service sandbox.Service, c Call, streams sandbox.Streams) (Answer, error) {
+	row, known := table[c.Op]
+	if !known {
+		return Answer{}, c.unknown()
+	}
+	return row.serve(ctx, service, request{c, streams})
+}
+
+func (c Call) unknown() error {
+	return sandbox.Errorf(sandbox.CodeInvalid, "this gateway does not know the call %q; restart it with: hermes gateway restart", c.Op)
+}
+
+// Limit returns the call's limit. Following a job's output is a wait.
+func (c Call) Limit() Limit {
+	if c.Op == JobOutput && c.Output != nil && c.Output.Follow {
+		return LimitWait
+	}
+	return table[c.Op].limit
+}
+
+// Repeatable says whether the call may be sent again when it got no answer.
+func (c Call) Repeatable() bool { return table[c.Op].repeatable }
