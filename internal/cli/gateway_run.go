@@ -5,13 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/gateway"
-	"hermes-supervisor/internal/gateway/httpapi"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sys/exitcode"
 	"hermes-supervisor/internal/sys/paths"
@@ -63,7 +61,7 @@ func (s *session) startSupervised(ctx context.Context, p profiles.Profile) error
 	}
 	before, _ := supervisor.Service(ctx, name)                         // Starting it reports what is wrong.
 	beside, _ := supervisor.Service(ctx, paths.SandboxService(p.Name)) // Only an agent's own gateway has one.
-	if pid := servingPID(ctx, p); pid != 0 && before.PID == 0 && pid != beside.PID {
+	if pid := serverStats(ctx, p).PID; pid != 0 && before.PID == 0 && pid != beside.PID {
 		fmt.Fprintf(s.out, "The gateway of profile %s is already running (pid %d), not as a supervised service. Nothing was started.\n", p.Name, pid)
 		return nil
 	}
@@ -77,12 +75,4 @@ func (s *session) startSupervised(ctx context.Context, p profiles.Profile) error
 	}
 	fmt.Fprintf(s.out, "The supervised gateway of profile %s %s (pid %d); no second one runs here.\nFollow it with: hermes -p %s logs -f\n", p.Name, did, service.PID, p.Name)
 	return nil
-}
-
-// servingPID is the process that answers on the profile's socket, or 0.
-func servingPID(ctx context.Context, p profiles.Profile) int {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
-	defer cancel()
-	stats, _ := httpapi.FetchStats(ctx, paths.FindRunDir().GatewaySocket(p.Name))
-	return stats.PID
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"hermes-supervisor/internal/control"
+	"hermes-supervisor/internal/gateway/httpapi"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/backend"
@@ -46,4 +47,12 @@ func sandboxesOf(volume profiles.Volume, profile profiles.Profile) sandbox.Servi
 
 func sandboxOwner(volume profiles.Volume, profile profiles.Profile) backend.Profile {
 	return backend.Profile{Volume: string(volume), Name: profile.Name, Home: profile.Home}
+}
+
+// serverStats asks whatever serves the profile's socket. Without an answer all is zero.
+func serverStats(ctx context.Context, p profiles.Profile) httpapi.Stats {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	stats, _ := httpapi.FetchStats(ctx, paths.FindRunDir().GatewaySocket(p.Name))
+	return stats
 }

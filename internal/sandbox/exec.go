@@ -34,7 +34,7 @@ func (p *Pool) Exec(ctx context.Context, cmd Command, streams Streams) (result R
 			hook(record)
 		}(time.Now())
 	}
-	s, backend, err := p.load()
+	s, backend, err := p.loadTask(cmd.Task)
 	if err != nil {
 		return result, err // Without the settings the command cannot be masked, so it is not recorded.
 	}
@@ -61,6 +61,9 @@ func (p *Pool) Exec(ctx context.Context, cmd Command, streams Streams) (result R
 	}
 	for _, line := range done.Exit.Notices[:min(len(done.Exit.Notices), maxNotices)] {
 		op.notices([]string{oneLine(line)})
+		if cmd.Direct { // Its caller has only the command's own streams, and shows no notice.
+			p.emit(Event{Kind: EventWarning, Task: record.Task, Message: oneLine(line)})
+		}
 	}
 	result.ExitCode, result.TimedOut = done.Exit.Code&0xff, done.Exit.TimedOut
 	result.Cwd, result.Duration = done.Exit.Cwd, done.Exit.Duration

@@ -37,7 +37,7 @@ func (op operation) runsCommand() bool {
 
 // do carries out an operation under the settings in force.
 func (p *Pool) do(ctx context.Context, op operation) (wire.Done, error) {
-	s, backend, err := p.load()
+	s, backend, err := p.loadTask(op.task)
 	if err != nil {
 		return wire.Done{}, err
 	}

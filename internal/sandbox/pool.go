@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,6 +68,18 @@ func (p *Pool) load() (settings.Settings, Backend, error) {
 		return s, nil, Errorf(CodeBadSettings, "%w", err)
 	}
 	return s, p.config.Backends[s.Backend], nil
+}
+
+// loadTask is load with what is saved with a task applied.
+func (p *Pool) loadTask(typed string) (settings.Settings, Backend, error) {
+	s, backend, err := p.load()
+	if err != nil {
+		return s, nil, err
+	}
+	if s, err = s.ForTask(cmp.Or(typed, DefaultTask)); err != nil {
+		return s, nil, Errorf(CodeBadSettings, "%w", err)
+	}
+	return s, backend, nil
 }
 
 // newWarnings returns the settings' warnings that have not been given yet.
@@ -180,12 +193,15 @@ func (p *Pool) Reset(ctx context.Context, task string, purge bool) error {
 		return err
 	}
 	defer t.unlock()
-	return p.remove(ctx, t, s, backend, purge, "the sandbox was reset")
+	if err := p.remove(ctx, t, s, backend, purge, "the sandbox was reset"); err != nil || !purge {
+		return err
+	}
+	return coded(s.SaveExtras(t.name, settings.Extras{}))
 }
 
 // Status implements Service.
 func (p *Pool) Status(ctx context.Context, task string) (Status, error) {
-	s, backend, err := p.load()
+	s, backend, err := p.loadTask(task)
 	if err == nil {
 		task, err = taskName(task)
 	}

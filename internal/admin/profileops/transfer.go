@@ -17,6 +17,7 @@ import (
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/profiles/export"
 	"hermes-supervisor/internal/sandbox/backend"
+	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sys/safefile"
 )
 
@@ -86,6 +87,11 @@ func (o *Ops) ExportFile(ctx context.Context, p profiles.Profile, path string, w
 
 func (o *Ops) pack(ctx context.Context, w io.Writer, p profiles.Profile, chosen selection) (export.Report, error) {
 	s := settingsOf(p)
+	credentials, err := settings.TaskCredentialFiles(p.Home)
+	if err != nil && !chosen.secrets {
+		return export.Report{}, err
+	}
+	credentials = append(credentials, s.CredentialFiles...)
 	sandboxes := within(p.Home, s.SandboxDir)
 	exclude := func(path string, info fs.FileInfo) string {
 		top := !strings.Contains(path, "/")
@@ -96,7 +102,7 @@ func (o *Ops) pack(ctx context.Context, w io.Writer, p profiles.Profile, chosen 
 			return runState
 		case p.Name == profiles.Default && slices.Contains([]string{"profiles", "logs", trashFolder, exportFolder, ".install-id", "lost+found"}, path):
 			return "belongs to the whole volume"
-		case !chosen.secrets && (top && holdsSecrets(path) || slices.Contains(s.CredentialFiles, path)):
+		case !chosen.secrets && (top && holdsSecrets(path) || slices.Contains(credentials, path)):
 			return "secrets; --with-secrets includes them"
 		case !chosen.workspaces && slices.Contains([]string{sandboxes, "sandboxes", "logs"}, path):
 			return "a clone starts with its own"

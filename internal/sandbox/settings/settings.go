@@ -72,7 +72,10 @@ type Settings struct {
 }
 
 // Load reads the settings of the profile whose folder is home. A missing file means the defaults.
-func Load(home string) (Settings, error) {
+func Load(home string) (Settings, error) { return LoadWith(home, os.LookupEnv) }
+
+// LoadWith is Load with another environment than this process's.
+func LoadWith(home string, lookupEnv func(string) (string, bool)) (Settings, error) {
 	config, err := safefile.Read(filepath.Join(home, "config.yaml"))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Settings{}, fmt.Errorf("cannot read the sandbox settings: %w", err)
@@ -81,7 +84,7 @@ func Load(home string) (Settings, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Settings{}, err
 	}
-	return Parse(home, config, secrets, os.LookupEnv)
+	return Parse(home, config, secrets, lookupEnv)
 }
 
 // Parse is Load with its inputs given: config.yaml's bytes, the values in .env, and the environment.
