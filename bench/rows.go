@@ -76,6 +76,7 @@ func allRows() []*row {
 		one(onPrivileges, "drop", "Drop privileges and exec", "ms", gosu, atMost(1.1)),
 		one(onSandbox, "exec-api", "Sandbox command, HTTP API", "ms", dockerExec, atMost(1.0/20)),
 		one(onSandbox, "exec-cli", "Sandbox command, CLI", "ms", dockerExec, atMost(1.0/4)),
+		one(onSandbox, "exec-docker", "Sandbox command, docker stand-in", "ms", dockerExec, atMost(0.1)),
 		one(onSandbox, "stream", "1 GB out of a sandbox", "MB/s", dockerExec, atLeast(0.8)),
 		of(wholeStream, one(onSandbox, "stream-memory", "Peak memory during that 1 GB", "MiB", streamStart, atMost(1.25))),
 		one(onSandbox, "first", "First command of a sandbox", "ms", dockerRun, atMost(1.2)),

@@ -8,9 +8,12 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
+
+	"hermes-supervisor/internal/cli/standin"
 )
 
 const (
@@ -48,10 +51,17 @@ func (b *bench) sandboxes(ctx context.Context) (err error) {
 	viaDocker := func() error { return runUnpiped(ctx, nil, "docker", "exec", p.prefix+warm, "true") }
 	viaAPI := func() error { return p.viaAPI(ctx, "true", "") }
 	viaCLI := func() error { return runUnpiped(ctx, p.env, p.viaCLI(warm, "true")...) }
+	// Hermes Agent runs each command in a bash of its own, and so does the API's row. The peer starts none.
+	standIn := []string{filepath.Join(b.bin, "docker"), "exec", standin.Target{Profile: p.gateway.profile, Task: warm}.ID(), "bash", "-c"}
+	if err := expect(ctx, "42", p.env, append(standIn, sum)...); err != nil {
+		return err
+	}
+	viaStandIn := func() error { return runUnpiped(ctx, p.env, append(standIn, "true")...) }
 	const rest = 30 * time.Millisecond
 	if err := b.timeInterleaved(60,
 		trial{"exec-api", ours, viaAPI, 0}, trial{"exec-api", oursAgain, viaAPI, rest}, trial{"exec-api", dockerExec, viaDocker, rest},
-		trial{"exec-cli", ours, viaCLI, rest}, trial{"exec-cli", dockerExec, viaDocker, rest}); err != nil {
+		trial{"exec-cli", ours, viaCLI, rest}, trial{"exec-cli", dockerExec, viaDocker, rest},
+		trial{"exec-docker", ours, viaStandIn, rest}, trial{"exec-docker", dockerExec, viaDocker, rest}); err != nil {
 		return err
 	}
 	if b.wants("stream") || b.wants("stream-memory") {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,13 +17,18 @@ const (
 	serverReadyTimeout = 30 * time.Second
 )
 
-// BuiltInGateway reports whether each profile's gateway is ours, and so serves its sandboxes.
-func (c *Config) BuiltInGateway() bool {
+// builtInGateway reports whether each profile's gateway is ours, and so serves its sandboxes.
+func (c *Config) builtInGateway() bool {
 	if c.gateway == nil || len(c.gateway.Process.Command) == 0 {
 		return false
 	}
 	command := c.gateway.Process.Command
-	ours := command[0] == "hermesctl" || command[0] == "hermes" && c.App == ""
+	name := filepath.Base(command[0])
+	ours := name == "hermesctl" || name == "hermes" && c.App == ""
+	if target, err := filepath.EvalSymlinks(command[0]); ours && name != command[0] {
+		// The agent's own program is called hermes too.
+		ours = err == nil && slices.Contains([]string{"shim", "hermesctl"}, filepath.Base(target))
+	}
 	words := append(verbs.Words(command[1:]), "", "")
 	return ours && words[0] == "gateway" && words[1] == "run"
 }
@@ -30,7 +36,7 @@ func (c *Config) BuiltInGateway() bool {
 // SandboxServer returns the service that serves a profile's sandboxes beside a gateway that is
 // another program, or false where there is no need of one. The caller names it, as with Gateway.
 func (r *Resolved) SandboxServer(profile, socket string) (services.Spec, bool) {
-	if r.BuiltInGateway() {
+	if r.builtIn {
 		return services.Spec{}, false
 	}
 	gateway := r.Gateway(profile, socket)

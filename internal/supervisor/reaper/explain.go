@@ -34,6 +34,9 @@ func explain(cmd Command, program string, err error) error {
 }
 
 func explainMissing(cmd Command, program string) error {
+	if err := lookAs(cmd.User, func() error { return checkDir(cmd.Dir) }); err != nil {
+		return err // The folder has gone since it was looked at.
+	}
 	var line []byte
 	err := lookAs(cmd.User, func() (err error) {
 		line, err = firstLine(inDir(cmd.Dir, program))

@@ -17,6 +17,7 @@ func (g *Gateways) Do(ctx context.Context, name string, want services.Want, wait
 	if err != nil {
 		return services.Status{}, err
 	}
+	g.locked(func() { gw.renamed = false })
 	var unsaved error
 	if want.Action != services.ActionOnce {
 		unsaved = g.record(gw, want.Action != services.ActionDown)

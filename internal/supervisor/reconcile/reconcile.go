@@ -5,6 +5,7 @@ package reconcile
 import (
 	"cmp"
 	"context"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -78,6 +79,9 @@ type gateway struct {
 	overdue chan struct{}
 	// seen is the last scan that found its folder.
 	seen uint64
+	// folder identifies its folder. renamed is set while it waits for the gateway of its old name to end.
+	folder  os.FileInfo
+	renamed bool
 }
 
 // New returns gateways that know no profile until Restore.

@@ -115,6 +115,7 @@ func collect(results <-chan profiles.BootEntry, count int) []profiles.BootEntry 
 // restore registers a gateway as its files say. The caller has its turn, and is on the disk crew.
 func (g *Gateways) restore(gw *gateway) profiles.Decision {
 	p := gw.profile
+	g.noteFolder(gw)
 	decision := p.Plan(g.Bootstrap && p.Name == profiles.Default)
 	problems := []error{decision.Warning, p.RemoveStale()}
 	g.locked(func() { gw.running, gw.open, gw.unsaved = false, false, false })

@@ -44,12 +44,12 @@ func (g *Gateways) Scan() error {
 			})
 		}
 	}
+	adopted.Wait() // A folder that was renamed is known by its old name, which must still be registered.
 	for _, name := range gone {
 		if gw := g.tryTake(name); gw != nil {
 			go g.abandon(gw)
 		}
 	}
-	adopted.Wait()
 	g.locked(func() { g.unlisted = g.unlisted && len(added) > 0 }) // Another scan may be at one of them.
 	return nil
 }
@@ -88,8 +88,17 @@ func (g *Gateways) adopt(gw *gateway) error {
 		g.restore(gw)
 		return nil
 	}
-	g.locked(func() { gw.running, gw.open, gw.unsaved = false, false, false })
-	g.register(gw, "not started since the profile appeared")
+	oldName := g.noteFolder(gw)
+	g.locked(func() { gw.running, gw.open, gw.unsaved, gw.renamed = false, false, false, oldName != "" })
+	switch {
+	case oldName != "":
+		g.register(gw, "renamed from "+oldName+", whose gateway ends first")
+		go g.followRename(oldName, gw.profile.Name)
+	case gw.profile.Plan(false).Start:
+		g.register(gw, "not started since the profile appeared; its files say that it ran, so the next boot starts it unless it is stopped")
+	default:
+		g.register(gw, "not started since the profile appeared")
+	}
 	return nil
 }
 

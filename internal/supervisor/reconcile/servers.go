@@ -44,8 +44,11 @@ func (g *Gateways) planServerLocked(name string, enabled bool, edit *services.Ap
 	}
 }
 
-// registerServer adds a profile's sandbox server, if it needs one.
+// registerServer adds a profile's sandbox server, if it needs one. With enabled, it is started.
 func (g *Gateways) registerServer(name string, enabled bool) {
+	if g.hasServer(name) && enabled {
+		g.raiseServer(name, withGateway)
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	edit := services.Apply{Reason: "it starts when it is needed"}
