@@ -11,7 +11,9 @@ const maxFolders = 18
 // layers lists our packages from the top down. A package may import its own layer and those
 // below it. Where several entries match a package, the most specific decides.
 var layers = []layer{
-	{name: "tests", packages: `internal/testutil/... internal/sandbox/sandboxtest/... internal/sandbox/backend/drivertest internal/gateway/httpapi/apitest`},
+	{name: "tests", packages: `
+		internal/testutil/... internal/sandbox/sandboxtest/... internal/sandbox/backend/drivertest
+		internal/gateway/httpapi/apitest internal/supervisor/launch/launchtest`},
 	{name: "programs", packages: `cmd/... bench`},
 	{name: "wiring", packages: `
 		internal/supervisor/... internal/sandboxd/... internal/gateway/... internal/cli/...
@@ -20,7 +22,7 @@ var layers = []layer{
 		internal/services/... internal/profiles/... internal/logs/... internal/sandbox/...`},
 	{name: "leaves", packages: `
 		internal/sys/... internal/text/... internal/version internal/control
-		internal/sandbox/settings internal/sandbox/tarstream internal/sandbox/wire internal/sandboxd/shell`},
+		internal/sandbox/naming internal/sandbox/settings internal/sandbox/tarstream internal/sandbox/wire internal/sandboxd/shell`},
 }
 
 // costlyStandard lists the standard packages that add noticeably to a program's memory or
@@ -45,6 +47,11 @@ var programs = map[string]links{
 	"cmd/shim": {
 		packages: `internal/sys/exitcode internal/sys/identity internal/sys/paths internal/text/suggest`,
 		modules:  `github.com/moby/sys/user golang.org/x/sys`,
+	},
+	// The docker stand-in is started several times for one edit of a file.
+	"cmd/docker": {
+		packages: `internal/cli/standin internal/sandbox/remote/frame internal/sys/paths`,
+		standard: `encoding/json net`,
 	},
 	// sandboxd runs in every sandbox, where nothing is trusted.
 	"cmd/sandboxd": {

@@ -85,7 +85,7 @@ func restates(s settings.Settings, flag standin.Flag) bool {
 	case "--storage-opt":
 		return size(strings.TrimPrefix(flag.Value, "size="), s.DiskMB, defaults.DiskMB)
 	case "--shm-size":
-		return size(flag.Value, 1024)
+		return size(flag.Value, s.ShmSize/units.MiB, defaults.ShmSize/units.MiB)
 	}
 	return false
 }
