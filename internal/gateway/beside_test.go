@@ -20,11 +20,15 @@ import (
 // oneService stands for a supervisor that has the service sandbox:coder.
 type oneService struct {
 	stop func()
+	down chan struct{}
 	idle atomic.Int64
 }
 
-func (o *oneService) Do(context.Context, string, control.Action, bool) (control.Service, error) {
+func (o *oneService) Do(_ context.Context, _ string, _ control.Action, wait bool) (control.Service, error) {
 	o.stop()
+	if wait {
+		<-o.down
+	}
 	return control.Service{}, nil
 }
 
@@ -36,10 +40,11 @@ func (o *oneService) SandboxServerIdle(context.Context, string) error {
 // startBeside returns once the server is ready or has ended, and with it what waits for its end.
 func (f *fixture) startBeside() (supervisor *oneService, wait func()) {
 	ctx, term := context.WithCancel(f.t.Context())
-	supervisor = &oneService{stop: term}
+	supervisor = &oneService{stop: term, down: make(chan struct{})}
 	f.options.Supervisor = supervisor
 	ended, ready, options := make(chan error, 1), make(chan struct{}), f.options
 	go func() {
+		defer close(supervisor.down)
 		ended <- RunBeside(ctx, options, Beside{Ready: func() { close(ready) }, IdleAfter: func() time.Duration { return 20 * time.Millisecond }})
 	}()
 	wait = sync.OnceFunc(func() { check.Must(f.t, <-ended) })
