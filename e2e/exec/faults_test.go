@@ -106,7 +106,7 @@ func TestTheGatewayKeepsNeitherSecretsNorOutput(t *testing.T) {
 // memoryStaysFlat has a command print so many times 100 MB.
 func memoryStaysFlat(b box, parts int64) {
 	// The reader starts late, so that output has the chance to pile up somewhere. It counts in parts,
-	// so that on a busy machine only a stall runs out of patience.
+	// so that on a busy machine only a stall reaches the timeout.
 	const part = 100 << 20
 	reader := b.Spawn(b.t, "sh", "-c", fmt.Sprintf(`hermes sandbox exec --timeout 0 -- 'head -c %d /dev/zero' |
 		{ sleep 1; until [ "$n" = 0 ]; do n=$(head -c %d | wc -c); echo $n; done; }`, parts*part, part))

@@ -14,6 +14,35 @@ import (
 	"hermes-supervisor/internal/sandbox/wire"
 )
 
+// Path is a path inside a task's sandbox. A relative one starts at the shell's folder, and "~"
+// is the sandbox's home.
+type Path struct {
+	Task string `json:"task,omitempty"`
+	Path string `json:"path"`
+}
+
+// FileType is the kind of a file.
+type FileType string
+
+// The kinds of file.
+const (
+	TypeFile   FileType = "file"
+	TypeFolder FileType = "folder"
+	TypeLink   FileType = "link"
+	TypeOther  FileType = "other"
+)
+
+// FileInfo describes a file in a sandbox.
+type FileInfo struct {
+	Name    string    `json:"name"`
+	Path    string    `json:"path"` // Absolute.
+	Type    FileType  `json:"type"`
+	Size    int64     `json:"size"`
+	Mode    string    `json:"mode"` // Octal, such as "0644".
+	ModTime time.Time `json:"modified_at"`
+	Target  string    `json:"target,omitempty"` // Of a link.
+}
+
 // A list is held in memory, so it is bounded in entries and in bytes.
 const (
 	maxEntries   = 100_000

@@ -5,10 +5,58 @@ import (
 	"context"
 	"io"
 	"strings"
+	"time"
 
 	"hermes-supervisor/internal/sandbox/wire"
 	"hermes-supervisor/internal/text/truncate"
 )
+
+// JobState is how a background job is doing.
+type JobState string
+
+// The states of a job.
+const (
+	JobRunning  JobState = "running"
+	JobExited   JobState = "exited"
+	JobKilled   JobState = "killed"
+	JobTimedOut JobState = "timed_out"
+	// JobLost is a job that was running when its sandbox or sandboxd went away.
+	JobLost JobState = "lost"
+)
+
+// Job is a command in the background.
+type Job struct {
+	ID   string `json:"id"`
+	Task string `json:"task"`
+	// Command is the start of the command, with forwarded secrets masked.
+	Command string   `json:"command"`
+	State   JobState `json:"state"`
+	// ExitCode is nil while the job runs, and ExitSandbox if it was lost.
+	ExitCode  *int      `json:"exit_code,omitempty"`
+	StartedAt time.Time `json:"started_at"`
+	EndedAt   time.Time `json:"ended_at,omitzero"`
+	// OutputBytes counts all that the job has printed, kept or not.
+	OutputBytes int64 `json:"output_bytes"`
+}
+
+// OutputOptions selects a part of a job's output.
+type OutputOptions struct {
+	// Offset counts from the job's first byte or, when negative, back from its last.
+	Offset int64 `json:"offset,omitempty"`
+	// Limit is the most bytes to copy; zero is all.
+	Limit int64 `json:"limit,omitempty"`
+	// Follow goes on copying until the job ends.
+	Follow bool `json:"follow,omitempty"`
+}
+
+// Output says what JobOutput copied.
+type Output struct {
+	// Next is the offset to ask for next.
+	Next int64 `json:"next"`
+	// Skipped counts the bytes asked for that are no longer kept.
+	Skipped int64 `json:"skipped"`
+	Job     Job   `json:"job"`
+}
 
 // A job's id is sandboxd's, followed by this and the task unless that is the default.
 const taskMark = "@"

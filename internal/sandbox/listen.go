@@ -18,7 +18,7 @@ type Listener struct {
 	// Ready, if set, gets the address once it is listened on. That tells a port that was zero.
 	Ready func(netip.AddrPort)
 	// Serve is called for each connection, for up to wire.MaxIncoming at once in a sandbox. The
-	// address that was dialled is the sandbox's word. Closing conn ends only the direction into the
+	// address that was dialled comes from the sandbox, and is untrusted. Closing conn ends only the direction into the
 	// sandbox, and the other within a minute; both end when Serve returns.
 	Serve func(dialled netip.AddrPort, conn net.Conn)
 }

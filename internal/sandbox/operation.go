@@ -78,7 +78,7 @@ func (p *Pool) doWith(ctx context.Context, s settings.Settings, backend Backend,
 	}
 }
 
-// unreached is a failure of the way to sandboxd, which connecting again may mend.
+// unreached is a failure to reach sandboxd, which connecting again may fix.
 type unreached struct{ error }
 
 func (u unreached) Unwrap() error { return u.error }

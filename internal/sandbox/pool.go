@@ -34,9 +34,9 @@ type Config struct {
 type Pool struct {
 	config Config
 	// ctx ends when the pool is closed.
-	ctx    context.Context // It is the pool's own lifetime.
-	cancel context.CancelFunc
-	chores sync.WaitGroup
+	ctx     context.Context // It is the pool's own lifetime.
+	cancel  context.CancelFunc
+	reaping sync.WaitGroup
 	// making counts the connections that may be making a new task's sandbox.
 	making atomic.Int64
 
@@ -52,7 +52,7 @@ func NewPool(config Config) *Pool {
 	p := &Pool{config: config, tasks: map[string]*task{}}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	if config.Resident {
-		p.chores.Go(p.reapForever)
+		p.reaping.Go(p.reapForever)
 	}
 	return p
 }
@@ -127,7 +127,7 @@ func (p *Pool) leave(t *task, s settings.Settings) {
 	if t.users--; t.users > 0 {
 		return
 	}
-	// With no user nobody holds the lock, so its fields can be read.
+	// With no user the task's lock is free, so the fields that it guards can be read.
 	switch {
 	case t.container == "" && (len(t.notices) == 0 || len(p.tasks) > MaxTasks):
 		delete(p.tasks, t.name)
@@ -291,7 +291,7 @@ func (p *Pool) Close() error {
 			t.unlock()
 		}
 	}
-	p.chores.Wait()
+	p.reaping.Wait()
 	var failures []error
 	for _, backend := range p.config.Backends {
 		failures = append(failures, backend.Close(ctx))

@@ -192,7 +192,7 @@ func (p *Pool) dial(ctx context.Context, t *task, s settings.Settings, backend B
 	return l, nil
 }
 
-// checkRoom refuses a new task when the profile has its fill, counting others that are being made.
+// checkRoom refuses a new task when the profile is at its limit, counting others that are being made.
 func checkRoom(ctx context.Context, s settings.Settings, backend Backend, name string, others int) error {
 	existing, err := backend.List(ctx, s, false)
 	existing = slices.DeleteFunc(existing, func(s Sandbox) bool { return s.Task == DefaultTask })

@@ -61,7 +61,7 @@ func (s *server) serveChannel(stream *yamux.Stream) {
 	<-left.Done()
 }
 
-// ready tells the client that the request can be carried out, and waits for its word.
+// ready tells the client that the request can be carried out, and waits for its Go.
 func (c *channel) ready() error {
 	if err := c.out.Signal(wire.KindReady); err != nil {
 		return err

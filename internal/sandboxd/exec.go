@@ -35,7 +35,7 @@ type command struct {
 }
 
 // begin starts a shell for a request, and feeds it the line once the client has said go. The
-// shell starts up while that word is on its way.
+// shell starts up while that frame is on its way.
 func (s *server) begin(c *channel, l launch) (*command, error) {
 	asked := c.request.Command
 	if len(asked.Argv) > 0 {

@@ -50,8 +50,11 @@ func retire(at place, server *os.File, pid int) []*os.File {
 		return nil
 	}
 	_ = syscall.Kill(pid, syscall.SIGTERM) // If it is gone, so much the better.
-	for deadline := time.Now().Add(retireTimeout); len(openFiles(pid)) > 0 && time.Now().Before(deadline); {
-		time.Sleep(2 * time.Millisecond)
+	for deadline := time.Now().Add(retireTimeout); len(openFiles(pid)) > 0; time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			_ = syscall.Kill(pid, syscall.SIGKILL) // It must not end later, under a client.
+			break
+		}
 	}
 	return files
 }

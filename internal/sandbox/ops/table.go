@@ -136,7 +136,7 @@ var table = map[Op]operation{
 		a.Sandboxes, err = s.Reap(ctx, *c.Reap)
 		return a, err
 	}},
-	Health: {limit: LimitNone, repeatable: true, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+	Health: {limit: LimitNone, repeatable: true, serve: func(ctx context.Context, s sandbox.Service, _ request) (a Answer, err error) {
 		return a, s.Health(ctx)
 	}},
 }

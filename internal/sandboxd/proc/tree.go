@@ -41,7 +41,7 @@ func (t Tree) End() {
 		}
 	}
 	for deadline := time.Now().Add(killTimeout); time.Now().Before(deadline); time.Sleep(pollInterval) {
-		// A stopped process cannot fork, so the second look misses nobody.
+		// A stopped process cannot fork, so the second look misses none.
 		send(t.members(known), syscall.SIGSTOP)
 		left := t.members(known)
 		if len(left) == 0 {

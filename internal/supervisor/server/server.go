@@ -13,8 +13,6 @@ import (
 	"net/http"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/s6/overlay"
@@ -22,6 +20,7 @@ import (
 	"hermes-supervisor/internal/supervisor/launch"
 	"hermes-supervisor/internal/supervisor/reconcile"
 	"hermes-supervisor/internal/supervisor/server/journal"
+	"hermes-supervisor/internal/sys/peercred"
 )
 
 const (
@@ -127,17 +126,11 @@ func peer(r *http.Request) int {
 
 // peerUID asks the kernel who connected. It is -1, which is nobody's, when that fails.
 func peerUID(conn net.Conn) int {
-	uid := -1
-	if socket, ok := conn.(*net.UnixConn); ok {
-		if raw, err := socket.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) {
-				if cred, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
-					uid = int(cred.Uid)
-				}
-			})
-		}
+	cred, err := peercred.Of(conn)
+	if err != nil {
+		return -1
 	}
-	return uid
+	return int(cred.Uid)
 }
 
 // send writes one line of JSON, and gives up on a client that does not read it.

@@ -1,0 +1,43 @@
+package sandbox
+
+import "time"
+
+// Two states of a sandbox. The others are the engine's words: created, paused, exited, dead.
+const (
+	StateAbsent  = "absent"
+	StateRunning = "running"
+)
+
+// Sandbox is one container, or one task of the local backend.
+type Sandbox struct {
+	ContainerID string    `json:"container_id"`
+	Name        string    `json:"name,omitempty"`
+	State       string    `json:"state"`
+	Image       string    `json:"image"`
+	Task        string    `json:"task"`
+	Profile     string    `json:"profile"`
+	CreatedAt   time.Time `json:"created_at,omitzero"`
+	// Foreign marks one that this install did not make, and so never uses or reaps.
+	Foreign bool `json:"foreign,omitempty"`
+}
+
+// Status is a sandbox and what its owner should know about it.
+type Status struct {
+	Sandbox
+	Backend string `json:"backend"`
+	// Workspace is where the sandbox's workspace is kept, seen from the gateway.
+	Workspace string `json:"workspace,omitempty"`
+	// Notices name changes that wait for a reset, limits that were skipped, a stand-in image.
+	Notices []string `json:"notices,omitempty"`
+	// MissingEnv lists the variables that skills require and that are not forwarded.
+	MissingEnv []string `json:"missing_env,omitempty"`
+}
+
+// ReapOptions chooses what Reap removes.
+type ReapOptions struct {
+	DryRun bool `json:"dry_run,omitempty"`
+	// OlderThan nil is the reaper's age.
+	OlderThan *time.Duration `json:"older_than,omitempty"`
+	// All includes the default task's persisted sandbox.
+	All bool `json:"all,omitempty"`
+}
