@@ -19,15 +19,17 @@ get_state() {
 }
 
 # set_state HOME KEY JSON replaces the file, and keeps the other keys that the stand-in knows.
-set_state() {
-	local key value fields=
+# A stop and the gateway that it ends write at the same time, so they take a lock.
+set_state() (
+	exec 8<"$1" && flock 8
+	fields=
 	for key in gateway_state desired_state served_profiles; do
 		if [ $key = "$2" ]; then value=$3; else value=$(get_state "$1" $key); fi
 		[ -z "$value" ] || fields+="${fields:+, }\"$key\": $value"
 	done
 	echo "{$fields}" >"$1/state.$$"
 	mv "$1/state.$$" "$1/gateway_state.json"
-}
+)
 
 # write_slot PROFILE up|down builds the folder under another name, and moves it into place.
 write_slot() {
