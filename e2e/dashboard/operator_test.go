@@ -104,7 +104,7 @@ func TestAnOperatorLooksAfterAProfileFromTheBrowser(t *testing.T) {
 		b.visit(coder)
 		b.press("#delete")
 		b.press("#confirm-yes")
-		b.shows("#toasts", "hermes profile restore coder")
+		b.shows("#toasts", "hermesctl profile restore coder")
 		b.until(find("#row-gateway-default") + " && !" + find("#row-gateway-coder"))
 		if c.Data.Exists("profiles/coder") || len(c.Sandboxes(t)) != 0 {
 			t.Error("its folder or its sandbox is still there")

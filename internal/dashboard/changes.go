@@ -108,7 +108,7 @@ func (s *server) deleteProfile(ctx context.Context, form url.Values) (o outcome,
 		return o, err
 	}
 	_, err = s.profileOps(&o).Delete(ctx, p.Name)
-	o.Message, o.Next = fmt.Sprintf("Deleted %[1]s. To bring it back within 7 days: hermes profile restore %[1]s", p.Name), "./"
+	o.Message, o.Next = fmt.Sprintf("Deleted %[1]s. To bring it back within 7 days: hermesctl profile restore %[1]s", p.Name), "./"
 	return o, err
 }
 

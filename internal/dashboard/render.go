@@ -25,7 +25,7 @@ func render[T any](s *server, w http.ResponseWriter, r *http.Request, status int
 	var page bytes.Buffer
 	if err := s.templates.ExecuteTemplate(&page, name, view); err != nil {
 		s.Log.Error().Err(err).Str("template", name).Msg("cannot render a page")
-		http.Error(w, "The page could not be drawn. For the reason: hermes logs --service dashboard", http.StatusInternalServerError)
+		http.Error(w, "The page could not be drawn. For the reason: hermesctl logs --service dashboard", http.StatusInternalServerError)
 		return
 	}
 	send(w, r, status, "text/html; charset=utf-8", page.Bytes())

@@ -1,7 +1,7 @@
 # This profile's settings. An agent may keep its own keys here too.
 # An edit applies from the next sandbox command; nothing needs a restart.
-#   hermes -p NAME config get                        what is in force, and from where
-#   hermes -p NAME config set terminal.timeout 600   checks the value first
+#   hermesctl -p NAME config get                        what is in force, and from where
+#   hermesctl -p NAME config set terminal.timeout 600   checks the value first
 
 # The sandbox in which the agent's commands run. The commented lines show defaults.
 terminal:

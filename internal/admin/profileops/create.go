@@ -19,7 +19,7 @@ import (
 //go:embed config.yaml
 var configTemplate []byte
 
-const envTemplate = "# This profile's secrets, as NAME=value. Add one with: hermes secret set NAME\n"
+const envTemplate = "# This profile's secrets, as NAME=value. Add one with: hermesctl secret set NAME\n"
 
 // Create makes an empty profile, registered and down. Of callers that race, one succeeds and the
 // others get an *ExistsError.

@@ -51,7 +51,7 @@ func (g *Guard) startOpenID(w http.ResponseWriter, r *http.Request) {
 	_, client, err := g.client(r.Context(), r)
 	if err != nil {
 		g.log.Error().Err(err).Msg("cannot start a sign-in")
-		g.showForm(w, r, http.StatusBadGateway, "The identity provider cannot be used now. For the reason: hermes logs --service dashboard")
+		g.showForm(w, r, http.StatusBadGateway, "The identity provider cannot be used now. For the reason: hermesctl logs --service dashboard")
 		return
 	}
 	verifier := oauth2.GenerateVerifier()
@@ -75,7 +75,7 @@ func (g *Guard) finishOpenID(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case err != nil:
 		g.log.Warn().Str("from", r.RemoteAddr).Str("error", truncate.First(err.Error(), 500)).Msg("sign-in failed")
-		g.showForm(w, r, http.StatusForbidden, "The identity provider's answer was not accepted. For the reason: hermes logs --service dashboard")
+		g.showForm(w, r, http.StatusForbidden, "The identity provider's answer was not accepted. For the reason: hermesctl logs --service dashboard")
 	case !slices.ContainsFunc(g.settings.OpenID.Allow, func(allowed string) bool { return sameAddress(allowed, email) }):
 		g.log.Warn().Str("from", r.RemoteAddr).Str("user", email).Msg("not in " + prefix + "OAUTH_ALLOW")
 		g.showForm(w, r, http.StatusForbidden, email+" may not use this dashboard. Its operator can add you to "+prefix+"OAUTH_ALLOW.")
