@@ -34,7 +34,7 @@ func TestCommandsOfTheExample(t *testing.T) {
 		}
 	})
 	t.Run("gateway with no verb starts the supervised gateway", func(t *testing.T) {
-		c.Hermes(t, "-p", "coder", "gateway").Exits(0).Says("The supervised gateway of profile coder was started")
+		c.Hermes(t, "-p", "coder", "gateway").Exits(0).Says("The supervised gateway of profile coder was started", "hermesctl -p coder logs -f")
 		waitGateway(t, c, "coder")
 	})
 	t.Run("the agent's flags are accepted", func(t *testing.T) {

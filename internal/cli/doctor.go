@@ -80,7 +80,7 @@ func (s *session) printReport(report doctor.Report) {
 	for _, level := range []doctor.Level{doctor.OK, doctor.Note, doctor.Warning, doctor.Broken} {
 		for _, f := range report.Findings {
 			if f.Level == level {
-				line(string(level), colours[level], f.Check, findingLines(f)...)
+				line(string(level), colours[level], f.Check, mapped(findingLines(f), s.advise)...)
 			}
 		}
 	}

@@ -73,6 +73,6 @@ func (s *session) startSupervised(ctx context.Context, p profiles.Profile) error
 	if before.PID == service.PID {
 		did = "is already running"
 	}
-	fmt.Fprintf(s.out, "The supervised gateway of profile %s %s (pid %d); no second one runs here.\nFollow it with: hermes -p %s logs -f\n", p.Name, did, service.PID, p.Name)
+	fmt.Fprintf(s.out, s.advise("The supervised gateway of profile %s %s (pid %d); no second one runs here.\nFollow it with: hermes -p %s logs -f\n"), p.Name, did, service.PID, p.Name)
 	return nil
 }

@@ -126,7 +126,7 @@ func (s *session) printSandboxStatus(status sandbox.Status) {
 	}
 	if len(status.MissingEnv) > 0 {
 		lines = append(lines, [2]string{"Missing", strings.Join(status.MissingEnv, ", ") +
-			" (skills need these; add each with `hermes secret set NAME --forward`)"})
+			s.advise(" (skills need these; add each with `hermes secret set NAME --forward`)")})
 	}
 	for _, notice := range status.Notices {
 		lines = append(lines, [2]string{"Notice", notice})
