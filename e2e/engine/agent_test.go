@@ -35,7 +35,7 @@ func TestNewMountsOfTheAgentsFoldersEndNoJob(t *testing.T) {
 	harness.Must(t, os.Symlink("moved", in.Data.Path("skills")))
 	in.run(t, "ls /installed").Says("the mounts of skills and caches", "sandbox reset").OK()
 	same(t, "the container", in.id(t), first)
-	same(t, "the job", harness.JSON[[]sandbox.Job](in.Hermes(t, "sandbox", "job", "list", "--json"))[0].State, sandbox.JobRunning)
+	same(t, "the job", harness.JSON[[]sandbox.Job](in.Hermes(t, "sandbox", "jobs", "--json"))[0].State, sandbox.JobRunning)
 
 	// Its old source is now a link, which the engine must not follow unchecked.
 	harness.Docker(t, "kill", first).OK()

@@ -85,6 +85,10 @@ func (cmd Command) operation(s settings.Settings, label string, streams Streams)
 		Workdir: wire.Exact(cmd.Workdir), Stateless: cmd.Stateless || cmd.Direct,
 		MergeOutput: cmd.MergeOutput && !cmd.Background && cmd.Terminal == nil, // Those have one stream anyway.
 		Configured:  pairs(s.Env), Secrets: pairs(s.Forwarded), Once: pairs(cmd.Env),
+		Startup: wire.Startup{SkipBashrc: !s.SourceBashrc},
+	}
+	for _, file := range s.InitFiles {
+		asked.Startup.Files = append(asked.Startup.Files, wire.Exact(file))
 	}
 	if cmd.Direct {
 		for _, arg := range cmd.Argv {

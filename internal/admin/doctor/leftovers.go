@@ -103,7 +103,7 @@ func (e *examiner) checkStrays(kind driver.Kind, p *profileInfo) {
 		return
 	}
 	for _, stray := range p.diagnosis.Strays {
-		unpack := fmt.Sprintf("hermesctl -p %s sandbox exec --task %s -- tar -xf - -C %s", p.Name, shellquote.IfNeeded(stray.Sandbox.Task), settings.Workspace)
+		unpack := fmt.Sprintf("hermesctl -p %s sandbox exec -i --task %s -- tar -xf - -C %s", p.Name, shellquote.IfNeeded(stray.Sandbox.Task), settings.Workspace)
 		e.addFor(p, Finding{
 			Level: Warning, Message: fmt.Sprintf("Hermes Agent's own sandbox %s keeps its files in %s on the host, outside the volume", stray.Sandbox.Name, stray.Workspace),
 			Fix: fmt.Sprintf("to bring them over, run on the host `sudo tar -cf - -C %s . | docker exec -i CONTAINER %s`, and then `%s %s`; the files of its /root are in ../home",

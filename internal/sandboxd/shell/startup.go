@@ -18,7 +18,7 @@ func StartupLine(startup wire.Startup) string {
 	var line strings.Builder
 	for _, file := range files {
 		word := pathWord(string(file))
-		line.WriteString(guard + "[ -f " + word + " ] && command . " + word + " >/dev/null 2>&1; set +eu; ")
+		line.WriteString(guard + "[ -f " + word + " ] && command . " + word + " >/dev/null 2>&1 || :; set +eu; ")
 	}
 	return line.String() + ":"
 }
