@@ -127,3 +127,16 @@ func TestASecretIsNotSavedWhenItCannotBeForwarded(t *testing.T) {
 		t.Error("half of it was done")
 	}
 }
+
+func TestASecretIsListedAsForwardedWhicheverKeyPassesItOn(t *testing.T) {
+	f := newFixture(t, map[string]string{
+		"config.yaml":       "terminal: {docker_forward_env: [A], env_passthrough: [B, OPENAI_API_KEY], forward_skill_env: true}",
+		"skills/s/SKILL.md": "---\nrequired_environment_variables: [C]\n---\n",
+		".env":              "A=\nB=1\nC=1\nD=1\nOPENAI_API_KEY=1\n",
+	})
+	got, err := Secrets(f.volume.At("default"))
+	f.must(err)
+	if want := []Secret{{"A", true}, {"B", true}, {"C", true}, {"D", false}, {"OPENAI_API_KEY", false}}; !slices.Equal(got, want) {
+		t.Errorf("got %v", got)
+	}
+}

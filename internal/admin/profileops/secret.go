@@ -32,9 +32,10 @@ func Secrets(p profiles.Profile) ([]Secret, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return all, err
 	}
-	forwarded := settingsOf(p).ForwardEnv
+	s := settingsOf(p)
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		all = append(all, Secret{Name: name, Forwarded: slices.Contains(forwarded, name)})
+		_, forwarded := s.Forwarded[name]
+		all = append(all, Secret{Name: name, Forwarded: forwarded})
 	}
 	return all, nil
 }
