@@ -105,7 +105,9 @@ func TestEveryKeyHasItsEffect(t *testing.T) {
 	elsewhere := []string{
 		"container_persistent", "docker_mount_cwd_to_workspace", // TestOtherWorkspaces
 		"lifetime_seconds", "docker_persist_across_processes", // TestASandboxThatIsNotPersistedEndsWithItsGateway
-		"docker_orphan_reaper", // TestAKilledGatewaysSandboxIsReapedAtItsNextStart
+		"docker_orphan_reaper",                                                                              // TestAKilledGatewaysSandboxIsReapedAtItsNextStart
+		"docker_shm_size", "docker_snap_compat", "env_passthrough", "forward_skill_env", "shell_init_files", // TestTheAgentsKeysInARealSandbox
+		"auto_source_bashrc", // TestTheShellReadsItsStartupFiles, in internal/sandbox
 	}
 	same(t, "keys", slices.Sorted(slices.Values(append(slices.Collect(maps.Keys(values)), elsewhere...))), slices.Sorted(slices.Values(settings.Keys())))
 

@@ -300,3 +300,13 @@ func TestAFailedImportLeavesNothing(t *testing.T) {
 		f.holds("profiles", "coder")
 	}
 }
+
+func TestAnExportSaysThatWorkspacesOnAnotherMachineAreLeftOut(t *testing.T) {
+	t.Setenv("DOCKER_HOST", "")
+	f := newFixture(t, map[string]string{"profiles/coder/.env": "DOCKER_HOST=tcp://engine.invalid:2376\n", "profiles/coder/sandboxes/extras/a.json": "{}"})
+	report, err := f.Export(t.Context(), f.volume.At("coder"), new(bytes.Buffer), true)
+	f.must(err)
+	if len(report.LeftOut) != 1 || !strings.Contains(report.LeftOut[0].Reason, "DOCKER_HOST") {
+		t.Errorf("left out: %v", report.LeftOut)
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/backend/docker/spec"
 	"hermes-supervisor/internal/sandbox/backend/driver"
 	"hermes-supervisor/internal/sandbox/settings"
 )
@@ -55,7 +56,7 @@ func (b *Backend) removeProfile(ctx context.Context, purge bool) error {
 
 // RemoteWorkspaces implements driver.Driver.
 func (b *Backend) RemoteWorkspaces(s settings.Settings) string {
-	if strings.HasPrefix(b.engine.host(), "unix:") || !s.Persistent || exists(s.SandboxDir) {
+	if strings.HasPrefix(b.engine.host(), "unix:") || !s.Persistent || exists(spec.TasksFolder(s)) {
 		return ""
 	}
 	return "volumes on the engine at DOCKER_HOST"
