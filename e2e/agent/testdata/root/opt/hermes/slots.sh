@@ -21,7 +21,7 @@ get_state() {
 # set_state HOME KEY JSON replaces the file, and keeps the other keys that the stand-in knows.
 # A stop and the gateway that it ends write at the same time, so they take a lock.
 set_state() (
-	exec 8<"$1" && flock 8
+	exec 8>"$1/state.lock" && flock 8
 	fields=
 	for key in gateway_state desired_state served_profiles; do
 		if [ $key = "$2" ]; then value=$3; else value=$(get_state "$1" $key); fi
