@@ -19,9 +19,9 @@ const (
 // withCoder starts the agent with the engine's socket, and a profile coder that uses the docker backend.
 func (r route) withCoder(t *testing.T, settings string) *harness.Container {
 	t.Helper()
-	o := harness.Options{Docker: true}
+	o := harness.Options{Docker: true, Env: []string{"HERMES_DASHBOARD=1", "HERMES_DASHBOARD_HOST=0.0.0.0"}}
 	if r == overlay {
-		o.Env = []string{"HERMES_DOCKER_BINARY=" + standInDocker}
+		o.Env = append(o.Env, "HERMES_DOCKER_BINARY="+standInDocker)
 	}
 	c := r.start(t, o)
 	agent(t, c, "profile", "create", "coder").OK()
@@ -99,6 +99,9 @@ func TestCallsOfTheStandIn(t *testing.T) {
 		docker(t, c, "run", "--rm", "--cpus", "0.5", "--memory", "64m", "--pids-limit", "32", "any", "sleep", "0").Prints("")
 		c.Sh(t, "TOKEN=t0k "+standInDocker+" exec -e TOKEN "+id+" bash -c 'echo $TOKEN'").Prints("t0k")
 		onlySandbox(t, c)
+	})
+	t.Run("doctor names a working folder that is not kept, and leaves the agent's dashboard alone", func(t *testing.T) {
+		c.Exec(t, "hermesctl", "doctor").Exits(0).Says("terminal.cwd names no folder", "no API, dashboard or metrics port")
 	})
 	t.Run("no timeout and no shell state of ours", func(t *testing.T) {
 		c.Hermes(t, "-p", "coder", "sandbox", "exec", "--", "cd /tmp; export MINE=1").OK()

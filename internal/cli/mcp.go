@@ -27,7 +27,7 @@ func newMCP(s *session) *cobra.Command {
 		Long: `Serve the profile's sandbox to an MCP client, over standard input and output.
 
 The tools are terminal, process, read_file, write_file, patch and search_files. They go through the
-profile's gateway while it is up, and work without it while it is not.`,
+profile's sandbox server, and carry on across a restart of it.`,
 		Example: `  hermes -p coder mcp --print-config
   claude mcp add sandbox -- docker exec -i hermes hermes -p coder mcp`,
 		Args: cobra.NoArgs,

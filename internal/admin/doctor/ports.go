@@ -77,7 +77,7 @@ func clash(first, second server) Finding {
 
 func (e *examiner) apiServers() (servers []server) {
 	variables, start := gateway.GatewayVariables, "-p %s gateway start"
-	if e.status != nil && slices.ContainsFunc(e.status.Services, func(s control.Service) bool { _, is := paths.SandboxProfile(s.Name); return is }) {
+	if e.hasService(func(s control.Service) bool { _, is := paths.SandboxProfile(s.Name); return is }) {
 		variables, start = gateway.SandboxVariables, "service start sandbox:%s"
 	}
 	for _, p := range e.profiles {
@@ -106,8 +106,15 @@ func (e *examiner) apiServers() (servers []server) {
 	return servers
 }
 
+func (e *examiner) hasService(match func(control.Service) bool) bool {
+	return e.status != nil && slices.ContainsFunc(e.status.Services, match)
+}
+
 func (e *examiner) dashboardServer() []server {
-	if !parse.EnvOn("HERMES_DASHBOARD") {
+	// An image's own dashboard, from an s6 folder, takes the place of ours and has settings of its own.
+	if !parse.EnvOn("HERMES_DASHBOARD") || e.hasService(func(s control.Service) bool {
+		return s.Name == "dashboard" && strings.HasPrefix(s.Workdir, paths.S6RCCopies)
+	}) {
 		return nil
 	}
 	s, err := auth.Load(os.Getenv)

@@ -91,6 +91,7 @@ func (e *examiner) checkTerminal(p *profileInfo) {
 	if p.usable {
 		e.checkForwarded(p)
 		e.checkConflicts(p)
+		e.checkAgentFolder(p)
 	}
 }
 
@@ -104,6 +105,19 @@ func (e *examiner) checkConflicts(p *profileInfo) {
 		e.addFor(p, Finding{
 			Level: level, Message: fmt.Sprintf("%s and terminal.%s in %s differ: the sandbox uses the variable, but Hermes Agent uses the file", c.Variable, c.Key, c.File),
 			Fix: "remove " + c.Variable + ", or give both the same value",
+		})
+	}
+}
+
+// checkAgentFolder is for Hermes Agent, whose gateway falls back to its own home's path when
+// terminal.cwd names no folder. In a sandbox that path is not on the volume.
+func (e *examiner) checkAgentFolder(p *profileInfo) {
+	s := p.settings
+	named := s.Source("cwd") != settings.SourceDefault && (strings.HasPrefix(s.Cwd, "/") || strings.HasPrefix(s.Cwd, "~"))
+	if os.Getenv("HERMES_DOCKER_BINARY") != "" && s.Backend == settings.DefaultBackend && !named {
+		e.addFor(p, Finding{
+			Level: Warning, Message: "terminal.cwd names no folder, so the agent's gateway works in one that is lost when its sandbox is replaced",
+			Fix: "run " + e.command("-p %s config set terminal.cwd %s", p.Name, settings.Workspace) + ", and restart the gateway",
 		})
 	}
 }
