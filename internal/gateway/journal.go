@@ -104,7 +104,7 @@ func (j *journal) count(c sandbox.CommandRecord, failed bool) {
 }
 
 func (j *journal) refusal() {
-	j.log.Warn().Msgf("refused a command: %d are running already", maxCommands)
+	j.log.Warn().Int("limit", maxCommands).Msg("refused a command: too many are running already")
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.stats.Commands.Refused++

@@ -9,7 +9,7 @@ import (
 	"hermes-supervisor/internal/sandbox/ops"
 )
 
-// maxCommands is how many commands a gateway runs at once, through all its fronts together.
+// maxCommands is how many commands a gateway runs at once, on its socket and on TCP together.
 const maxCommands = 64
 
 // limiter adds a concurrency limit and draining to a Service. Every method goes through handle.

@@ -45,9 +45,9 @@ type server struct {
 	state     *state
 	journal   *journal
 	limiter   *limiter
-	tcp       *tcpFront
+	tcp       *tcpServer
 	// requests counts those being answered, the upgraded ones too, which http.Server forgets.
-	requests tally
+	requests inFlight
 	activity activity
 	// recheck asks for a health check ahead of its time.
 	recheck chan struct{}
@@ -58,7 +58,7 @@ func newServer(opts Options, role string, variables Variables) *server {
 	s := &server{Options: opts, variables: variables, log: NewLogger(opts.Log), started: time.Now(), recheck: make(chan struct{}, 1)}
 	s.state = &state{profile: opts.Profile, role: role, log: s.log}
 	s.journal = newJournal(s.log, s.afterCommand)
-	s.tcp = &tcpFront{log: s.log, variables: variables, holder: s.portHolder}
+	s.tcp = &tcpServer{log: s.log, variables: variables, holder: s.portHolder}
 	return s
 }
 
@@ -103,12 +103,12 @@ func (s *server) serve(ctx context.Context, socket net.Listener, tasks ...func(c
 
 func (s *server) newHTTPServer(ctx context.Context, routes http.Handler) *http.Server {
 	counted := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !s.requests.enter() {
+		if !s.requests.add() {
 			w.Header().Set("Connection", "close")
 			httpapi.WriteError(w, errStopping())
 			return
 		}
-		defer s.requests.leave()
+		defer s.requests.done()
 		routes.ServeHTTP(w, r)
 	})
 	return &http.Server{
@@ -121,18 +121,18 @@ func (s *server) newHTTPServer(ctx context.Context, routes http.Handler) *http.S
 	}
 }
 
-func serveOn(front *http.Server, listener net.Listener, logger zerolog.Logger) {
-	if err := front.Serve(listener); !errors.Is(err, net.ErrClosed) && !errors.Is(err, http.ErrServerClosed) {
+func serveOn(httpServer *http.Server, listener net.Listener, logger zerolog.Logger) {
+	if err := httpServer.Serve(listener); !errors.Is(err, net.ErrClosed) && !errors.Is(err, http.ErrServerClosed) {
 		logger.Error().Err(err).Stringer("address", listener.Addr()).Msg("stopped serving")
 	}
 }
 
 // drain takes no more work, lets what runs finish for a while, and ends the rest.
-func (s *server) drain(endRequests func(), fronts ...*http.Server) {
+func (s *server) drain(endRequests func(), servers ...*http.Server) {
 	idle := s.requests.close()
 	s.limiter.refuse()
 	if running := s.limiter.running(); running > 0 {
-		s.log.Info().Msgf("stopping: %d running commands get %s to finish", running, drainTime)
+		s.log.Info().Int("running", running).Stringer("timeout", drainTime).Msg("stopping: the running commands get time to finish")
 	}
 	overdue := time.AfterFunc(drainTime, s.limiter.endCommands)
 	defer overdue.Stop()
@@ -148,9 +148,9 @@ func (s *server) drain(endRequests func(), fronts ...*http.Server) {
 	// because a connection on which nothing was ever sent holds it up too.
 	flush, cancel := context.WithTimeout(ctx, answerTime/4)
 	defer cancel()
-	for _, front := range fronts {
-		_ = front.Shutdown(flush)
-		_ = front.Close()
+	for _, httpServer := range servers {
+		_ = httpServer.Shutdown(flush)
+		_ = httpServer.Close()
 	}
 }
 

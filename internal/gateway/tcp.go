@@ -27,8 +27,8 @@ const (
 	holderTimeout  = 3 * time.Second
 )
 
-// tcpFront keeps the TCP listener and its key in line with the settings.
-type tcpFront struct {
+// tcpServer keeps the TCP listener and its key in line with the settings.
+type tcpServer struct {
 	log       zerolog.Logger
 	variables Variables
 	// holder names the profile whose gateway has a port.
@@ -41,7 +41,7 @@ type tcpFront struct {
 	stopped  bool
 }
 
-func (t *tcpFront) settings() TCPSettings {
+func (t *tcpServer) settings() TCPSettings {
 	if s := t.inForce.Load(); s != nil {
 		return *s
 	}
@@ -49,12 +49,12 @@ func (t *tcpFront) settings() TCPSettings {
 }
 
 // key is empty while TCP is off, which also shuts out the connections that are still open.
-func (t *tcpFront) key() string     { return t.settings().Key }
-func (t *tcpFront) address() string { return t.settings().Address }
+func (t *tcpServer) key() string     { return t.settings().Key }
+func (t *tcpServer) address() string { return t.settings().Address }
 
 // apply moves to the wanted settings. If their address cannot be had, it stays on the old one,
 // but with the new key: the old key may be the reason for the edit.
-func (t *tcpFront) apply(ctx context.Context, wanted TCPSettings) error {
+func (t *tcpServer) apply(ctx context.Context, wanted TCPSettings) error {
 	err := t.move(ctx, wanted)
 	if err == nil {
 		return nil
@@ -70,7 +70,7 @@ func (t *tcpFront) apply(ctx context.Context, wanted TCPSettings) error {
 	return fmt.Errorf("cannot listen on %s: another program has port %s; stop it, or set another %s", wanted.Address, port, t.variables.Port())
 }
 
-func (t *tcpFront) move(ctx context.Context, wanted TCPSettings) error {
+func (t *tcpServer) move(ctx context.Context, wanted TCPSettings) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	old := t.settings()
@@ -92,7 +92,7 @@ func (t *tcpFront) move(ctx context.Context, wanted TCPSettings) error {
 }
 
 // rebind returns the address that it listens on afterwards.
-func (t *tcpFront) rebind(ctx context.Context, from, to string) (string, error) {
+func (t *tcpServer) rebind(ctx context.Context, from, to string) (string, error) {
 	if to == "" {
 		t.use(nil)
 		t.log.Info().Msg("the API no longer listens on " + from)
@@ -125,7 +125,7 @@ func portOf(address string) string {
 }
 
 // use replaces the listener. Requests that are under way finish.
-func (t *tcpFront) use(listener net.Listener) {
+func (t *tcpServer) use(listener net.Listener) {
 	if t.listener != nil {
 		_ = t.listener.Close()
 	}
@@ -135,20 +135,20 @@ func (t *tcpFront) use(listener net.Listener) {
 	t.serve()
 }
 
-func (t *tcpFront) serve() {
+func (t *tcpServer) serve() {
 	if t.listener != nil && t.server != nil {
 		go serveOn(t.server, t.listener, t.log)
 	}
 }
 
-func (t *tcpFront) start(server *http.Server) {
+func (t *tcpServer) start(server *http.Server) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.server = server
 	t.serve()
 }
 
-func (t *tcpFront) stop() {
+func (t *tcpServer) stop() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.stopped = true

@@ -17,7 +17,7 @@ type disk interface {
 }
 
 // write runs a job that changes a profile's files, and gives up waiting for one that hangs. Until
-// that one ends no other begins, so they land in order. The caller has the profile's turn.
+// that one ends no other begins, so they land in order. The caller holds the profile's lock.
 func (g *Gateways) write(gw *gateway, job func() error) error {
 	if g.overdueWrite(gw) != nil {
 		return errDiskHangs

@@ -32,7 +32,7 @@ func (g *Gateways) Unsaved(name string) (is bool) {
 	return is
 }
 
-// record saves an intent. The caller has the profile's turn.
+// record saves an intent. The caller holds the profile's lock.
 func (g *Gateways) record(gw *gateway, running bool) error {
 	return g.remember(gw, running, g.write(gw, func() error { return gw.profile.RecordIntent(running) }))
 }
@@ -46,7 +46,7 @@ func (g *Gateways) remember(gw *gateway, running bool, err error) error {
 	return nil
 }
 
-// settle hands the intent back to desired_state. The caller has the profile's turn, and the
+// settle hands the intent back to desired_state. The caller holds the profile's lock, and the
 // gateway has no process that could write over it.
 func (g *Gateways) settle(gw *gateway) error {
 	var open, running, warned bool
@@ -57,7 +57,7 @@ func (g *Gateways) settle(gw *gateway) error {
 	err := g.write(gw, func() error { return gw.profile.SettleIntent(running) })
 	g.locked(func() { gw.open, gw.unsaved = err != nil, err != nil })
 	if err != nil && !warned {
-		g.Log.Warn().Str("profile", gw.profile.Name).Msgf("cannot write desired_state back: %v", err)
+		g.Log.Warn().Str("profile", gw.profile.Name).Err(err).Msg("cannot write desired_state back")
 	}
 	return err
 }
@@ -68,14 +68,14 @@ func (g *Gateways) settleIfDown(gw *gateway) {
 	g.locked(func() { running = gw.running })
 	status, err := g.Loop.Status(paths.GatewayService(gw.profile.Name))
 	if err == nil && !running && status.State == services.Stopped {
-		_ = g.settle(gw) // It has logged the failure, which saveAgain takes up.
+		_ = g.settle(gw) // It has logged the failure, and saveAgain retries.
 	}
 }
 
 // saveAgain retries the intents that the disk refused.
 func (g *Gateways) saveAgain() {
 	for _, name := range g.names(func(gw *gateway) bool { return gw.unsaved }) {
-		gw := g.tryTake(name)
+		gw := g.tryLockProfile(name)
 		if gw == nil {
 			continue
 		}
@@ -85,7 +85,7 @@ func (g *Gateways) saveAgain() {
 			g.Log.Info().Str("profile", name).Msg("its intent is saved now")
 			g.settleIfDown(gw)
 		}
-		g.leave(gw)
+		g.unlockProfile(gw)
 	}
 }
 
@@ -98,8 +98,8 @@ func (g *Gateways) Close(ctx context.Context) {
 	var pending sync.WaitGroup
 	for _, name := range g.names(func(gw *gateway) bool { return gw.open && gw.spec != nil }) {
 		pending.Go(func() {
-			if gw, err := g.take(ctx, name); err == nil {
-				defer g.leave(gw)
+			if gw, err := g.lockProfile(ctx, name); err == nil {
+				defer g.unlockProfile(gw)
 				g.awaitOverdue(gw)
 				_ = g.settle(gw) // It has logged the failure.
 			}

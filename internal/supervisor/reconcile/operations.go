@@ -3,17 +3,15 @@ package reconcile
 import (
 	"context"
 	"errors"
-	"fmt"
 
-	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/services"
 	"hermes-supervisor/internal/sys/paths"
 )
 
-// Do records an operator's wish for a profile's gateway and acts on it. With wait, it returns
-// the outcome. A wish that could not be saved is still acted on, and gives an *UnsavedError.
+// Do records an operator's request for a profile's gateway and acts on it. With wait, it returns
+// the outcome. A request that could not be saved is still acted on, and gives an *UnsavedError.
 func (g *Gateways) Do(ctx context.Context, name string, want services.Want, wait bool) (services.Status, error) {
-	gw, err := g.takeExisting(ctx, name)
+	gw, err := g.lockExisting(ctx, name)
 	if err != nil {
 		return services.Status{}, err
 	}
@@ -30,8 +28,8 @@ func (g *Gateways) Do(ctx context.Context, name string, want services.Want, wait
 	}
 	want.Name = paths.GatewayService(name)
 	request, err := g.Loop.Ask(want)
-	// The turn is not kept for the outcome: a stop must be able to cut a slow start short.
-	g.leave(gw)
+	// The lock is not held for the outcome: a stop must be able to cut a slow start short.
+	g.unlockProfile(gw)
 	if err != nil {
 		return services.Status{}, errors.Join(err, unsaved)
 	}
@@ -57,12 +55,12 @@ func (g *Gateways) Do(ctx context.Context, name string, want services.Want, wait
 }
 
 // follow sees a request to its end, whether or not the operator is still there.
-func (g *Gateways) follow(name string, wish services.Action, request *services.Request) (services.Status, error) {
+func (g *Gateways) follow(name string, action services.Action, request *services.Request) (services.Status, error) {
 	ctx := context.Background()
 	status, err := request.Wait(ctx)
-	if wish == services.ActionDown {
-		if gw, err := g.take(ctx, name); err == nil {
-			defer g.leave(gw)
+	if action == services.ActionDown {
+		if gw, err := g.lockProfile(ctx, name); err == nil {
+			defer g.unlockProfile(gw)
 			g.settleIfDown(gw)
 		}
 	}
@@ -76,9 +74,9 @@ func (g *Gateways) Find(ctx context.Context, name string) error {
 	if known {
 		return nil
 	}
-	gw, err := g.takeExisting(ctx, name)
+	gw, err := g.lockExisting(ctx, name)
 	if err == nil {
-		g.leave(gw)
+		g.unlockProfile(gw)
 	}
 	return err
 }
@@ -86,7 +84,7 @@ func (g *Gateways) Find(ctx context.Context, name string) error {
 // Hold stops and unregisters a profile's gateway, so that its folder can be moved, and keeps
 // other operations waiting. On release, the folder that then has this name gets its gateway back.
 func (g *Gateways) Hold(ctx context.Context, name string) (release func(), err error) {
-	gw, err := g.takeAllowed(ctx, name)
+	gw, err := g.lockAllowed(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +95,7 @@ func (g *Gateways) Hold(ctx context.Context, name string) (release func(), err e
 		unsaved = g.Unsaved(name)
 	}
 	return func() {
-		defer g.leave(gw)
+		defer g.unlockProfile(gw)
 		_ = g.disk.Do(func() error { // A profile that is gone has nothing to restore.
 			_, err := g.Volume.Get(name)
 			if err == nil && unsaved { // Its files are behind.
@@ -110,45 +108,6 @@ func (g *Gateways) Hold(ctx context.Context, name string) (release func(), err e
 	}, nil
 }
 
-// takeAllowed takes a profile's turn, if this supervisor may operate on the profile.
-func (g *Gateways) takeAllowed(ctx context.Context, name string) (*gateway, error) {
-	if clean, err := profiles.CleanName(name); err != nil {
-		return nil, err
-	} else if clean != name {
-		return nil, &profiles.UnknownError{Name: name, Near: []string{clean}}
-	}
-	if name == g.Unsupervised {
-		return nil, fmt.Errorf("the gateway of %s is the container's command (--no-supervise); stop or restart the container instead", name)
-	}
-	gw, err := g.take(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	g.locked(func() {
-		if err = g.standby; g.closing {
-			err = services.ErrClosed
-		}
-	})
-	if err != nil {
-		g.leave(gw)
-		return nil, err
-	}
-	return gw, nil
-}
-
-// takeExisting is takeAllowed for a profile that must exist. One that is new is registered first.
-func (g *Gateways) takeExisting(ctx context.Context, name string) (*gateway, error) {
-	gw, err := g.takeAllowed(ctx, name)
-	if err != nil || g.registered(gw) {
-		return gw, err
-	}
-	if err := g.disk.Do(func() error { return g.adopt(gw) }); err != nil {
-		g.leave(gw)
-		return nil, err
-	}
-	return gw, nil
-}
-
 // markPlannedStop lets the gateway tell the coming signal from a crash.
 func (g *Gateways) markPlannedStop(gw *gateway) {
 	status, err := g.Loop.Status(paths.GatewayService(gw.profile.Name))
@@ -156,6 +115,6 @@ func (g *Gateways) markPlannedStop(gw *gateway) {
 		return
 	}
 	if err := g.write(gw, func() error { return gw.profile.MarkPlannedStop(status.PID) }); err != nil {
-		g.Log.Warn().Str("profile", gw.profile.Name).Msgf("cannot mark the stop as planned: %v", err)
+		g.Log.Warn().Str("profile", gw.profile.Name).Err(err).Msg("cannot mark the stop as planned")
 	}
 }

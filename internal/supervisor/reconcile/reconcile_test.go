@@ -82,14 +82,14 @@ func (f *fixture) must(err error) {
 	}
 }
 
-func (f *fixture) ask(wish services.Action) error {
-	_, err := f.Do(f.t.Context(), "coder", services.Want{Action: wish, Reason: "asked"}, true)
+func (f *fixture) ask(action services.Action) error {
+	_, err := f.Do(f.t.Context(), "coder", services.Want{Action: action, Reason: "asked"}, true)
 	return err
 }
 
-func (f *fixture) askUnsaved(wish services.Action) {
+func (f *fixture) askUnsaved(action services.Action) {
 	f.t.Helper()
-	if _, unsaved := errors.AsType[*UnsavedError](f.ask(wish)); !unsaved {
+	if _, unsaved := errors.AsType[*UnsavedError](f.ask(action)); !unsaved {
 		f.t.Fatal("it did not say that the intent was not saved")
 	}
 }

@@ -33,11 +33,11 @@ func (g *Gateways) followRename(oldName, name string) {
 	if !g.awaitRemoved(paths.GatewayService(oldName)) {
 		return
 	}
-	gw, err := g.takeAllowed(context.Background(), name)
+	gw, err := g.lockAllowed(context.Background(), name)
 	if err != nil {
 		return
 	}
-	defer g.leave(gw)
+	defer g.unlockProfile(gw)
 	var waiting bool
 	g.locked(func() { waiting, gw.renamed = gw.renamed && gw.spec != nil, false })
 	if waiting {

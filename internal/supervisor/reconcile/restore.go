@@ -61,7 +61,7 @@ func (g *Gateways) Restore() {
 	names, _, err := g.Volume.List()
 	if err != nil {
 		g.locked(func() { g.unlisted = true })
-		g.Log.Error().Msgf("%v; they are restored once they can be listed", err)
+		g.Log.Error().Err(err).Msg("the profiles are restored once they can be listed")
 	}
 	results := make(chan profiles.BootEntry, len(names))
 	pending := 0
@@ -70,28 +70,28 @@ func (g *Gateways) Restore() {
 			continue
 		}
 		pending++
-		if gw := g.tryTake(name); gw != nil {
+		if gw := g.tryLockProfile(name); gw != nil {
 			g.disk.Go(func() { results <- g.restoreAtBoot(gw) })
 			continue
 		}
 		go func() { // After a takeover, an operator's command can get there first.
-			if gw, err := g.take(context.Background(), name); err == nil {
+			if gw, err := g.lockProfile(context.Background(), name); err == nil {
 				g.disk.Go(func() { results <- g.restoreAtBoot(gw) })
 			}
 		}()
 	}
 	entries := collect(results, pending)
 	if missing := pending - len(entries); missing > 0 {
-		g.Log.Warn().Msgf("the folders of %d profiles do not answer; each is restored when it does", missing)
+		g.Log.Warn().Int("profiles", missing).Msg("the folders of some profiles do not answer; each is restored when it does")
 	}
 	slices.SortFunc(entries, func(a, b profiles.BootEntry) int { return strings.Compare(a.Profile, b.Profile) })
 	if err := g.Volume.AppendBootLog(entries); err != nil {
-		g.Log.Warn().Msgf("cannot write the boot log: %v", err)
+		g.Log.Warn().Err(err).Msg("cannot write the boot log")
 	}
 }
 
 func (g *Gateways) restoreAtBoot(gw *gateway) profiles.BootEntry {
-	defer g.leave(gw)
+	defer g.unlockProfile(gw)
 	if g.registered(gw) {
 		return profiles.BootEntry{Profile: gw.profile.Name, Decision: gw.profile.Plan(false)}
 	}
@@ -112,7 +112,7 @@ func collect(results <-chan profiles.BootEntry, count int) []profiles.BootEntry 
 	return entries
 }
 
-// restore registers a gateway as its files say. The caller has its turn, and is on the disk crew.
+// restore registers a gateway as its files say. The caller holds the profile's lock, and is a disk worker.
 func (g *Gateways) restore(gw *gateway) profiles.Decision {
 	p := gw.profile
 	g.noteFolder(gw)

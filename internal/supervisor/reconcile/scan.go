@@ -35,18 +35,18 @@ func (g *Gateways) Scan() error {
 	added, gone := g.compare(names)
 	var adopted sync.WaitGroup
 	for _, name := range added {
-		if gw := g.tryTake(name); gw != nil {
+		if gw := g.tryLockProfile(name); gw != nil {
 			adopted.Add(1)
 			g.disk.Go(func() {
 				defer adopted.Done()
-				defer g.leave(gw)
+				defer g.unlockProfile(gw)
 				_ = g.adopt(gw) // It has vanished again.
 			})
 		}
 	}
 	adopted.Wait() // A folder that was renamed is known by its old name, which must still be registered.
 	for _, name := range gone {
-		if gw := g.tryTake(name); gw != nil {
+		if gw := g.tryLockProfile(name); gw != nil {
 			go g.abandon(gw)
 		}
 	}
@@ -77,7 +77,7 @@ func (g *Gateways) compare(onDisk []string) (added, gone []string) {
 	return added, gone
 }
 
-// adopt registers a profile that the boot did not see. The caller has its turn, and is on the disk crew.
+// adopt registers a profile that the boot did not see. The caller holds the profile's lock, and is a disk worker.
 func (g *Gateways) adopt(gw *gateway) error {
 	if _, err := g.Volume.Get(gw.profile.Name); err != nil || g.registered(gw) {
 		return err
@@ -104,7 +104,7 @@ func (g *Gateways) adopt(gw *gateway) error {
 
 // abandon removes the gateway of a profile that is gone, after looking once more.
 func (g *Gateways) abandon(gw *gateway) {
-	defer g.leave(gw)
+	defer g.unlockProfile(gw)
 	err := g.disk.Do(func() error {
 		_, err := g.Volume.Get(gw.profile.Name)
 		return err

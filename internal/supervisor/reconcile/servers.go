@@ -88,11 +88,11 @@ func (g *Gateways) NeedServer(ctx context.Context, name string) (status services
 		return status, false, nil
 	}
 	if name != g.Unsupervised {
-		gw, err := g.takeExisting(ctx, name)
+		gw, err := g.lockExisting(ctx, name)
 		if _, unknown := errors.AsType[*profiles.UnknownError](err); unknown {
 			return status, false, nil
 		} else if err == nil {
-			defer g.leave(gw)
+			defer g.unlockProfile(gw)
 		} else if !errors.Is(err, services.ErrClosed) {
 			return status, false, err
 		}
@@ -119,11 +119,11 @@ func (g *Gateways) ServerIdle(ctx context.Context, name string) error {
 	if name == g.Unsupervised {
 		return nil
 	}
-	gw, err := g.takeExisting(ctx, name)
+	gw, err := g.lockExisting(ctx, name)
 	if err != nil {
 		return err
 	}
-	defer g.leave(gw)
+	defer g.unlockProfile(gw)
 	status, err := g.Loop.Status(paths.GatewayService(name))
 	if err == nil && (status.State == services.Stopped || status.State == services.Failed || status.State == services.Done) {
 		g.Loop.Post(services.Want{Name: paths.SandboxService(name), Action: services.ActionDown, Reason: "it was idle; it starts when it is needed"})
