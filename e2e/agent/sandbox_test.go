@@ -81,6 +81,11 @@ func TestTheAgentsToolsUseOurSandbox(t *testing.T) {
 		}
 		if r == example {
 			c.Exec(t, "hermesctl", "logs", "--service", "sandbox:coder", "-n", "all").Says("the sandbox was removed, so a new one was made")
+		} else {
+			// With no sandbox server, nothing could hold such a sandbox from one command to the next.
+			c.Data.Write(t, "profiles/coder/config.yaml", "terminal: {backend: docker, docker_persist_across_processes: false}")
+			docker(t, c, "run", "-d", "--label", "hermes-profile=coder", c.SandboxImage, "sleep", "infinity").
+				Exits(125).Says("no sandbox server", "docker_persist_across_processes true")
 		}
 	})
 }

@@ -29,7 +29,7 @@ func (s *session) sandbox(_ context.Context) (sandbox.Service, error) {
 
 // sandboxesOf returns a client of the profile's sandbox server. It does the work in this process
 // only when there is no server and none can be started.
-func sandboxesOf(volume profiles.Volume, profile profiles.Profile) sandbox.Service {
+func sandboxesOf(volume profiles.Volume, profile profiles.Profile) *remote.Client {
 	runDir := paths.FindRunDir()
 	return remote.NewClient(remote.Options{
 		Socket: runDir.GatewaySocket(profile.Name),

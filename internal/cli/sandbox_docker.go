@@ -37,8 +37,11 @@ func (s *session) callDocker(ctx context.Context, args []string) (int, error) {
 	}
 	return calls.Docker{
 		Volume: volume, Current: s.profile, Check: backend.CheckValues,
-		Open:  func(p profiles.Profile) sandbox.Service { return sandboxesOf(volume, p) },
-		Busy:  func(ctx context.Context, p profiles.Profile) bool { return serverStats(ctx, p).Running > 0 },
+		Open: func(p profiles.Profile) sandbox.Service { return sandboxesOf(volume, p) },
+		Busy: func(ctx context.Context, p profiles.Profile) bool { return serverStats(ctx, p).Running > 0 },
+		HasServer: func(ctx context.Context, p profiles.Profile) (bool, error) {
+			return sandboxesOf(volume, p).HasServer(ctx)
+		},
 		Stdin: s.in, Stdout: s.out, Stderr: s.errOut,
 	}.Call(ctx, args)
 }

@@ -70,6 +70,15 @@ func (c *Client) connect(ctx context.Context) (*frame.Conn, error) {
 	}
 }
 
+// HasServer reports whether calls go to a server. It waits for one as a call does.
+func (c *Client) HasServer(ctx context.Context) (bool, error) {
+	conn, err := c.connect(ctx)
+	if conn == nil {
+		return false, err
+	}
+	return true, conn.Socket.Close()
+}
+
 func (c *Client) start(ctx context.Context) (Server, error) {
 	if c.options.Start == nil {
 		return Server{}, nil

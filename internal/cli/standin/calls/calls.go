@@ -27,6 +27,8 @@ type Docker struct {
 	Check func(settings.Settings) error
 	// Busy reports whether a command runs in any of a profile's sandboxes.
 	Busy func(context.Context, profiles.Profile) bool
+	// HasServer reports whether a profile has a sandbox server, or can have one started.
+	HasServer func(context.Context, profiles.Profile) (bool, error)
 
 	Stdin, Stdout, Stderr *os.File
 }

@@ -69,8 +69,8 @@ func restates(s settings.Settings, flag standin.Flag) bool {
 	case "--tmpfs":
 		target, _, _ := strings.Cut(flag.Value, ":")
 		return slices.Contains([]string{"/tmp", "/var/tmp", "/run", "/home", "/root", settings.Workspace}, target)
-	case "--user":
-		return s.RunAsHostUser && oneOf(fmt.Sprintf("%d:%d", os.Getuid(), os.Getgid()))
+	case "--user": // An agent that was started as root says 0:0, which must not be saved for every caller.
+		return s.RunAsHostUser
 	case "--env":
 		name, _, _ := strings.Cut(flag.Value, "=")
 		_, configured := s.Env[name]

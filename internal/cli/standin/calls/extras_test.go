@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"hermes-supervisor/internal/cli/standin"
 	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/testutil/check"
 )
@@ -58,6 +59,16 @@ func TestOnlyWhatGoesBeyondTheSettingsIsAnExtra(t *testing.T) {
 		if diff := cmp.Diff(c.want, got); diff != "" {
 			t.Errorf("%s %s: -want +got:\n%s", c.more, c.image, diff)
 		}
+	}
+}
+
+func TestTheCallersOwnUserIsNotSavedWithTheTask(t *testing.T) {
+	s := settings.Defaults(home)
+	s.RunAsHostUser = true
+	for _, user := range []string{"0:0", "10000:10000"} {
+		extras, err := findExtras(s, home, []standin.Flag{{Name: "--user", Value: user}}, s.Image)
+		check.Must(t, err)
+		check.Equal(t, cmp.Diff(settings.Extras{}, extras), "")
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"hermes-supervisor/internal/cli/standin"
+	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/settings"
 )
@@ -48,6 +49,9 @@ func (d Docker) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
+	if err := d.checkOutlastsCall(ctx, p, s); err != nil {
+		return err
+	}
 	server, err := filesOnly(p)
 	if err != nil {
 		return err
@@ -58,6 +62,19 @@ func (d Docker) run(ctx context.Context, args []string) error {
 	}
 	_, err = fmt.Fprintln(d.Stdout, target.ID())
 	return err
+}
+
+// checkOutlastsCall refuses a sandbox that would end with this process. Each exec would get a new
+// one, and the agent would not learn that its files and processes are gone.
+func (d Docker) checkOutlastsCall(ctx context.Context, p profiles.Profile, s settings.Settings) error {
+	if s.PersistAcrossProcesses {
+		return nil
+	}
+	if served, err := d.HasServer(ctx, p); served || err != nil {
+		return err
+	}
+	const key = "docker_persist_across_processes"
+	return s.Errorf(key, "it is false and the profile has no sandbox server, so each command would get a new sandbox; %s", s.HowToSet(key, "true"))
 }
 
 // apply checks a task's extras as settings are checked, stores them, and brings the sandbox up.
