@@ -58,7 +58,7 @@ func (s *supervisor) prepareRunDir() (err error) {
 		return nil
 	}
 	if !s.mode.alone {
-		if s.listener, err = s.runDir.listen(s.user, s.s6.Active()); err != nil {
+		if s.listener, err = s.runDir.listen(s.user, s.s6.HasFolders()); err != nil {
 			return err
 		}
 	}

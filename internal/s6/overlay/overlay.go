@@ -101,6 +101,9 @@ func New(options Options) *Overlay {
 // Active reports whether the boot goes through s6-overlay's stages.
 func (o *Overlay) Active() bool { return o.active }
 
+// HasFolders reports whether the image has services or scripts made for s6-overlay.
+func (o *Overlay) HasFolders() bool { return o.active && o.reader.InUse() }
+
 // Logger returns the supervisor's logger, as quiet as S6_VERBOSITY asks.
 func (o *Overlay) Logger() zerolog.Logger {
 	if o.active && o.reader.Verbosity < 2 {
@@ -160,7 +163,7 @@ func (o *Overlay) Prepare(env []string, logs services.Logs) error {
 // takeScannerName gives PID 1 the name that it has under s6-overlay. Programs read /proc/1/comm to
 // learn whether s6's commands will work.
 func (o *Overlay) takeScannerName() {
-	if os.Getpid() != 1 || o.tools == "" || o.Alone || !o.reader.InUse() {
+	if os.Getpid() != 1 || o.tools == "" || o.Alone || !o.HasFolders() {
 		return
 	}
 	if err := os.WriteFile("/proc/self/comm", []byte("s6-svscan"), 0); err != nil {

@@ -62,7 +62,7 @@ func (s *Server) serviceOwner(r *http.Request) string {
 	if s.mayControl(uid, name) || (s.S6.MayScan(uid) && !s.exists(name)) {
 		return ""
 	}
-	return "only root, the service user and the owner of its s6 folder or of supervise/ in that may control " + name
+	return "only root and the service user may control " + name + ", or the owner of its s6 folder or of supervise/ in that"
 }
 
 func (s *Server) exists(name string) bool {
@@ -95,7 +95,8 @@ func (s *Server) limitClients() func(net.Conn, http.ConnState) {
 		if state == http.StateClosed {
 			delete(operators, conn)
 			delete(others, conn)
-		} else if state == http.StateNew {
+		}
+		if state == http.StateNew {
 			open, limit := others, maxOtherClients
 			if s.isOperator(peerUID(conn)) {
 				open, limit = operators, maxClients
