@@ -216,7 +216,7 @@ func (s Settings) HowToSet(key, value string) string {
 	if profile != "" {
 		profile = " -p " + profile
 	}
-	return fmt.Sprintf("run `hermes%s config set terminal.%s %s`", profile, key, value)
+	return fmt.Sprintf("run `hermesctl%s config set terminal.%s %s`", profile, key, value)
 }
 
 // namedProfile is the profile's name, or empty for the default one.
