@@ -138,15 +138,18 @@ func resize(terminal *os.File, size wire.Size) error {
 	})
 }
 
-// feed lets the shell run line.
-func (c *child) feed(line string) {
+// feed lets the shell run line, after making the definitions.
+func (c *child) feed(line string, definitions shell.Definitions) {
 	c.fed = true
-	script := shell.Script(line, fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), c.reportFile.Fd()))
+	run := shell.Run{Line: line, Bash: c.isBash(), Definitions: definitions}
+	script := run.Script(fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), c.reportFile.Fd()))
 	go func() {
 		_, _ = c.script.WriteString(script) // A shell that has died says so by its exit code.
 		c.script.Close()
 	}()
 }
+
+func (c *child) isBash() bool { return filepath.Base(c.shell) == "bash" }
 
 // ending is why a command ended.
 type ending int

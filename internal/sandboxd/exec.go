@@ -29,6 +29,7 @@ type command struct {
 	*child
 	state    shell.State
 	layers   shell.Layers
+	defined  shell.Loaded
 	shellDir string
 	hits     proc.Hits
 	notices  []string
@@ -41,8 +42,9 @@ func (s *server) begin(c *channel, l launch) (*command, error) {
 	if len(asked.Argv) > 0 {
 		return s.beginDirect(c, l)
 	}
+	login := s.shell.login.get(asked.Startup)
 	cmd := &command{layers: shell.Layers{
-		Login: s.shell.login.env(asked.Startup), Configured: shell.ParseEnv(asked.Configured),
+		Login: login.Env, Configured: shell.ParseEnv(asked.Configured),
 		Secrets: shell.ParseEnv(asked.Secrets), Once: shell.ParseEnv(asked.Once),
 	}}
 	cmd.state, cmd.hits = s.shell.current(), s.limits.Hits()
@@ -67,9 +69,10 @@ func (s *server) begin(c *channel, l launch) (*command, error) {
 	}
 	line := string(asked.Line)
 	if line == "" && l.terminal != nil {
-		line = "exec " + shellquote.Word(cmd.shell) + " -i"
+		line = `\exec ` + shellquote.Word(cmd.shell) + " -i" // The backslash keeps it from saving the state.
 	}
-	cmd.feed(line)
+	cmd.defined = cmd.state.Load(login.Definitions, line, l.env)
+	cmd.feed(line, cmd.defined.Given)
 	return cmd, nil
 }
 
@@ -162,14 +165,15 @@ func (cmd *command) followSize(c *channel) {
 func (s *server) keepState(cmd *command, request wire.Request) {
 	report, ok := cmd.report()
 	if !ok {
-		return // The shell was killed, or replaced itself with exec.
+		return // The shell was killed.
 	}
 	changes, tooLarge := cmd.state.ChangesIn(report.Env, cmd.layers)
-	if len(tooLarge) > 0 {
+	defined, dropped := cmd.defined.ChangesIn(report.Definitions, cmd.layers.Secrets)
+	if tooLarge = append(tooLarge, dropped...); len(tooLarge) > 0 {
 		cmd.notices = append(cmd.notices, fmt.Sprintf("too large to keep for the next command: %.500s", strings.Join(tooLarge, ", ")))
 	}
 	s.shell.update(cmd.layers.Secrets, func(state *shell.State) {
-		state.Changes = changes
+		state.Changes, state.Defined = changes, defined
 		if request.Command.Workdir == "" && strings.HasPrefix(report.Cwd, "/") {
 			state.Start, state.Cwd = request.Start, wire.Exact(report.Cwd)
 		}

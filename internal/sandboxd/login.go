@@ -1,6 +1,7 @@
 package sandboxd
 
 import (
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -10,19 +11,19 @@ import (
 	"hermes-supervisor/internal/sandboxd/shell"
 )
 
-// loginCache holds the environment of a login shell, which is read again only for other start-up files.
+// loginCache holds what a login shell starts with, which is read again only for other start-up files.
 type loginCache struct {
-	read func(wire.Startup) shell.Env
+	read func(wire.Startup) shell.Report
 
 	mu      sync.Mutex
 	startup wire.Startup
-	current func() shell.Env
+	current func() shell.Report
 }
 
-func (c *loginCache) env(startup wire.Startup) shell.Env {
+func (c *loginCache) get(startup wire.Startup) shell.Report {
 	c.mu.Lock()
 	if c.current == nil || c.startup.SkipBashrc != startup.SkipBashrc || !slices.Equal(c.startup.Files, startup.Files) {
-		c.startup, c.current = startup, sync.OnceValue(func() shell.Env { return c.read(startup) })
+		c.startup, c.current = startup, sync.OnceValue(func() shell.Report { return c.read(startup) })
 	}
 	current := c.current
 	c.mu.Unlock()
@@ -32,10 +33,11 @@ func (c *loginCache) env(startup wire.Startup) shell.Env {
 // loginTimeout bounds a profile script that hangs.
 const loginTimeout = 10 * time.Second
 
-// loginEnv runs a login shell to see what it exports. If a start-up file replaces the
+// readLogin runs a login shell to see what it exports and defines. If a start-up file replaces the
 // shell, it is run without them. If that fails too, commands get the image's environment as it is.
-func (s *server) loginEnv(startup wire.Startup) shell.Env {
-	image := shell.ParseEnv(os.Environ())
+func (s *server) readLogin(startup wire.Startup) shell.Report {
+	image := shell.Unbuffered()
+	maps.Copy(image, shell.ParseEnv(os.Environ()))
 	var report shell.Report
 	for _, line := range slices.Compact([]string{shell.StartupLine(startup), ":"}) {
 		c, err := s.spawn(launch{dir: "/", env: image, login: true})
@@ -43,7 +45,7 @@ func (s *server) loginEnv(startup wire.Startup) shell.Env {
 			break
 		}
 		started := time.Now()
-		c.feed(line)
+		c.feed(line, nil)
 		c.wait(nil, loginTimeout, c.process.Exited)
 		var ok bool
 		report, ok = c.report()
@@ -53,5 +55,5 @@ func (s *server) loginEnv(startup wire.Startup) shell.Env {
 		}
 	}
 	delete(report.Env, "OLDPWD")
-	return shell.AfterLogin(image, report.Env)
+	return shell.Report{Env: shell.AfterLogin(image, report.Env), Definitions: report.Definitions.WithoutAliases()}
 }

@@ -69,8 +69,8 @@ func serve(at place) error {
 	if err := syscall.Dup3(syscall.Stdout, syscall.Stderr, 0); err != nil {
 		return err
 	}
-	s.shell = newShellSession(at.path(shellName), &loginCache{read: s.loginEnv})
-	go s.shell.login.env(wire.Startup{})
+	s.shell = newShellSession(at.path(shellName), &loginCache{read: s.readLogin})
+	go s.shell.login.get(wire.Startup{})
 	s.welcome.Restarted = s.ledger.Open(s.lock)
 	s.jobs, s.welcome.LostJobs = loadJobs(at.path(jobsName), s.disk)
 	s.takeOver(inherited)

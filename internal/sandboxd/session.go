@@ -25,6 +25,8 @@ type shellSession struct {
 
 	mu           sync.Mutex
 	state, saved shell.State
+	// checked stands for the secrets that saved was last searched for.
+	checked uint32
 }
 
 func newShellSession(file string, login *loginCache) *shellSession {
@@ -42,7 +44,7 @@ func loadState(file string) (state shell.State) {
 
 // restore adds, in memory only, what an earlier server's shell had and the file lacks.
 func (s *shellSession) restore(report shell.Report) {
-	changes, _ := shell.State{}.ChangesIn(report.Env, shell.Layers{Login: s.login.env(wire.Startup{})})
+	changes, _ := shell.State{}.ChangesIn(report.Env, shell.Layers{Login: s.login.get(wire.Startup{}).Env})
 	maps.DeleteFunc(changes, func(_ string, change shell.Change) bool { return change.Unset })
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -61,6 +63,11 @@ func (s *shellSession) update(secrets shell.Env, change func(*shell.State)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	change(&s.state)
+	sum := secrets.Checksum()
+	if s.state.Equal(s.saved) && sum == s.checked {
+		return // Searching large functions for secrets after every command would be slow.
+	}
+	s.checked = sum
 	if keep := s.state.Without(secrets); !keep.Equal(s.saved) && saveJSON(s.file, keep) == nil {
 		s.saved = keep
 	}

@@ -1,9 +1,8 @@
 // Package shell makes separate shell processes behave as one terminal session: each starts with
-// the folder and the exported variables that the last one ended with.
+// the folder, the exported variables and the definitions that the last one ended with.
 package shell
 
 import (
-	"bytes"
 	"maps"
 	"slices"
 	"strconv"
@@ -19,31 +18,68 @@ const Boot = `. /proc/self/fd/3;exec 3<&-;eval "$__hermes_line";{ __hermes_end $
 // PrintReport is a line that prints what ParseReport reads.
 const PrintReport = `command pwd; command printf '\0'; export -p; command printf '\0'`
 
-// Script returns what to feed a shell so that it runs line and then writes a report to the file
-// at reportPath. The report is written after the line's last statement, in case the line sets its
-// own EXIT trap, or else on exit. SECONDS leaves out how long the shell has waited to be fed.
-func Script(line, reportPath string) string {
-	return `__hermes_end() { set +eux; [ -n "$__hermes_ended" ] || { __hermes_ended=1; trap '' XFSZ; ` +
-		`{ ` + PrintReport + `; } >|` + reportPath + `; }; return "$1"; }
+// The rest of a report, which parseDefinitions reads. Only bash can print its functions.
+const (
+	printPlainDefinitions = `command umask; command printf '\0'; command alias; command printf '\0\0\0\0'`
+	printBashDefinitions  = `builtin umask; builtin printf '%s\0' "${BASHOPTS-}:$SHELLOPTS"; builtin alias; builtin printf '\0'; ` +
+		`if builtin compgen -A function -X '__hermes_*'; then builtin printf '\0'; builtin declare -f; builtin printf '\0'; builtin declare -p; ` +
+		`builtin printf '\0'; else builtin printf '\0\0\0'; fi`
+)
+
+// Run is a line for a shell to run.
+type Run struct {
+	Line string
+	Bash bool
+	// Definitions are made before the line runs.
+	Definitions Definitions
+}
+
+// Script returns what to feed a shell so that it runs the line and then writes a report to the file
+// at reportPath. The report is written after the line's last statement, or else on exit. SECONDS
+// leaves out how long the shell has waited to be fed.
+func (r Run) Script(reportPath string) string {
+	rest, reset := printPlainDefinitions, ""
+	if r.Bash {
+		rest, reset = printBashDefinitions, "SECONDS=0\n"
+	}
+	return `__hermes_end() { [ -n "${__hermes_ended-}" ] || { __hermes_ended=1; trap '' XFSZ; ` +
+		`{ ` + PrintReport + `; ` + rest + `; } >|` + reportPath + ` || :; }; return "$1"; }
 trap '{ __hermes_end 0; } 2>/dev/null' EXIT
-[ -z "${BASH_VERSION-}" ] || SECONDS=0
-__hermes_line=` + shellquote.Word(line) + "\n"
+__hermes_line=` + shellquote.Word(r.Line) + "\n" + r.prelude() + reset
+}
+
+// prelude defines aliases last, so that they change nothing which comes before the line.
+func (r Run) prelude() string {
+	functions, aliases := endingHooks(r.Line)
+	definitions, theirAliases := r.Definitions.statements(r.Bash)
+	if aliases += theirAliases; aliases != "" && r.Bash {
+		aliases = "builtin shopt -s expand_aliases\n" + aliases
+	}
+	if functions+definitions+aliases == "" {
+		return ""
+	}
+	return "{\n" + functions + definitions + aliases + "} 2>/dev/null\n"
 }
 
 // Report is the state in which a shell ended.
 type Report struct {
 	Cwd string
 	Env Env
+	// Definitions is nil in a report that has only what PrintReport prints.
+	Definitions Definitions
 }
 
 // ParseReport reads what a Script wrote. It fails if the shell did not get to finish it.
 func ParseReport(data []byte) (Report, bool) {
-	parts := bytes.Split(data, []byte{0})
-	if len(parts) != 3 {
+	parts := strings.Split(string(data), "\x00")
+	if len(parts) != 3 && len(parts) != 8 {
 		return Report{}, false
 	}
-	report := Report{Cwd: strings.TrimSuffix(string(parts[0]), "\n"), Env: Env{}}
-	for text := string(parts[1]); text != ""; {
+	report := Report{Cwd: strings.TrimSuffix(parts[0], "\n"), Env: Env{}}
+	if len(parts) == 8 {
+		report.Definitions = parseDefinitions(parts[2], parts[3], parts[4], parts[5], parts[6])
+	}
+	for text := parts[1]; text != ""; {
 		var words []string
 		words, text = nextStatement(text)
 		// bash prints `declare -x NAME="value"`, other shells `export NAME='value'`.

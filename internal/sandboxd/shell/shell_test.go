@@ -12,7 +12,7 @@ import (
 func run(t *testing.T, shell []string, env Env, line string) Report {
 	t.Helper()
 	dir := t.TempDir()
-	if err := os.WriteFile(dir+"/script", []byte(Script(line, dir+"/report")), 0o600); err != nil {
+	if err := os.WriteFile(dir+"/script", []byte(Run{Line: line, Bash: shell[0] == "bash"}.Script(dir+"/report")), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	script, err := os.Open(dir + "/script")
@@ -44,7 +44,10 @@ func TestEveryShellReportsEveryValueExactly(t *testing.T) {
 	}
 	for _, shell := range [][]string{{"bash"}, {"bash", "--posix"}, {"dash"}, {"busybox", "sh"}} {
 		for _, values["LC_ALL"] = range []string{"C", "C.UTF-8"} {
-			for _, ending := range []string{"exit 7", "(exit 7)", "set -e; (exit 7); echo more", "trap : EXIT; (exit 7)"} {
+			for _, ending := range []string{
+				"exit 7", "(exit 7)", "set -e; (exit 7); echo more", "trap : EXIT; (exit 7)",
+				"trap : EXIT; exit 7", "set -e; trap : INT 0; (exit 7); echo more", "trap - EXIT; exit 7", "(cd /; exec true); exec sh -c 'exit 7'",
+			} {
 				report := run(t, shell, values, "cd /tmp; export NO_VALUE; "+ending)
 				for name, want := range values {
 					if got, ok := report.Env[name]; !ok || got != want {

@@ -62,6 +62,8 @@ type State struct {
 	Start   wire.Exact        `json:"start"`
 	Cwd     wire.Exact        `json:"cwd"`
 	Changes map[string]Change `json:"changes"`
+	// Defined lies over a login shell's definitions. An empty statement removes one of those.
+	Defined Definitions `json:"defined,omitempty"`
 }
 
 // Change is a variable that a command exported or unset.
@@ -73,6 +75,11 @@ type Change struct {
 }
 
 func checksum(value string) uint32 { return crc32.Checksum([]byte(value), crc32.IEEETable) }
+
+// Checksum stands for the variables without holding them.
+func (e Env) Checksum() uint32 {
+	return checksum(strings.Join(slices.Sorted(slices.Values(e.Pairs())), "\x00"))
+}
 
 // Env returns the environment of a command.
 func (s State) Env(l Layers) Env {
@@ -135,6 +142,8 @@ func (s State) ChangesIn(final Env, l Layers) (changes map[string]Change, tooLar
 func (s State) Without(secrets Env) State {
 	s.Changes = maps.Clone(s.Changes)
 	maps.DeleteFunc(s.Changes, func(_ string, c Change) bool { return secrets.occurIn(string(c.Value), 1) })
+	s.Defined = maps.Clone(s.Defined)
+	maps.DeleteFunc(s.Defined, func(_ string, statement wire.Exact) bool { return secrets.occurInCode(string(statement), 1) })
 	if secrets.occurIn(string(s.Cwd), 1) {
 		s.Cwd = ""
 	}
@@ -143,7 +152,7 @@ func (s State) Without(secrets Env) State {
 
 // Equal says whether two states are the same.
 func (s State) Equal(other State) bool {
-	return s.Start == other.Start && s.Cwd == other.Cwd && maps.Equal(s.Changes, other.Changes)
+	return s.Start == other.Start && s.Cwd == other.Cwd && maps.Equal(s.Changes, other.Changes) && maps.Equal(s.Defined, other.Defined)
 }
 
 // occurIn says whether text contains one of the values that are at least so long.
@@ -156,9 +165,28 @@ func (e Env) occurIn(text string, atLeast int) bool {
 	return false
 }
 
+// occurInCode is occurIn for a statement, in which the shell may have quoted a value.
+func (e Env) occurInCode(code string, atLeast int) bool {
+	if len(e) == 0 {
+		return false
+	}
+	unquoted := []string{code}
+	for rest := code; rest != ""; {
+		var words []string
+		words, rest = nextStatement(rest)
+		unquoted = append(unquoted, strings.Join(words, " "))
+	}
+	return e.occurIn(strings.Join(unquoted, "\n"), atLeast)
+}
+
+// Unbuffered holds the variables that make interpreters write their output as it is printed. Into
+// a pipe they would hold it back, and lose it when a timeout ends them.
+func Unbuffered() Env { return Env{"PYTHONUNBUFFERED": "1", "PERL5OPT": "-Mstrict();$|=1"} }
+
 // DirectEnv returns the environment of a command that runs with no shell, given the container's.
 func DirectEnv(container []string, cmd wire.Command) Env {
-	env := ParseEnv(container)
+	env := Unbuffered()
+	maps.Copy(env, ParseEnv(container))
 	maps.Copy(env, ParseEnv(slices.Concat(cmd.Configured, cmd.Secrets, cmd.Once)))
 	return env
 }
