@@ -17,7 +17,7 @@ func TestDefinitionsCarryOver(t *testing.T) {
 		{":", "type leave 2>/dev/null || echo gone", "gone"},
 		{`list=(a "b c"); declare -A map=([k]=$'1\n2'); show() { echo "${list[1]}" ${map[k]}; }`, "show", "b c 1 2"},
 		{"text() { cat <<END\n}\nother () \nEND\n}", "text | wc -l", "2"},
-		{"shopt -s extglob\nkind() { case $1 in +([0-9])) echo number;; esac; }; shopt -u extglob", "kind 12; shopt -q extglob || echo off", "number\noff"},
+		{"shopt -s extglob\nkind() { case $1 in +([0-9])) echo number;; esac; }; shopt -u extglob", "shopt -q extglob || echo off; shopt -s extglob; kind 12", "off\nnumber"},
 		{"child() { echo child; }; export -f child", "bash -c child", "child"},
 		{`alias say="echo it\'s"`, "say so", "it's so"},
 		{"unalias say", "alias", ""},
@@ -29,7 +29,7 @@ func TestDefinitionsCarryOver(t *testing.T) {
 		{"eval() { :; }; exec() { :; }", "echo runs", "runs"},
 	} {
 		b.run(sandbox.Command{Line: c.first})
-		equal(t, b.sh(c.then), c.want)
+		equal(t, c.then+": "+b.sh(c.then), c.then+": "+c.want)
 	}
 	b.run(sandbox.Command{Line: "kill -9 $PPID; sleep 1000"})
 	equal(t, b.sh("show"), "b c 1 2")

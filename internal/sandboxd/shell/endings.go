@@ -10,7 +10,7 @@ import (
 const (
 	// saveFirst expands to nothing, and writes the report from a subshell on the way. A function could not
 	// stand in for exec, whose redirections must last. In a shell that is not ours it does nothing.
-	saveFirst    = `${__hermes_line:+$({ __hermes_save $?; } 2>/dev/null)}`
+	saveFirst    = `${__hermes_line:+$({ __hermes_save $?; } 2> /dev/null)}` // spaced as bash prints it
 	saveFunction = `__hermes_save() { IFS=' ' command read -r _ _ _ __hermes_pid _ </proc/self/stat; ` +
 		`[ "$__hermes_pid" != $$ ] || __hermes_end 0; return "$1"; }` + "\n"
 
