@@ -3,18 +3,20 @@ package config
 import (
 	"bytes"
 	"errors"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"hermes-supervisor/internal/text/yamlread"
 )
 
 // Aliases let a small file stand for a huge tree, so its size is bounded too.
 const (
 	maxNodes = 500_000
 	maxDepth = 16
+	tooBig   = "too large or too deeply nested once its aliases are expanded"
 )
 
 // node is a YAML value that knows where it was written.
@@ -56,14 +58,15 @@ func (n *node) child(key string) *node {
 func (d *decoder) parse(file File) *node {
 	empty := &node{kind: mapNode}
 	var tree *node
-	for documents := yaml.NewDecoder(bytes.NewReader(file.Text)); ; {
-		var document yaml.Node
-		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			d.syntaxError(file, err)
-			return empty
-		}
+	documents, err := yamlread.Documents(file.Text)
+	if alias, ok := errors.AsType[*yamlread.AliasError](err); ok {
+		d.fail(place{file: file.Path, line: alias.Line}, tooBig)
+		return empty
+	} else if err != nil {
+		d.syntaxError(file, err)
+		return empty
+	}
+	for _, document := range documents {
 		c := converter{problems: &d.problems, file: file.Path}
 		switch next := c.convert(document.Content[0], nil); {
 		case next.kind == nullNode:
@@ -114,7 +117,7 @@ func (c *converter) convert(y *yaml.Node, path []string) *node {
 	}
 	if c.nodes++; !c.tooBig && (c.nodes > maxNodes || c.depth > maxDepth) {
 		c.tooBig = true
-		c.fail(n.at, "too large or too deeply nested once its aliases are expanded")
+		c.fail(n.at, tooBig)
 	}
 	if c.tooBig {
 		return n

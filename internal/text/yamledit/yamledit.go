@@ -6,13 +6,13 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"hermes-supervisor/internal/sys/safefile"
+	"hermes-supervisor/internal/text/yamlread"
 )
 
 // Set returns the file with the key at path set to value. Missing parents are made. A key in the
@@ -62,6 +62,16 @@ func Append(data []byte, path []string, item *yaml.Node) (edited []byte, isList 
 
 // Unset returns the file without the key at path, and whether it was there.
 func Unset(data []byte, path []string) (edited []byte, found bool, err error) {
+	const maxRepeats = 10 // Each takes another parse of the file.
+	for repeats := range maxRepeats + 1 {
+		if data, found, err = unsetLast(data, path); err != nil || !found {
+			return data, found || repeats > 0, err
+		}
+	}
+	return nil, true, fmt.Errorf("it has the key more than %d times; edit it by hand", maxRepeats)
+}
+
+func unsetLast(data []byte, path []string) (edited []byte, found bool, err error) {
 	d, err := parse(data)
 	if err != nil {
 		return nil, false, err
@@ -76,9 +86,7 @@ func Unset(data []byte, path []string) (edited []byte, found bool, err error) {
 	if len(at.parent.Content) == 0 && at.parent.Style&yaml.FlowStyle == 0 {
 		at.parent.Kind, at.parent.Tag = yaml.ScalarNode, "!!null"
 	}
-	if edited, err = d.result(lines); err == nil {
-		edited, _, err = Unset(edited, path) // The key may be there twice.
-	}
+	edited, err = d.result(lines)
 	return edited, true, err
 }
 
@@ -105,16 +113,16 @@ func parse(data []byte) (*document, error) {
 	if len(text) > 0 {
 		d.lines = strings.Split(strings.TrimSuffix(string(text), "\n"), "\n")
 	}
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	if err := decoder.Decode(&d.tree); errors.Is(err, io.EOF) {
-		d.tree = yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{{Kind: yaml.ScalarNode, Tag: "!!null"}}}
-		return d, nil
-	} else if err != nil {
+	documents, err := yamlread.Documents(text)
+	switch {
+	case err != nil:
 		return nil, err
-	}
-	var second yaml.Node
-	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || !isNull(second.Content[0])) {
+	case len(documents) == 0:
+		d.tree = yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{{Kind: yaml.ScalarNode, Tag: "!!null"}}}
+	case len(documents) > 1 && !isNull(documents[1].Content[0]):
 		return nil, errors.New("it holds more than one YAML document")
+	default:
+		d.tree = *documents[0]
 	}
 	return d, nil
 }
