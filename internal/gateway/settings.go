@@ -2,9 +2,7 @@ package gateway
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"strconv"
 	"strings"
@@ -12,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/text/dotenv"
 	"hermes-supervisor/internal/text/parse"
 )
@@ -52,9 +51,13 @@ type TCPSettings struct {
 // Load reads a profile's variables. The environment wins over its .env, but counts only for
 // the default profile, so that two gateways do not take one port from the container's variables.
 func (v Variables) Load(p profiles.Profile, getenv func(string) string) (TCPSettings, error) {
-	file, err := dotenv.Load(p.EnvFile())
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	lines, err := settings.ReadEnv(p.EnvFile())
+	if err != nil {
 		return TCPSettings{}, err
+	}
+	file := map[string]string{}
+	for _, line := range lines {
+		file[line.Name] = line.Value
 	}
 	return v.parse(p, func(name string) setting {
 		if value := strings.TrimSpace(getenv(name)); value != "" && p.Name == profiles.Default {
@@ -66,7 +69,11 @@ func (v Variables) Load(p profiles.Profile, getenv func(string) string) (TCPSett
 
 type setting struct{ name, value, source string }
 
+// wrong never quotes the value: a line that is joined to it may hold a secret.
 func (s setting) wrong(problem string) error {
+	if dotenv.Glued(s.value) {
+		problem += "; " + dotenv.GluedProblem
+	}
 	return fmt.Errorf("%s in %s: %s", s.name, s.source, problem)
 }
 
@@ -74,7 +81,7 @@ func (v Variables) parse(p profiles.Profile, get func(name string) setting) (TCP
 	enabled := get(v.prefix + "ENABLED")
 	on, err := parse.Switch(cmp.Or(enabled.value, "false"))
 	if err != nil {
-		return TCPSettings{}, enabled.wrong(err.Error())
+		return TCPSettings{}, enabled.wrong("the value is not a switch; use true or false")
 	}
 	if !on {
 		return TCPSettings{}, nil
@@ -85,10 +92,10 @@ func (v Variables) parse(p profiles.Profile, get func(name string) setting) (TCP
 	number, err := strconv.ParseUint(cmp.Or(port.value, v.defaultPort), 10, 16)
 	newKey := fmt.Sprintf("set one with: openssl rand -hex 32 | %s -p %s secret set %s", v.command, p.Name, key.name)
 	switch {
-	case name == "" || strings.ContainsAny(name, "/ ") || strings.Count(name, ":") == 1:
-		return TCPSettings{}, host.wrong(fmt.Sprintf("%q is not a host; use one such as 127.0.0.1 or 0.0.0.0, without a port", host.value))
+	case name == "" || strings.ContainsFunc(name, notInHost) || strings.Count(name, ":") == 1:
+		return TCPSettings{}, host.wrong("the value is not a host; use one such as 127.0.0.1 or 0.0.0.0, without a port")
 	case err != nil || number == 0:
-		return TCPSettings{}, port.wrong(fmt.Sprintf("%q is not a port; use a number from 1 to 65535", port.value))
+		return TCPSettings{}, port.wrong("the value is not a port; use a number from 1 to 65535")
 	case key.value == "":
 		return TCPSettings{}, fmt.Errorf("%s is on, and there is no %s (%d characters or more); %s", enabled.name, key.name, minKeyLength, newKey)
 	case utf8.RuneCountInString(key.value) < minKeyLength:
@@ -100,4 +107,8 @@ func (v Variables) parse(p profiles.Profile, get func(name string) setting) (TCP
 		return TCPSettings{}, key.wrong("the key holds a line break or another control character, which no HTTP header can carry")
 	}
 	return TCPSettings{Address: net.JoinHostPort(name, strconv.FormatUint(number, 10)), Key: key.value}, nil
+}
+
+func notInHost(c rune) bool {
+	return !unicode.IsLetter(c) && !unicode.IsDigit(c) && !strings.ContainsRune(".-_:%", c)
 }

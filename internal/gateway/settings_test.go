@@ -39,15 +39,18 @@ func TestTCPSettings(t *testing.T) {
 
 func TestAWrongSettingIsNamedAndTheKeyIsNot(t *testing.T) {
 	for file, words := range map[string]string{
-		"API_SERVER_ENABLED=maybe":                "API_SERVER_ENABLED in /",
-		"API_SERVER_ENABLED=1":                    "hermes -p coder secret set API_SERVER_KEY",
-		enabled + "API_SERVER_KEY=s3cr3t7":        "shorter than 8",
-		enabled + `API_SERVER_KEY="s3cr3t\nmore"`: "line break",
-		enabled + `API_SERVER_KEY="s3cr3t`:        "line 3",
-		enabled + "API_SERVER_PORT=65536":         "API_SERVER_PORT",
-		enabled + "API_SERVER_PORT=0":             "API_SERVER_PORT",
-		enabled + "API_SERVER_HOST=localhost:80":  "without a port",
-		enabled + "API_SERVER_HOST=http://a":      "API_SERVER_HOST",
+		"API_SERVER_ENABLED=maybe":                      "API_SERVER_ENABLED in /",
+		"API_SERVER_ENABLED=1":                          "hermes -p coder secret set API_SERVER_KEY",
+		enabled + "API_SERVER_KEY=s3cr3t7":              "shorter than 8",
+		enabled + `API_SERVER_KEY="s3cr3t\nmore"`:       "line break",
+		enabled + `API_SERVER_KEY="s3cr3t`:              "line 3",
+		enabled + "API_SERVER_PORT=65536":               "API_SERVER_PORT",
+		enabled + "API_SERVER_PORT=8643TOKEN=s3cr3t":    "a line of its own",
+		enabled + "API_SERVER_HOST=0.0.0.0TOKEN=s3cr3t": "API_SERVER_HOST",
+		"API_SERVER_ENABLED=trueTOKEN=s3cr3t":           "API_SERVER_ENABLED",
+		enabled + "API_SERVER_PORT=0":                   "API_SERVER_PORT",
+		enabled + "API_SERVER_HOST=localhost:80":        "without a port",
+		enabled + "API_SERVER_HOST=http://a":            "API_SERVER_HOST",
 	} {
 		_, err := load(t, "coder", file, nil)
 		if err == nil || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), "s3cr3t") {

@@ -56,6 +56,7 @@ func Open(profile Profile, options Options) *sandbox.Pool {
 		if err != nil {
 			return s, err
 		}
+		s.Remember()
 		return s, CheckUse(s)
 	}
 	return sandbox.NewPool(sandbox.Config{Settings: load, Backends: backends, Hooks: options.Hooks, Resident: options.Resident})

@@ -2,6 +2,7 @@ package settings
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"hermes-supervisor/internal/text/dotenv"
 	"hermes-supervisor/internal/text/suggest"
 )
 
@@ -26,47 +28,67 @@ const (
 	Replaces                  // The next command makes a new sandbox.
 )
 
-// key ties a name to its effect and its field.
+// role says whether a sandbox or an export would reach more if a key were overlooked.
+type role bool
+
+const (
+	ordinary role = false
+	// What looks like a protective key and is not read as one is an error, not a warning.
+	protective role = true
+)
+
+// key ties a name to its effect, its role and its field.
 type key struct {
 	name   string
 	effect Effect
+	role   role
 	of     func(*Settings) field
 }
 
 var keys = sync.OnceValue(func() []key {
 	return []key{
-		{"backend", NextCommand, func(s *Settings) field { return word{&s.Backend} }},
-		{"docker_image", AfterReset, func(s *Settings) field { return imageName{&s.Image} }},
-		{"cwd", NextCommand, func(s *Settings) field { return folder{&s.Cwd} }},
-		{"timeout", NextCommand, func(s *Settings) field { return seconds{&s.Timeout} }},
-		{"lifetime_seconds", NextCommand, func(s *Settings) field { return seconds{&s.Lifetime} }},
-		{"container_cpu", Updates, func(s *Settings) field { return cores{&s.CPU} }},
-		{"container_memory", Updates, func(s *Settings) field { return megabytes{&s.MemoryMB, 6} }},
-		{"container_disk", AfterReset, func(s *Settings) field { return megabytes{&s.DiskMB, 1} }},
-		{"container_pids", Updates, func(s *Settings) field { return count{&s.Pids} }},
-		{"container_persistent", Replaces, func(s *Settings) field { return toggle{&s.Persistent} }},
-		{"sandbox_dir", Replaces, func(s *Settings) field { return folder{&s.SandboxDir} }},
-		{"docker_persist_across_processes", Replaces, func(s *Settings) field { return toggle{&s.PersistAcrossProcesses} }},
-		{"docker_orphan_reaper", NextCommand, func(s *Settings) field { return toggle{&s.OrphanReaper} }},
-		{"docker_network", Replaces, func(s *Settings) field { return toggle{&s.Network} }},
-		{"docker_volumes", Replaces, func(s *Settings) field { return list{&s.Volumes, `["/srv/data:/data:ro"]`} }},
-		{"docker_mount_cwd_to_workspace", Replaces, func(s *Settings) field { return toggle{&s.MountCwd} }},
-		{"docker_run_as_host_user", Replaces, func(s *Settings) field { return toggle{&s.RunAsHostUser} }},
-		{"docker_env", NextCommand, func(s *Settings) field { return variables{&s.Env} }},
-		{"docker_forward_env", NextCommand, func(s *Settings) field { return names{list{&s.ForwardEnv, `["GITHUB_TOKEN"]`}} }},
-		{"credential_files", Replaces, func(s *Settings) field { return list{&s.CredentialFiles, `["google_token.json"]`} }},
-		{"docker_extra_args", Replaces, func(s *Settings) field { return list{&s.ExtraArgs, `["--gpus", "all"]`} }},
-		{"docker_shm_size", AfterReset, func(s *Settings) field { return lenient{size{&s.ShmSize}} }},
-		{"docker_snap_compat", AfterReset, func(s *Settings) field { return lenient{toggle{&s.SnapCompat}} }},
-		{"env_passthrough", NextCommand, func(s *Settings) field { return lenient{names{list{&s.Passthrough, `["NOTION_TOKEN"]`}}} }},
-		{"forward_skill_env", NextCommand, func(s *Settings) field { return toggle{&s.ForwardSkillEnv} }},
-		{"shell_init_files", NextCommand, func(s *Settings) field { return lenient{list{&s.InitFiles, `["~/.nvm/nvm.sh"]`}} }},
-		{"auto_source_bashrc", NextCommand, func(s *Settings) field { return lenient{toggle{&s.SourceBashrc}} }},
+		{"backend", NextCommand, ordinary, func(s *Settings) field { return word{&s.Backend} }},
+		{"docker_image", AfterReset, ordinary, func(s *Settings) field { return imageName{&s.Image} }},
+		{"cwd", NextCommand, ordinary, func(s *Settings) field { return folder{&s.Cwd} }},
+		{"timeout", NextCommand, ordinary, func(s *Settings) field { return seconds{&s.Timeout} }},
+		{"lifetime_seconds", NextCommand, ordinary, func(s *Settings) field { return seconds{&s.Lifetime} }},
+		{"container_cpu", Updates, ordinary, func(s *Settings) field { return cores{&s.CPU} }},
+		{"container_memory", Updates, ordinary, func(s *Settings) field { return megabytes{&s.MemoryMB, 6} }},
+		{"container_disk", AfterReset, ordinary, func(s *Settings) field { return megabytes{&s.DiskMB, 1} }},
+		{"container_pids", Updates, ordinary, func(s *Settings) field { return count{&s.Pids} }},
+		{"container_persistent", Replaces, protective, func(s *Settings) field { return toggle{&s.Persistent} }},
+		{"sandbox_dir", Replaces, ordinary, func(s *Settings) field { return folder{&s.SandboxDir} }},
+		{"docker_persist_across_processes", Replaces, ordinary, func(s *Settings) field { return toggle{&s.PersistAcrossProcesses} }},
+		{"docker_orphan_reaper", NextCommand, ordinary, func(s *Settings) field { return toggle{&s.OrphanReaper} }},
+		{"docker_network", Replaces, protective, func(s *Settings) field { return toggle{&s.Network} }},
+		{"docker_volumes", Replaces, ordinary, func(s *Settings) field { return list{&s.Volumes, `["/srv/data:/data:ro"]`} }},
+		{"docker_mount_cwd_to_workspace", Replaces, ordinary, func(s *Settings) field { return toggle{&s.MountCwd} }},
+		{"docker_run_as_host_user", Replaces, protective, func(s *Settings) field { return toggle{&s.RunAsHostUser} }},
+		{"docker_env", NextCommand, ordinary, func(s *Settings) field { return variables{&s.Env} }},
+		{"docker_forward_env", NextCommand, ordinary, func(s *Settings) field { return names{list{&s.ForwardEnv, `["GITHUB_TOKEN"]`}} }},
+		{"credential_files", Replaces, protective, func(s *Settings) field { return list{&s.CredentialFiles, `["google_token.json"]`} }},
+		{"docker_extra_args", Replaces, protective, func(s *Settings) field { return list{&s.ExtraArgs, `["--gpus", "all"]`} }},
+		{"docker_shm_size", AfterReset, ordinary, func(s *Settings) field { return lenient{size{&s.ShmSize}} }},
+		{"docker_snap_compat", AfterReset, ordinary, func(s *Settings) field { return lenient{toggle{&s.SnapCompat}} }},
+		{"env_passthrough", NextCommand, ordinary, func(s *Settings) field { return lenient{names{list{&s.Passthrough, `["NOTION_TOKEN"]`}}} }},
+		{"forward_skill_env", NextCommand, ordinary, func(s *Settings) field { return toggle{&s.ForwardSkillEnv} }},
+		{"shell_init_files", NextCommand, ordinary, func(s *Settings) field { return lenient{list{&s.InitFiles, `["~/.nvm/nvm.sh"]`}} }},
+		{"auto_source_bashrc", NextCommand, ordinary, func(s *Settings) field { return lenient{toggle{&s.SourceBashrc}} }},
 	}
 })
 
 // EffectOf returns the effect of one of the Keys.
-func EffectOf(name string) Effect { return keys()[slices.Index(Keys(), name)].effect }
+func EffectOf(name string) Effect {
+	k, _ := keyNamed(name)
+	return k.effect
+}
+
+func keyNamed(name string) (key, bool) {
+	if at := slices.IndexFunc(keys(), func(k key) bool { return k.name == name }); at >= 0 {
+		return keys()[at], true
+	}
+	return key{}, false
+}
 
 // Fingerprint changes whenever a setting does that bears on the sandbox itself, and not only on a
 // command. It is for comparing within one process, and is not stored.
@@ -85,6 +107,9 @@ func (s Settings) Fingerprint() string {
 
 func (k key) assign(s *Settings, in input) error {
 	f := k.of(s)
+	if in.secret && !isCollection(f) && dotenv.Glued(in.text) {
+		return &Error{Key: k.name, Source: in.source, Err: errors.New(dotenv.GluedProblem)}
+	}
 	if f.set(in) {
 		return nil
 	}
@@ -131,7 +156,7 @@ func ParseValue(typedKey, text string) (*yaml.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	k := keys()[slices.Index(Keys(), name)]
+	k, _ := keyNamed(name)
 	var s Settings
 	if err := k.assign(&s, input{node: &yaml.Node{Kind: yaml.ScalarNode, Value: text}}); err != nil {
 		return nil, err

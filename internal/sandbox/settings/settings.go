@@ -5,15 +5,11 @@ package settings
 import (
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
-
-	"hermes-supervisor/internal/sys/safefile"
-	"hermes-supervisor/internal/text/dotenv"
 )
 
 // Defaults that other packages treat specially.
@@ -69,34 +65,34 @@ type Settings struct {
 	sources        map[string]string
 	overridden     map[string]override
 	externalSkills []string // absolute
+	hasTerminal    bool
+	partial        bool
+	// decisive is what Remember stores.
+	decisive []string
 }
 
-// Load reads the settings of the profile whose folder is home. A missing file means the defaults.
-func Load(home string) (Settings, error) { return LoadWith(home, os.LookupEnv) }
-
-// LoadWith is Load with another environment than this process's.
-func LoadWith(home string, lookupEnv func(string) (string, bool)) (Settings, error) {
-	config, err := safefile.Read(filepath.Join(home, "config.yaml"))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return Settings{}, fmt.Errorf("cannot read the sandbox settings: %w", err)
-	}
-	secrets, err := dotenv.Load(filepath.Join(home, ".env"))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return Settings{}, err
-	}
-	return Parse(home, config, secrets, lookupEnv)
-}
-
-// Parse is Load with its inputs given: config.yaml's bytes, the values in .env, and the environment.
+// Parse returns the settings that config.yaml's bytes, the values in .env and the environment give.
 func Parse(home string, config []byte, secrets map[string]string, lookupEnv func(string) (string, bool)) (Settings, error) {
-	file := filepath.Join(home, "config.yaml")
-	section, err := readSection(file, config)
+	return whole(parsePartly(home, config, secrets, lookupEnv))
+}
+
+// whole keeps a caller that overlooks an error from using what could be read.
+func whole(s Settings, err error) (Settings, error) {
 	if err != nil {
 		return Settings{}, err
 	}
+	return s, nil
+}
+
+// parsePartly returns the keys that are right, beside the error about the others.
+func parsePartly(home string, config []byte, secrets map[string]string, lookupEnv func(string) (string, bool)) (Settings, error) {
 	s := Defaults(home)
-	s.Warnings = append(s.Warnings, section.warnings...)
-	var problems []error
+	section, err := readSection(filepath.Join(home, configName), config)
+	if err != nil {
+		return s, err
+	}
+	s.Warnings, s.hasTerminal = slices.Clone(section.warnings), section.hasTerminal
+	problems := slices.Clone(section.mistakes)
 	for _, k := range keys() {
 		in, found := section.values[k.name]
 		if variable, set := variableOf(k.name, home, secrets, lookupEnv); set {
@@ -109,17 +105,15 @@ func Parse(home string, config []byte, secrets map[string]string, lookupEnv func
 			problems = append(problems, s.set(k, in))
 		}
 	}
-	if err := errors.Join(problems...); err != nil {
-		return Settings{}, err
-	}
-	if err := s.resolvePaths(home); err != nil {
-		return Settings{}, err
+	if err := s.resolvePaths(home); errors.Join(problems...) == nil {
+		problems = []error{err}
 	}
 	for _, dir := range section.externalSkills {
 		s.externalSkills = append(s.externalSkills, expandPath(home, dir, func(name string) (string, bool) { return lookUp(name, lookupEnv, secrets) }))
 	}
 	s.forward(lookupEnv, secrets)
-	return s, nil
+	s.warnOfReferences()
+	return s, errors.Join(problems...)
 }
 
 // variableOf returns the variable that overrides a key, if it is set and not empty.
@@ -129,7 +123,7 @@ func variableOf(key, home string, secrets map[string]string, lookupEnv func(stri
 		return input{text: text, source: variable + " in the environment"}, true
 	}
 	if text := secrets[variable]; strings.TrimSpace(text) != "" {
-		return input{text: text, source: variable + " in " + filepath.Join(home, ".env"), secret: true}, true
+		return input{text: text, source: variable + " in " + filepath.Join(home, envName), secret: true}, true
 	}
 	return input{}, false
 }
@@ -143,12 +137,14 @@ func lookUp(name string, lookupEnv func(string) (string, bool), secrets map[stri
 	return value, ok
 }
 
+// set leaves the settings as they are if the value is wrong.
 func (s *Settings) set(k key, in input) error {
-	if _, isLenient := k.of(s).(lenient); isLenient {
-		if err := k.assign(new(Settings), in); err != nil {
-			s.Warnings = append(s.Warnings, err.Error()+"; the default is used")
-			return nil
-		}
+	err := k.assign(new(Settings), in)
+	if _, isLenient := k.of(s).(lenient); isLenient && err != nil {
+		s.Warnings = append(s.Warnings, err.Error()+"; the default is used")
+		return nil
+	} else if err != nil {
+		return err
 	}
 	s.sources[k.name] = in.source
 	return k.assign(s, in)
@@ -227,9 +223,9 @@ func (s Settings) namedProfile() string {
 	return filepath.Base(s.home)
 }
 
-// Errorf makes an error about a key's value that names the key and its source.
+// Errorf makes an error about a key's value that names the key and its source. It leaves out a value from .env.
 func (s Settings) Errorf(key, format string, args ...any) error {
-	return &Error{Key: key, Source: s.Source(key), Err: fmt.Errorf(format, args...)}
+	return &Error{Key: key, Source: s.Source(key), Err: s.withoutSecrets(key, fmt.Errorf(format, args...))}
 }
 
 // Error is a wrong value.

@@ -121,10 +121,17 @@ func TestAWrongValueInDotenvIsNotRepeated(t *testing.T) {
 
 func TestMisplacedKeysAreWarnedOf(t *testing.T) {
 	for config, want := range map[string]string{
-		"terminal: {docker_imgae: x}":        `did you mean "docker_image"?`,
-		"terminal:\ndocker_network: false":   "indent `docker_network:` under `terminal:`",
-		"termnal: {docker_network: false}":   `did you mean "terminal"?`,
-		"terminal: {timeout: 1, timeout: 2}": "set twice",
+		"terminal: {docker_imgae: x}":                 `did you mean "docker_image"?`,
+		"terminal:\ndocker_image: x":                  "indent `docker_image:` under `terminal:`",
+		"terminal:\ntimeout: 5":                       "indent `timeout:` under `terminal:`",
+		"termnal: {timeout: 5}":                       `did you mean "terminal"?`,
+		"agent: {terminal: {cwd: /a}}":                "`terminal:` must not be indented",
+		"agent: {container_memory: 64}":               "indent `container_memory:` under `terminal:`",
+		"terminal: {persistent_shel: true}":           "unknown key",
+		"terminal: {docker_env: {K: '${TOK}'}}":       "docker_forward_env",
+		"terminal: {docker_env: [K=/bin:$PATH]}":      "docker_forward_env",
+		"terminal: {docker_extra_args: [-e, K=$TOK]}": "not expanded",
+		"terminal: {timeout: 1, timeout: 2}":          "set twice",
 	} {
 		if got := parsed(t, config, nil, nil).Warnings; len(got) != 1 || !strings.Contains(got[0], want) {
 			t.Errorf("%q: got %q, want %s", config, got, want)

@@ -14,6 +14,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"hermes-supervisor/internal/sys/safefile"
+	"hermes-supervisor/internal/text/parse"
+	"hermes-supervisor/internal/text/yamlread"
 )
 
 // MissingSkillEnv lists the variables that the profile's skills require and that no command gets.
@@ -117,25 +119,27 @@ func modifiedAt(path string) time.Time {
 func declaredVariables(skill []byte) []skillVariable {
 	rest, ok := bytes.CutPrefix(bytes.TrimSpace(skill), []byte("---"))
 	front, _, _ := bytes.Cut(rest, []byte("\n---"))
-	var matter struct {
-		Required yaml.Node `yaml:"required_environment_variables"`
-	}
-	if !ok || yaml.Unmarshal(front, &matter) != nil {
+	documents, _ := yamlread.Documents(front) // What cannot be read declares nothing.
+	if !ok || len(documents) == 0 {
 		return nil
 	}
 	var variables []skillVariable
-	for _, item := range items(&matter.Required) {
-		entry := struct {
-			Name     string
-			EnvVar   string `yaml:"env_var"`
-			Optional bool
-		}{Name: item.Value}
-		if item.Kind != yaml.ScalarNode && item.Decode(&entry) != nil {
-			continue
-		}
-		if name := strings.TrimSpace(cmp.Or(entry.Name, entry.EnvVar)); validName(name) {
-			variables = append(variables, skillVariable{name, entry.Optional})
+	for _, item := range items(valueOf(documents[0].Content[0], "required_environment_variables")) {
+		name := strings.TrimSpace(cmp.Or(item.Value, valueOf(item, "name").Value, valueOf(item, "env_var").Value))
+		if validName(name) && !isNull(item) {
+			optional, _ := parse.Switch(valueOf(item, "optional").Value) // Anything else means required.
+			variables = append(variables, skillVariable{name, optional})
 		}
 	}
 	return variables
+}
+
+// valueOf returns what a map has under a key, or an empty node.
+func valueOf(node *yaml.Node, key string) *yaml.Node {
+	for _, p := range slices.Backward(pairs(node)) {
+		if p.key.Value == key && !isNull(p.value) {
+			return p.value
+		}
+	}
+	return new(yaml.Node)
 }

@@ -4,14 +4,13 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"sync/atomic"
 
 	"go.yaml.in/yaml/v3"
 
 	"hermes-supervisor/internal/sys/safefile"
-	"hermes-supervisor/internal/text/suggest"
+	"hermes-supervisor/internal/text/yamlread"
 )
 
 // input is a key's value before it is understood: a node of config.yaml, or a variable's text.
@@ -45,11 +44,11 @@ func (in input) collection() (*yaml.Node, bool) {
 	if text[0] != '[' && text[0] != '{' {
 		return &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{in.node}}, in.node != nil
 	}
-	var doc yaml.Node
-	if yaml.Unmarshal([]byte(text), &doc) != nil || len(doc.Content) != 1 {
+	documents, err := yamlread.Documents([]byte(text))
+	if err != nil || len(documents) == 0 {
 		return nil, false
 	}
-	return doc.Content[0], true
+	return documents[0].Content[0], true
 }
 
 // section is what one config.yaml says about the sandbox. It is not changed once made.
@@ -58,6 +57,9 @@ type section struct {
 	config   []byte
 	values   map[string]input
 	warnings []string
+	// mistakes are the protective keys that are not in force as written.
+	mistakes    []error
+	hasTerminal bool
 	// externalSkills is skills.external_dirs, as written.
 	externalSkills []string
 }
@@ -71,24 +73,27 @@ func readSection(file string, config []byte) (*section, error) {
 		return last, nil
 	}
 	s := &section{file: file, config: bytes.Clone(config), values: map[string]input{}}
-	documents := yaml.NewDecoder(bytes.NewReader(safefile.Text(config)))
-	for {
-		var doc yaml.Node
-		if err := documents.Decode(&doc); errors.Is(err, io.EOF) {
-			lastSection.Store(s)
-			return s, nil
-		} else if err != nil {
-			return nil, syntaxError(file, config, err)
-		}
-		for _, top := range doc.Content {
-			if err := s.addDocument(resolve(top)); err != nil {
-				return nil, err
-			}
+	documents, err := yamlread.Documents(safefile.Text(config))
+	if err != nil {
+		return nil, syntaxError(file, config, err)
+	}
+	search := straySearch{section: s, read: map[*yaml.Node]bool{}}
+	for _, document := range documents {
+		if err := s.addDocument(resolve(document.Content[0]), search.read); err != nil {
+			return nil, err
 		}
 	}
+	for _, document := range documents {
+		search.walk(document.Content[0], surroundings{top: true})
+	}
+	lastSection.Store(s)
+	return s, nil
 }
 
 func syntaxError(file string, config []byte, err error) error {
+	if errors.As(err, new(*yamlread.AliasError)) {
+		return fmt.Errorf("%s, %w", file, err)
+	}
 	hint := ""
 	if bytes.Contains(config, []byte("\n\t")) {
 		hint = "; indent with spaces, not tabs"
@@ -98,7 +103,8 @@ func syntaxError(file string, config []byte, err error) error {
 	return fmt.Errorf("%s is not valid YAML: %s%s", file, strings.TrimPrefix(err.Error(), "yaml: "), hint)
 }
 
-func (s *section) addDocument(top *yaml.Node) error {
+// addDocument adds to read the maps that make up `terminal:`.
+func (s *section) addDocument(top *yaml.Node, read map[*yaml.Node]bool) error {
 	if isNull(top) {
 		return nil
 	}
@@ -107,32 +113,20 @@ func (s *section) addDocument(top *yaml.Node) error {
 	}
 	for _, p := range pairs(top) {
 		name := normalize(p.key.Value)
+		s.hasTerminal = s.hasTerminal || name == "terminal"
 		switch {
 		case name == "terminal" && p.value.Kind == yaml.MappingNode:
 			s.addKeys(p.value)
+			for _, part := range merged(p.value) {
+				read[part] = true
+			}
 		case name == "terminal" && !isNull(p.value):
 			return fmt.Errorf("%s: `terminal:` must hold indented `key: value` lines, with a space after each colon", s.at(p.key))
 		case name == "skills":
 			s.addSkills(p.value)
-		case strings.HasPrefix(name, "terminal.") || strings.HasPrefix(name, "docker_") || strings.HasPrefix(name, "container_"):
-			// Other top-level keys are the agent's, but these were surely meant for the sandbox.
-			if key, err := CleanKey(strings.TrimPrefix(name, "terminal.")); err == nil {
-				s.warn(p.key, "%s has no effect here; indent `%s:` under `terminal:`", p.key.Value, key)
-			}
-		case name != "terminal" && len(suggest.Near(name, []string{"terminal"})) > 0 && holdsOurKeys(p.value):
-			s.warn(p.key, "%s has no effect; did you mean \"terminal\"?", p.key.Value)
 		}
 	}
 	return nil
-}
-
-func holdsOurKeys(node *yaml.Node) bool {
-	for _, p := range pairs(node) {
-		if _, err := CleanKey(p.key.Value); err == nil {
-			return true
-		}
-	}
-	return false
 }
 
 // maxWarnings keeps a file full of unknown keys from flooding the log.
@@ -140,23 +134,33 @@ const maxWarnings = 30
 
 func (s *section) addKeys(terminal *yaml.Node) {
 	for _, p := range pairs(terminal) {
-		if isAgentsKey(normalize(p.key.Value)) {
+		name := normalize(p.key.Value)
+		if k, known := keyNamed(name); known {
+			s.addKey(k, p)
+		} else if isAgentsKey(name) || len(s.mistakes) > 0 && len(s.warnings) == maxWarnings {
 			continue
-		}
-		name, err := CleanKey(p.key.Value)
-		if err != nil {
+		} else if k, alike := resemblesLoosely(name); alike {
+			s.refuse(p.key, "unknown key terminal.%.80s, which looks like %q; correct it or remove it", p.key.Value, k.name)
+		} else if len(s.warnings) < maxWarnings {
+			_, err := CleanKey(p.key.Value)
 			s.warn(p.key, "%v", err)
-			continue
 		}
-		if _, twice := s.values[name]; twice {
-			s.warn(p.key, "terminal.%s is set twice; this value is used", name)
-		}
-		if isUnset(name, p.value) {
-			delete(s.values, name)
-			continue
-		}
-		s.values[name] = input{node: p.value, source: s.at(p.key)}
 	}
+}
+
+func (s *section) addKey(k key, p pair) {
+	in := input{node: p.value, source: s.at(p.key)}
+	if first, twice := s.values[k.name]; twice && k.role == protective && k.undoes(first, in) {
+		s.refuse(p.key, "terminal.%s is set again, to another value than at %s; remove one of the two", k.name, first.source)
+	} else if twice {
+		s.warn(p.key, "terminal.%s is set twice; this value is used", k.name)
+	}
+	// A switch without a value is a line cut short, or a template's variable that was not set.
+	if _, isSwitch := k.of(new(Settings)).(toggle); isUnset(k.name, p.value) && (k.role == ordinary || !isSwitch) {
+		delete(s.values, k.name)
+		return
+	}
+	s.values[k.name] = in
 }
 
 func isUnset(key string, value *yaml.Node) bool {
@@ -203,33 +207,51 @@ func (s *section) warn(node *yaml.Node, format string, args ...any) {
 	}
 }
 
+func (s *section) refuse(node *yaml.Node, format string, args ...any) {
+	if len(s.mistakes) < maxMistakes {
+		s.mistakes = append(s.mistakes, mistake(s.at(node), format, args...))
+	}
+}
+
 type pair struct{ key, value *yaml.Node }
 
 // pairs lists a map's entries with aliases resolved. A key merged in with `<<` gives way to one
 // that is already there.
 func pairs(node *yaml.Node) []pair {
 	var all []pair
-	taken, visited := map[string]bool{}, map[*yaml.Node]bool{}
-	for queue := []*yaml.Node{node}; len(queue) > 0; queue = queue[1:] {
-		next := resolve(queue[0])
-		if visited[next] {
-			continue
-		}
-		visited[next] = true
-		if next.Kind == yaml.SequenceNode && next != node {
-			queue = append(queue, next.Content...)
-		}
-		for i := 0; next.Kind == yaml.MappingNode && i+1 < len(next.Content); i += 2 {
-			key, value := resolve(next.Content[i]), resolve(next.Content[i+1])
-			if key.Tag == "!!merge" {
-				queue = append(queue, value)
-			} else if next == node || !taken[key.Value] {
+	taken := map[string]bool{}
+	for _, part := range merged(node) {
+		for i := 0; i+1 < len(part.Content); i += 2 {
+			key, value := resolve(part.Content[i]), resolve(part.Content[i+1])
+			if key.Tag != "!!merge" && (part == node || !taken[key.Value]) {
 				taken[key.Value] = true
 				all = append(all, pair{key, value})
 			}
 		}
 	}
 	return all
+}
+
+// merged lists a map, and then the maps that it merges in.
+func merged(node *yaml.Node) (parts []*yaml.Node) {
+	visited := map[*yaml.Node]bool{}
+	for queue := []*yaml.Node{node}; len(queue) > 0; queue = queue[1:] {
+		next := resolve(queue[0])
+		switch {
+		case visited[next]:
+		case next.Kind == yaml.SequenceNode && next != node:
+			queue = append(queue, next.Content...)
+		case next.Kind == yaml.MappingNode:
+			parts = append(parts, next)
+			for i := 0; i+1 < len(next.Content); i += 2 {
+				if resolve(next.Content[i]).Tag == "!!merge" {
+					queue = append(queue, next.Content[i+1])
+				}
+			}
+		}
+		visited[next] = true
+	}
+	return parts
 }
 
 func resolve(node *yaml.Node) *yaml.Node {

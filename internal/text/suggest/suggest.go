@@ -17,7 +17,7 @@ func Near(word string, names []string) []string {
 	var near []string
 	for _, name := range names {
 		lower := strings.ToLower(name)
-		cost := distance(word, lower)
+		cost := Distance(word, lower)
 		if cost <= max(1, (len(word)+1)/3) || (min(len(word), len(lower)) >= 3 && (strings.Contains(lower, word) || strings.Contains(word, lower))) {
 			costs[name] = cost
 			near = append(near, name)
@@ -36,8 +36,8 @@ func Hint(word string, names []string) string {
 	return fmt.Sprintf("; did you mean %q?", near[0])
 }
 
-// distance returns the edit distance from a to b, counting a swap of adjacent letters as one edit.
-func distance(a, b string) int {
+// Distance returns the edit distance from a to b, counting a swap of adjacent letters as one edit.
+func Distance(a, b string) int {
 	older, last, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
 	for j := range last {
 		last[j] = j
