@@ -102,6 +102,8 @@ func TestFaultsOfTheEngineAndTheSandboxes(t *testing.T) {
 		c.Data.Write(t, "config.yaml", "terminal: {docker_extra_args: [--network, "+harness.Name()+"]}")
 		has(t, c.examine(t, "--sandbox"), "sandbox", doctor.Broken, "a command cannot run")
 		c.Data.Write(t, "config.yaml", "")
+		has(t, c.examine(t), "settings", doctor.Broken, "half written")
+		c.Data.Write(t, "config.yaml", "terminal:")
 		has(t, c.examine(t, "--sandbox"), "sandbox", doctor.OK, workspace)
 		c.Sh(t, "ls -A /opt/data/"+workspace).Prints("")
 
@@ -143,6 +145,14 @@ func TestFaultsOfTheEngineAndTheSandboxes(t *testing.T) {
 		_, left := find(r, "leftovers", doctor.Warning, "")
 		same(t, "any left", left, false)
 		same(t, "this install's sandboxes", len(c.Sandboxes(t)), 1)
+		harness.Docker(t, "inspect", foreign).OK()
+
+		c.Hermes(t, "profile", "create", "lost").OK()
+		orphan = container(t, "lost", "default")
+		harness.Must(t, os.Rename(c.Data.Path("profiles/lost"), c.Data.Path("lost")))
+		c.Hermes(t, "sandbox", "remove-all", "--dry-run").Says(orphan[:12])
+		same(t, "removed", len(harness.JSON[[]sandbox.Sandbox](c.Hermes(t, "sandbox", "remove-all", "--json"))), 2)
+		same(t, "this install's sandboxes", len(c.Sandboxes(t)), 0)
 		harness.Docker(t, "inspect", foreign).OK()
 	})
 }

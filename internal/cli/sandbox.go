@@ -18,7 +18,8 @@ import (
 func newSandbox(s *session) *cobra.Command {
 	cmd := group("sandbox", "Run commands in a profile's sandbox, and look after it",
 		newSandboxExec(s), newSandboxShell(s), newSandboxCopy(s), newSandboxJobs(s), newSandboxJob(s),
-		newSandboxStatus(s), newSandboxList(s), newSandboxReset(s), newSandboxReap(s), newSandboxServe(s), newSandboxDocker(s))
+		newSandboxStatus(s), newSandboxList(s), newSandboxReset(s), newSandboxReap(s), newSandboxRemoveAll(s),
+		newSandboxServe(s), newSandboxDocker(s))
 	cmd.Example = `  hermes sandbox exec -- 'git clone https://example.com/app.git && cd app'
   hermes sandbox exec --background -- 'npm start'
   hermes sandbox cp :report.pdf /opt/data/

@@ -70,16 +70,18 @@ func (e *examiner) checkEngines(ctx context.Context, kind driver.Kind) string {
 
 // diagnoseAll asks for the first profile alone, so that a hung engine is waited for only once.
 func (e *examiner) diagnoseAll(ctx context.Context, group []*profileInfo) []error {
-	first := e.diagnose(ctx, group[0])
-	failures := slices.Repeat([]error{first}, len(group))
-	if sandbox.CodeOf(first) == sandbox.CodeNoEngine {
+	first := e.open(group[0].Name, group[0])
+	defer first.Close(ctx)
+	failure := group[0].keep(first.Diagnose(ctx, group[0].settings))
+	failures := slices.Repeat([]error{failure}, len(group))
+	if sandbox.CodeOf(failure) == sandbox.CodeNoEngine {
 		return failures
 	}
 	var rest errgroup.Group
 	rest.SetLimit(diagnosesAtOnce)
 	for i := 1; i < len(group); i++ {
 		rest.Go(func() error {
-			failures[i] = e.diagnose(ctx, group[i])
+			failures[i] = group[i].keep(e.diagnose(ctx, group[i], first))
 			return nil
 		})
 	}
@@ -87,10 +89,17 @@ func (e *examiner) diagnoseAll(ctx context.Context, group []*profileInfo) []erro
 	return failures
 }
 
-func (e *examiner) diagnose(ctx context.Context, p *profileInfo) error {
+// diagnose reuses, if it can, what the driver of another profile has learned of their engine.
+func (e *examiner) diagnose(ctx context.Context, p *profileInfo, first driver.Driver) (driver.Diagnosis, error) {
+	if shared, ok := first.(driver.SharedEngine); ok {
+		return shared.DiagnoseOther(ctx, backend.Profile{Volume: string(e.Volume), Name: p.Name, Home: p.Home}, p.settings)
+	}
 	d := e.open(p.Name, p)
 	defer d.Close(ctx)
-	diagnosis, err := d.Diagnose(ctx, p.settings)
+	return d.Diagnose(ctx, p.settings)
+}
+
+func (p *profileInfo) keep(diagnosis driver.Diagnosis, err error) error {
 	if err == nil && diagnosis.Host != "" {
 		p.diagnosis = &diagnosis
 	}

@@ -23,7 +23,7 @@ type profileInfo struct {
 	service *control.Service
 	// env is nil when its .env is broken.
 	env map[string]string
-	// settings are the defaults unless usable is set.
+	// settings are only those that could be read, unless usable is set.
 	settings settings.Settings
 	usable   bool
 	// diagnosis is nil unless its engine answered.

@@ -65,13 +65,16 @@ func unreadable(path string, err error) Finding {
 }
 
 func (e *examiner) checkTerminal(p *profileInfo) {
-	p.settings = settings.Defaults(p.Home)
+	s, loadErr := settings.LoadPartly(p.Home)
+	p.settings = s
 	text, err := safefile.Read(p.ConfigFile())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		e.addFor(p, unreadable(p.ConfigFile(), err))
 		return
 	}
-	s, err := settings.Parse(p.Home, text, p.env, os.LookupEnv)
+	if err = loadErr; p.env == nil { // What is wrong with .env has been said.
+		s, err = settings.Parse(p.Home, text, nil, os.LookupEnv)
+	}
 	if err == nil {
 		err = backend.CheckValues(s)
 	}
@@ -86,7 +89,7 @@ func (e *examiner) checkTerminal(p *profileInfo) {
 		e.addFor(p, explained(e.sandboxFault(), err, "set terminal.backend to "+settings.DefaultBackend))
 	}
 	for _, warning := range s.Warnings {
-		e.addFor(p, Finding{Level: Warning, Message: warning, Fix: "correct it in " + p.ConfigFile()})
+		e.addFor(p, Finding{Level: Warning, Message: warning, Fix: "correct it in " + sourceOf(p, warning)})
 	}
 	if p.usable {
 		e.checkForwarded(p)
@@ -122,8 +125,19 @@ func (e *examiner) checkAgentFolder(p *profileInfo) {
 	}
 }
 
+// sourceOf returns the place that a message about the settings begins with.
+func sourceOf(p *profileInfo, message string) string {
+	switch head, _, _ := strings.Cut(message, ": "); {
+	case strings.HasPrefix(message, p.EnvFile()):
+		return p.EnvFile()
+	case strings.HasSuffix(head, " in the environment"):
+		return head
+	}
+	return p.ConfigFile()
+}
+
 func (e *examiner) wrongSetting(p *profileInfo, err error) Finding {
-	f := Finding{Level: e.sandboxFault(), Message: err.Error(), Fix: "correct " + p.ConfigFile()}
+	f := Finding{Level: e.sandboxFault(), Message: err.Error(), Fix: "correct " + sourceOf(p, err.Error())}
 	if wrong, ok := errors.AsType[*settings.Error](err); ok && strings.HasPrefix(wrong.Source, settings.Variable(wrong.Key)) {
 		f.Fix = "correct or remove " + wrong.Source
 	} else if ok {

@@ -112,7 +112,7 @@ func TestSecretsSetAtOnceAreAllKeptPrivatelyAndForwardedOnce(t *testing.T) {
 	if want := []Secret{{"KEY0", true}, {"KEY1", true}, {"KEY2", true}, {"OLD", true}}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v", got, err)
 	}
-	if s := settingsOf(p); s.Forwarded["KEY0"] != "a $b #c" || strings.Count(f.read("config.yaml"), "KEY0") != 1 {
+	if s := readable(p); s.Forwarded["KEY0"] != "a $b #c" || strings.Count(f.read("config.yaml"), "KEY0") != 1 {
 		t.Errorf("got %q from %q", s.Forwarded, f.read("config.yaml"))
 	}
 	if info, err := os.Stat(p.EnvFile()); err != nil || info.Mode() != 0o600 {

@@ -60,7 +60,7 @@ func (o *Ops) Clone(ctx context.Context, source, name string) (profiles.Profile,
 		}
 		return p, packErr
 	})
-	if dir := settingsOf(p).SandboxDir; err == nil && within(p.Home, dir) == "" {
+	if dir := readable(p).SandboxDir; err == nil && within(p.Home, dir) == "" {
 		o.warnf("it would share the workspaces in %s; give it its own with: hermes -p %s config unset terminal.sandbox_dir", dir, p.Name)
 	}
 	return p, report, err

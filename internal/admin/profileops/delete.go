@@ -12,6 +12,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 
 	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sandbox/backend"
 )
 
 // Delete stops a profile's gateway, removes its sandboxes, and moves its folder and logs to the trash.
@@ -41,7 +42,7 @@ func (o *Ops) Purge(ctx context.Context, name string) error {
 	} else if err != nil {
 		return err
 	}
-	if dir := settingsOf(p).SandboxDir; within(p.Home, dir) == "" && exists(dir) {
+	if dir := readable(p).SandboxDir; within(p.Home, dir) == "" && exists(dir) {
 		o.warnf("%s (terminal.sandbox_dir) is outside the profile, and is kept", dir)
 	}
 	if target, err := os.Readlink(p.Home); err == nil {
@@ -73,6 +74,13 @@ func (o *Ops) purgeTrash(ctx context.Context, unknown *profiles.UnknownError) er
 		return unknown
 	}
 	for _, d := range all {
+		// Workspaces on another machine outlast the trash, and only this folder's .env may say where they are.
+		p := profiles.Profile{Name: d.Name, Home: o.homeIn(d.Path)}
+		if backend.RemoteWorkspaces(ctx, o.owner(p), readable(p)) != "" {
+			if removeErr := o.removeSandboxes(ctx, p, true); removeErr != nil {
+				o.warnf("workspaces of %s may stay on its engine: %v", d.Name, errors.Unwrap(removeErr))
+			}
+		}
 		err = errors.Join(err, o.erase(ctx, d.Path))
 	}
 	return err

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sys/safefile"
 )
 
@@ -30,7 +31,15 @@ func lockEdits(p profiles.Profile) (unlock func(), err error) {
 		}
 		time.Sleep(5 * time.Millisecond)
 	}
-	return func() { _ = f.Close() }, nil
+	// An edit would make a half-written file look whole.
+	if _, err := settings.Load(p.Home); errors.Is(err, settings.ErrIncomplete) {
+		_ = f.Close()
+		return nil, fmt.Errorf("nothing was changed: %w", err)
+	}
+	return func() {
+		settings.RememberEdit(p.Home)
+		_ = f.Close()
+	}, nil
 }
 
 // draft is a file as it is, and as it is to be.
@@ -49,7 +58,7 @@ func openDraft(path string) (*draft, error) {
 	if info, err := os.Stat(d.path); err == nil {
 		d.perm = info.Mode().Perm()
 	}
-	data, err := safefile.Read(d.path)
+	data, err := settings.ReadFile(d.path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}

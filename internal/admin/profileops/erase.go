@@ -1,6 +1,7 @@
 package profileops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,6 +49,7 @@ func claim(dir string) (done func(), ok bool) {
 func (o *Ops) KeepSwept(ctx context.Context) {
 	for {
 		o.sweepTrash(ctx)
+		o.sweepExports()
 		select {
 		case <-time.After(sweepEvery):
 		case <-ctx.Done():
@@ -59,6 +61,7 @@ func (o *Ops) KeepSwept(ctx context.Context) {
 // sweep erases expired trash, and what a killed command left half built or half erased.
 func (o *Ops) sweep(ctx context.Context) {
 	o.sweepTrash(ctx)
+	o.sweepExports()
 	entries, _ := os.ReadDir(o.volume.Dir())
 	for _, e := range entries {
 		if !strings.HasPrefix(e.Name(), workPrefix) {
@@ -94,17 +97,15 @@ func (o *Ops) eraseUnclaimed(ctx context.Context, dir string) {
 // It follows no link.
 func (o *Ops) erase(ctx context.Context, dir string) error {
 	remove := func() error {
-		if err := os.RemoveAll(dir); !errors.Is(err, fs.ErrPermission) {
+		if err := removeEnvLast(dir, o.homeIn(dir)); !errors.Is(err, fs.ErrPermission) {
 			return err
 		}
 		makeWritable(dir)
-		return os.RemoveAll(dir)
+		return removeEnvLast(dir, o.homeIn(dir))
 	}
 	err := remove()
 	if errors.Is(err, fs.ErrPermission) {
-		rootFiles := backend.OpenRootFiles(o.owner(o.volume.At(profiles.Default)))
-		defer rootFiles.Close(ctx)
-		if err := rootFiles.Reclaim(ctx, dir); err != nil {
+		if err := o.reclaim(ctx, dir); err != nil {
 			return fmt.Errorf("%s holds files that only root can remove, and removing them through a container failed: %w", dir, err)
 		}
 		err = remove()
@@ -113,6 +114,44 @@ func (o *Ops) erase(ctx context.Context, dir string) error {
 		return fmt.Errorf("cannot erase %s: %w", dir, err)
 	}
 	return nil
+}
+
+// homeIn returns the profile's folder in a folder of the trash, or else dir itself.
+func (o *Ops) homeIn(dir string) string {
+	if filepath.Dir(dir) == filepath.Join(string(o.volume), trashFolder) {
+		return filepath.Join(dir, trashedHome)
+	}
+	return dir
+}
+
+// removeEnvLast keeps the profile's .env while anything else is left, because it may name the
+// engine through which the rest can be removed.
+func removeEnvLast(dir, home string) (err error) {
+	if info, statErr := os.Lstat(home); statErr == nil && info.IsDir() {
+		entries, _ := os.ReadDir(home) // RemoveAll reports a folder that cannot be read.
+		for _, e := range entries {
+			if e.Name() != ".env" {
+				err = cmp.Or(err, os.RemoveAll(filepath.Join(home, e.Name())))
+			}
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return os.RemoveAll(dir)
+}
+
+// reclaim takes over root's files through the erased profile's own engine, or else the default profile's.
+func (o *Ops) reclaim(ctx context.Context, dir string) (err error) {
+	for _, home := range []string{o.homeIn(dir), string(o.volume)} {
+		rootFiles := backend.OpenRootFiles(o.owner(profiles.Profile{Name: profiles.Default, Home: home}))
+		err = rootFiles.Reclaim(ctx, dir)
+		_ = rootFiles.Close(ctx) // The reaper removes a container that stays.
+		if err == nil {
+			break
+		}
+	}
+	return err
 }
 
 // makeWritable opens up the read-only folders that are ours, such as those of Go's module cache.

@@ -37,6 +37,7 @@ func (o *Ops) Export(ctx context.Context, p profiles.Profile, w io.Writer, withS
 	if f, ok := w.(*os.File); ok {
 		chosen.output, _ = f.Stat()
 	}
+	o.sweepExports()
 	buffered := bufio.NewWriterSize(w, 64<<10)
 	compressed, err := gzip.NewWriterLevel(buffered, gzip.BestSpeed)
 	if err != nil {
@@ -47,10 +48,10 @@ func (o *Ops) Export(ctx context.Context, p profiles.Profile, w io.Writer, withS
 		// The stream is left without its end, so that no import accepts it.
 		return report, fmt.Errorf("cannot export %s: %w", p.Name, err)
 	}
-	if dir := settingsOf(p).SandboxDir; within(p.Home, dir) == "" {
+	if dir := readable(p).SandboxDir; within(p.Home, dir) == "" {
 		report.LeftOut = append(report.LeftOut, export.Omission{Path: dir, Reason: "terminal.sandbox_dir is outside the profile"})
 	}
-	if where := backend.RemoteWorkspaces(ctx, o.owner(p), settingsOf(p)); where != "" {
+	if where := backend.RemoteWorkspaces(ctx, o.owner(p), readable(p)); where != "" {
 		report.LeftOut = append(report.LeftOut, export.Omission{Path: "sandboxes", Reason: "workspaces are " + where})
 	}
 	return report, errors.Join(compressed.Close(), buffered.Flush())
@@ -67,16 +68,17 @@ func (o *Ops) ExportFile(ctx context.Context, p profiles.Profile, path string, w
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return export.Report{}, fmt.Errorf("%s is not a file; name one, or use -o - for standard output", path)
 	}
-	f, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".tmp-*")
+	f, err := createPartialExport(path)
 	if err != nil {
 		return export.Report{}, fmt.Errorf("cannot write %s: %w; name another file, or use -o - and redirect the output", path, cause(err))
 	}
 	defer os.Remove(f.Name())
+	defer f.Close() // It stays locked until it has its name, and Sync reports what Close would.
 	report, err := o.Export(ctx, p, f, withSecrets)
 	if err == nil {
 		err = f.Sync()
 	}
-	if err = errors.Join(err, f.Close()); err != nil {
+	if err != nil {
 		return report, err
 	}
 	if err := os.Rename(f.Name(), path); err != nil {
@@ -86,23 +88,29 @@ func (o *Ops) ExportFile(ctx context.Context, p profiles.Profile, path string, w
 }
 
 func (o *Ops) pack(ctx context.Context, w io.Writer, p profiles.Profile, chosen selection) (export.Report, error) {
-	s := settingsOf(p)
-	credentials, err := settings.TaskCredentialFiles(p.Home)
-	if err != nil && !chosen.secrets {
-		return export.Report{}, err
+	s, err := settings.LoadPartly(p.Home)
+	var secret secretFiles
+	if !chosen.secrets {
+		if err == nil {
+			secret, err = findSecretFiles(p, s)
+		}
+		if err != nil {
+			return export.Report{}, fmt.Errorf("there is no telling which files are secret until this is mended, or --with-secrets is given: %w", err)
+		}
 	}
-	credentials = append(credentials, s.CredentialFiles...)
 	sandboxes := within(p.Home, s.SandboxDir)
 	exclude := func(path string, info fs.FileInfo) string {
 		top := !strings.Contains(path, "/")
 		switch {
 		case chosen.output != nil && os.SameFile(info, chosen.output):
 			return "this archive"
-		case top && profiles.RunFile(path), sandboxes != "" && backend.IsRunState(within(sandboxes, path)):
+		case isPartialExport(info.Name()):
+			return "an unfinished export"
+		case top && (profiles.RunFile(path) || path == settings.RecordName), sandboxes != "" && backend.IsRunState(within(sandboxes, path)):
 			return runState
 		case p.Name == profiles.Default && slices.Contains([]string{"profiles", "logs", trashFolder, exportFolder, ".install-id", "lost+found"}, path):
 			return "belongs to the whole volume"
-		case !chosen.secrets && (top && holdsSecrets(path) || slices.Contains(credentials, path)):
+		case !chosen.secrets && secret.has(path, info):
 			return "secrets; --with-secrets includes them"
 		case !chosen.workspaces && slices.Contains([]string{sandboxes, "sandboxes", "logs"}, path):
 			return "a clone starts with its own"
@@ -128,11 +136,6 @@ func runFileReason(name string) string {
 		return runState
 	}
 	return ""
-}
-
-// holdsSecrets knows .env, the copies that editors and people make of it, and Hermes Agent's tokens.
-func holdsSecrets(name string) bool {
-	return strings.HasPrefix(strings.TrimLeft(name, ".#"), "env.") || strings.Contains(name, ".env") || strings.HasPrefix(name, "auth.json")
 }
 
 // within returns path relative to dir, or nothing when it lies outside.

@@ -44,7 +44,7 @@ func (o *Ops) Import(ctx context.Context, r io.Reader, name string) (profiles.Pr
 
 // warnOfReach points out what an archive's settings would give its sandbox beyond the profile.
 func (o *Ops) warnOfReach(p profiles.Profile) {
-	s := settingsOf(p)
+	s := readable(p)
 	if len(s.Volumes) > 0 || len(s.ExtraArgs) > 0 || s.MountCwd || len(s.ExternalSkills()) > 0 || within(p.Home, s.SandboxDir) == "" {
 		o.warnf("its settings give the sandbox mounts or docker flags; check them before use with: hermes -p %s config get", p.Name)
 	}

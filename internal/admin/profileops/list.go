@@ -52,7 +52,7 @@ func (o *Ops) List(ctx context.Context) ([]Summary, error) {
 
 // Show describes a profile. A file that is broken is one of its problems, not an error.
 func (o *Ops) Show(ctx context.Context, p profiles.Profile) Details {
-	d := Details{Summary: summarize(p, o.services(ctx)), Logs: o.logsOf(p.Name), Workspaces: backend.Workspaces(settingsOf(p)), Problems: []string{}}
+	d := Details{Summary: summarize(p, o.services(ctx)), Logs: o.logsOf(p.Name), Workspaces: backend.Workspaces(readable(p)), Problems: []string{}}
 	d.Saved, _ = p.ReadState() // Plan reports the error.
 	if warning := p.Plan(false).Warning; warning != nil {
 		d.Problems = append(d.Problems, warning.Error())

@@ -139,17 +139,15 @@ func (o *Ops) owner(p profiles.Profile) backend.Profile {
 }
 
 func (o *Ops) removeSandboxes(ctx context.Context, p profiles.Profile, purge bool) error {
-	if err := backend.RemoveProfile(ctx, o.owner(p), settingsOf(p), driver.Removal{Purge: purge, Warn: o.warn}); err != nil {
+	if err := backend.RemoveProfile(ctx, o.owner(p), readable(p), driver.Removal{Purge: purge, Warn: o.warn}); err != nil {
 		return fmt.Errorf("cannot remove the sandboxes of %s, so its folder stays where it is: %w", p.Name, err)
 	}
 	return nil
 }
 
-// settingsOf returns the defaults for a profile whose settings are broken: it can still be moved or saved.
-func settingsOf(p profiles.Profile) settings.Settings {
-	s, err := settings.Load(p.Home)
-	if err != nil {
-		return settings.Defaults(p.Home)
-	}
+// readable returns the keys that can be read, so that a profile whose settings are broken can
+// still be shown, moved and removed. They must not decide what is secret.
+func readable(p profiles.Profile) settings.Settings {
+	s, _ := settings.LoadPartly(p.Home) // Partial tells of the error.
 	return s
 }

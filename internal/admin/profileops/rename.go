@@ -45,10 +45,10 @@ func (o *Ops) Rename(ctx context.Context, oldName, newName string) (profiles.Pro
 	if err := o.moveTo(from.Home, to); err != nil {
 		return to, err
 	}
-	if dir := settingsOf(to).SandboxDir; within(from.Home, dir) != "" {
+	if dir := readable(to).SandboxDir; within(from.Home, dir) != "" {
 		o.warnf("terminal.sandbox_dir still names the old folder; mend it with: hermes -p %s config set terminal.sandbox_dir %s", to.Name, within(from.Home, dir))
 	}
-	if where := backend.RemoteWorkspaces(ctx, o.owner(to), settingsOf(to)); where != "" {
+	if where := backend.RemoteWorkspaces(ctx, o.owner(to), readable(to)); where != "" {
 		o.warnf("workspaces are %s, and stay with the name %s; rename it back to reach them", where, from.Name)
 	}
 	o.moveLogs(o.logsOf(from.Name), o.logsOf(to.Name))

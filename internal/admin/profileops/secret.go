@@ -32,7 +32,7 @@ func Secrets(p profiles.Profile) ([]Secret, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return all, err
 	}
-	s := settingsOf(p)
+	s := readable(p)
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		_, forwarded := s.Forwarded[name]
 		all = append(all, Secret{Name: name, Forwarded: forwarded})

@@ -27,12 +27,16 @@ type Vault struct {
 	config *config.Config
 	readAt time.Time
 	// lastGood keeps a file's secrets hidden while a typing error makes it unreadable.
-	lastGood map[string]map[string]string
+	lastGood        map[string]map[string]string
+	lastGoodSandbox map[string][]string
 }
 
 // NewVault returns a vault for the services on a volume. It hides these too, and the secrets in our environment.
 func NewVault(volume profiles.Volume, secrets ...string) *Vault {
-	return &Vault{Common: Secrets{}.WithEnviron(os.Environ()).With(secrets...), volume: volume, lastGood: map[string]map[string]string{}}
+	return &Vault{
+		Common: Secrets{}.WithEnviron(os.Environ()).With(secrets...), volume: volume,
+		lastGood: map[string]map[string]string{}, lastGoodSandbox: map[string][]string{},
+	}
 }
 
 // Secrets reads the files each time, so that a secret is hidden from the moment it is set.
@@ -49,13 +53,23 @@ func (v *Vault) Secrets(service string) Secrets {
 	}
 	env, file := v.environment(service, profile)
 	secrets := v.Common.WithEnviron(env).WithFile(v.load(home.EnvFile())).WithFile(v.load(file))
-	if terminal, err := settings.Load(home.Home); err == nil {
-		secrets = secrets.With(slices.Collect(maps.Values(terminal.Forwarded))...)
-		for name, value := range terminal.Env {
-			secrets = secrets.With(secretsIn(name, value)...)
-		}
+	return secrets.With(v.sandboxSecrets(home.Home)...)
+}
+
+// sandboxSecrets lists the secret values that a profile's commands get.
+func (v *Vault) sandboxSecrets(home string) []string {
+	terminal, err := settings.LoadPartly(home)
+	values := slices.Collect(maps.Values(terminal.Forwarded))
+	for name, value := range terminal.Env {
+		values = append(values, secretsIn(name, value)...)
 	}
-	return secrets
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if err != nil {
+		return append(values, v.lastGoodSandbox[home]...)
+	}
+	v.lastGoodSandbox[home] = values
+	return values
 }
 
 func (v *Vault) load(path string) map[string]string {

@@ -3,12 +3,14 @@
 package docker
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"hermes-supervisor/internal/sandbox"
@@ -16,6 +18,7 @@ import (
 	"hermes-supervisor/internal/sandbox/backend/driver"
 	"hermes-supervisor/internal/sandbox/naming"
 	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sys/safefile"
 	"hermes-supervisor/internal/text/dotenv"
 )
 
@@ -46,6 +49,7 @@ type Backend struct {
 	engine *engine
 	// process tells this Backend's unshared containers from those of any other.
 	process string
+	survey  atomic.Pointer[survey]
 
 	mu         sync.Mutex
 	location   *location
@@ -82,7 +86,7 @@ var _ driver.RootFiles = (*Backend)(nil)
 // New returns a Backend. It reaches for the engine only when it is used.
 func New(opts Options) *Backend {
 	b := &Backend{opts: opts, process: naming.Hash(rand.Text()), tasks: map[string]taskState{}, downloads: map[pullKey]*download{}}
-	b.engine = &engine{variable: b.variable}
+	b.engine = &engine{variable: b.variable, check: b.checkVariables}
 	return b
 }
 
@@ -130,3 +134,22 @@ func (b *Backend) variable(name string) string {
 	values, _ := dotenv.Load(filepath.Join(b.opts.Home, ".env")) // reading the settings reports a broken file
 	return values[name]
 }
+
+// checkVariables keeps a broken .env from leading to the default engine in place of the one that it names.
+func (b *Backend) checkVariables() error {
+	path := filepath.Join(b.opts.Home, ".env")
+	if text, _ := safefile.ReadText(path); os.Getenv("DOCKER_HOST") == "" && bytes.Contains(text, []byte("DOCKER_HOST")) {
+		if _, err := dotenv.Load(path); err != nil {
+			return sandbox.Errorf(sandbox.CodeNoEngine, "cannot tell which engine DOCKER_HOST names: %w", err)
+		}
+	}
+	for _, name := range []string{"DOCKER_HOST", "DOCKER_CERT_PATH", "DOCKER_CONFIG"} {
+		if dotenv.Glued(b.variable(name)) {
+			return sandbox.Errorf(sandbox.CodeNoEngine, "cannot use %s: %s", name, dotenv.GluedProblem)
+		}
+	}
+	return nil
+}
+
+// Unused implements sandbox.Optional: an install without an id has never reached an engine.
+func (b *Backend) Unused() bool { return !exists(filepath.Join(b.opts.Volume, idFile)) }

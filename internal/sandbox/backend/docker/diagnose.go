@@ -3,6 +3,7 @@ package docker
 import (
 	"context"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/docker/docker/api/types/container"
@@ -10,43 +11,92 @@ import (
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/backend/docker/spec"
 	"hermes-supervisor/internal/sandbox/backend/driver"
+	"hermes-supervisor/internal/sandbox/backend/hostpath"
 	"hermes-supervisor/internal/sandbox/settings"
 )
 
-// Engine implements driver.Driver.
-func (b *Backend) Engine(settings.Settings) string { return b.engine.host() }
+// Engine implements driver.Driver. Two certificates may get different answers from one address.
+func (b *Backend) Engine(settings.Settings) string {
+	return b.engine.host() + " " + b.variable("DOCKER_CERT_PATH")
+}
+
+// survey is what an engine has said that holds for every profile on it.
+type survey struct {
+	location  *location
+	abilities spec.Abilities
+	all       []container.Summary
+}
+
+// surveyed returns the survey, asking the engine the first time.
+func (b *Backend) surveyed(ctx context.Context) (*survey, error) {
+	if known := b.survey.Load(); known != nil {
+		return known, nil
+	}
+	var err error
+	v := new(survey)
+	if v.location, err = b.locate(ctx); err != nil {
+		return nil, err
+	}
+	if v.abilities, err = b.limits(ctx); err != nil {
+		return nil, err
+	}
+	if v.all, err = b.list(ctx, map[string]string{spec.LabelAgent: "1"}); err != nil {
+		return nil, err
+	}
+	b.survey.Store(v)
+	return v, nil
+}
 
 // Diagnose implements driver.Driver.
 func (b *Backend) Diagnose(ctx context.Context, s settings.Settings) (driver.Diagnosis, error) {
-	p, err := b.locate(ctx)
+	b.survey.Store(nil)
+	v, err := b.surveyed(ctx)
 	if err != nil {
 		return driver.Diagnosis{}, err
 	}
-	d := driver.Diagnosis{Host: strings.TrimPrefix(p.host, "unix://")}
-	abilities, err := b.limits(ctx)
-	if err != nil {
-		return d, err
-	}
-	if sp, err := b.plan(ctx, s, sandbox.DefaultTask); err != nil {
-		d.SettingsErr = err
-	} else {
-		for _, key := range sp.Lacking(abilities) {
-			d.Unsupported = append(d.Unsupported, unsupported(key))
-		}
-	}
-	all, err := b.list(ctx, map[string]string{spec.LabelAgent: "1"})
-	if err != nil {
-		return d, err
-	}
-	d.Strays = strays(all, p, s)
-	for _, box := range describeAll(all, p) {
+	d, err := b.diagnoseFrom(ctx, v, s)
+	for _, box := range describeAll(v.all, v.location) {
 		if box.Foreign {
 			d.Foreign = append(d.Foreign, box)
 		} else {
 			d.Own = append(d.Own, box)
 		}
 	}
-	d.Abandoned, err = b.Reap(ctx, s, sandbox.ReapOptions{DryRun: true})
+	return d, err
+}
+
+// DiagnoseOther implements driver.SharedEngine.
+func (b *Backend) DiagnoseOther(ctx context.Context, profile driver.Profile, s settings.Settings) (driver.Diagnosis, error) {
+	v, err := b.surveyed(ctx)
+	if err != nil {
+		return driver.Diagnosis{}, err
+	}
+	p := *v.location
+	if p.home, _, err = hostpath.Resolve(profile.Home); err != nil {
+		return driver.Diagnosis{}, err
+	}
+	// It makes nothing and borrows the client, so it is not closed.
+	other := New(Options{Volume: profile.Volume, Profile: profile.Name, Home: profile.Home, Sandboxd: b.opts.Sandboxd})
+	other.engine, other.location = b.engine, &p
+	return other.diagnoseFrom(ctx, v, s)
+}
+
+func (b *Backend) diagnoseFrom(ctx context.Context, v *survey, s settings.Settings) (driver.Diagnosis, error) {
+	p, err := b.locate(ctx)
+	if err != nil {
+		return driver.Diagnosis{}, err
+	}
+	d := driver.Diagnosis{Host: strings.TrimPrefix(p.host, "unix://"), Strays: strays(v.all, p, s)}
+	if sp, err := b.plan(ctx, s, sandbox.DefaultTask); err != nil {
+		d.SettingsErr = err
+	} else {
+		for _, key := range sp.Lacking(v.abilities) {
+			d.Unsupported = append(d.Unsupported, unsupported(key))
+		}
+	}
+	labels := b.profileLabels(p)
+	own := slices.DeleteFunc(slices.Clone(v.all), func(c container.Summary) bool { return !carries(c.Labels, labels) })
+	d.Abandoned, err = b.reapAmong(ctx, own, p, s, sandbox.ReapOptions{DryRun: true})
 	return d, err
 }
 

@@ -41,6 +41,8 @@ var errNoAnswer = errors.New("no answer")
 // engine is the Docker client, with deadlines and errors that say what to do.
 type engine struct {
 	variable func(name string) string
+	// check, if set, says why the variables cannot be relied on.
+	check func() error
 
 	mu     sync.Mutex
 	client *client.Client
@@ -55,6 +57,11 @@ func (e *engine) open() (*client.Client, error) {
 	defer e.mu.Unlock()
 	if e.client != nil {
 		return e.client, nil
+	}
+	if e.check != nil {
+		if err := e.check(); err != nil {
+			return nil, err
+		}
 	}
 	host := e.host()
 	tcp := strings.HasPrefix(host, "tcp://")

@@ -22,7 +22,7 @@ func (b *Backend) RemoveProfile(ctx context.Context, s settings.Settings, remova
 	if sandbox.CodeOf(err) != sandbox.CodeNoEngine || removal.Warn == nil {
 		return err
 	}
-	mayHaveSandbox := exists(s.SandboxDir) || !s.Persistent || s.MountCwd || len(s.Volumes) > 0
+	mayHaveSandbox := s.Partial() || exists(s.SandboxDir) || !s.Persistent || s.MountCwd || len(s.Volumes) > 0
 	switch {
 	case !mayHaveSandbox && b.RemoteWorkspaces(s) != "":
 		removal.Warn(fmt.Sprintf("any sandbox of %s stays on the engine: %v", b.opts.Profile, err))

@@ -51,6 +51,10 @@ func (b *Backend) Reap(ctx context.Context, s settings.Settings, opts sandbox.Re
 	if err != nil {
 		return nil, err
 	}
+	return b.reapAmong(ctx, found, p, s, opts)
+}
+
+func (b *Backend) reapAmong(ctx context.Context, found []container.Summary, p *location, s settings.Settings, opts sandbox.ReapOptions) ([]sandbox.Sandbox, error) {
 	rule := reapRule{now: time.Now(), age: s.ReapAge(), all: opts.All, isDead: b.isDead}
 	if opts.OlderThan != nil {
 		rule.age = *opts.OlderThan
@@ -58,7 +62,8 @@ func (b *Backend) Reap(ctx context.Context, s settings.Settings, opts sandbox.Re
 	var reaped []sandbox.Sandbox
 	var problems []error
 	for _, c := range found {
-		if c.State == container.StateRunning && c.Labels[spec.LabelProcess] == "" {
+		kept := c.State == container.StateRunning || c.Labels[spec.LabelTask] == sandbox.DefaultTask && !opts.All
+		if kept && c.Labels[spec.LabelProcess] == "" {
 			continue
 		}
 		taken, err := b.reapOne(ctx, c, rule, opts.DryRun)

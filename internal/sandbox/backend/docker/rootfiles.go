@@ -90,10 +90,7 @@ func (b *Backend) makeHelper(ctx context.Context, dir string, m mount.Mount, arg
 	if err != nil {
 		return "", err
 	}
-	s, err := settings.Load(b.opts.Home)
-	if err != nil {
-		s = settings.Defaults(b.opts.Home) // A broken config must not keep a profile from being erased.
-	}
+	s, _ := settings.LoadPartly(b.opts.Home) // A broken config must not keep a profile from being erased.
 	m.Type = mount.TypeBind
 	if m.Source, _, err = p.site(s).Shared(dir); err != nil {
 		return "", failed("reach "+dir+" as root", err)

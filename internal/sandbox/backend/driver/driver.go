@@ -63,6 +63,13 @@ type RootFiles interface {
 	ReadTar(ctx context.Context, dir string) (io.ReadCloser, error)
 }
 
+// SharedEngine is implemented by a Driver that can spare the engine the same questions for each profile.
+type SharedEngine interface {
+	// DiagnoseOther is Diagnose for another profile with the same Engine, from the answers that
+	// Diagnose got. It leaves Own and Foreign empty.
+	DiagnoseOther(ctx context.Context, profile Profile, s settings.Settings) (Diagnosis, error)
+}
+
 // Diagnosis is what can be told of a reachable engine without running anything on it.
 type Diagnosis struct {
 	// Host is the engine's address. It is empty for a backend that has no engine.
