@@ -46,14 +46,19 @@ func fill(buf, p []byte, limit int) (filled, rest []byte) {
 }
 
 // Text returns what was kept, with a marker line where the middle was cut, and the number of bytes cut.
-func (b *Buffer) Text() (text string, cut int64) {
+func (b *Buffer) Text() (text string, cut int64) { return b.Within(b.headChars + b.tailChars) }
+
+// Within is Text for a Buffer of fewer characters.
+func (b *Buffer) Within(chars int) (text string, cut int64) {
+	headChars := min(chars*2/5, b.headChars)
+	tailChars := min(chars-headChars, b.tailChars)
 	kept := slices.Concat(b.head, b.tail[b.next:], b.tail[:b.next])
 	start, end := 0, len(kept)
-	for n := 0; n < b.headChars && start < end; n++ {
+	for n := 0; n < headChars && start < end; n++ {
 		_, size := utf8.DecodeRune(kept[start:])
 		start += size
 	}
-	for n := 0; n < b.tailChars && start < end; n++ {
+	for n := 0; n < tailChars && start < end; n++ {
 		_, size := utf8.DecodeLastRune(kept[start:end])
 		end -= size
 	}
