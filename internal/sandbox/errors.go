@@ -32,6 +32,7 @@ const (
 	CodeNotFolder    Code = "not_a_folder"
 	CodeNotEmpty     Code = "folder_not_empty"
 	CodeNoSpace      Code = "no_space"
+	CodeMismatch     Code = "patch_mismatch"
 	CodeOutdated     Code = "sandbox_outdated" // Its sandboxd lacks the operation, and is too busy to be replaced.
 )
 

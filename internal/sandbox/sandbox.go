@@ -5,6 +5,9 @@ package sandbox
 import (
 	"context"
 	"io"
+
+	"hermes-supervisor/internal/text/patch"
+	"hermes-supervisor/internal/text/search"
 )
 
 // DefaultTask is the task of a request that names none.
@@ -38,8 +41,13 @@ type Service interface {
 	// ReadFile copies a regular file to w. A folder is CodeIsFolder, before anything is written.
 	ReadFile(ctx context.Context, at Path, w io.Writer) error
 	// WriteFile replaces a file with all of r, or leaves it as it was. It makes missing folders,
-	// follows links, and keeps an existing file's mode and owner.
+	// follows links, and keeps an existing file's mode, owner and hard links.
 	WriteFile(ctx context.Context, at Path, r io.Reader) (FileInfo, error)
+	// Patch replaces text in a file, as one step among all patches and writes. It keeps what WriteFile keeps.
+	// Text that is missing, or is there too often, is CodeMismatch, and nothing has changed.
+	Patch(ctx context.Context, at Path, edit patch.Edit) (PatchResult, error)
+	// Search finds lines or names in a file or a folder. Reaching its limit or its timeout is a result.
+	Search(ctx context.Context, at Path, query search.Query) (search.Result, error)
 	// ListFolder lists a folder by name, without following the links in it.
 	ListFolder(ctx context.Context, at Path) ([]FileInfo, error)
 	// Remove deletes a file, a link or an empty folder; with recursive, any folder.

@@ -39,8 +39,7 @@ func (o offDisk) Write(p []byte) (int, error) {
 func (s *server) handleFile(c *channel) (done wire.Done, err error) {
 	s.disk.acquire()
 	defer s.disk.release()
-	shellDir, _ := folder(s.shell.current(), c.request.Start)
-	path := resolve(shellDir, string(c.request.Path))
+	path := s.pathOf(c.request)
 	client := offDisk{disk: s.disk, in: &inputReader{channel: c}, out: c.out.Stream(wire.KindStdout)}
 	switch c.request.Op {
 	case wire.OpStat:
@@ -49,7 +48,7 @@ func (s *server) handleFile(c *channel) (done wire.Done, err error) {
 	case wire.OpRead:
 		return done, cannot("read", path, readFile(path, client))
 	case wire.OpWrite:
-		if err = writeFile(path, client); err == nil {
+		if err = s.writeFile(path, client); err == nil {
 			done.File, err = stat(path)
 		}
 		return done, cannot("write", path, err)
@@ -71,6 +70,12 @@ func (s *server) handleFile(c *channel) (done wire.Done, err error) {
 		return done, err
 	}
 	return done, failuref(syscall.EINVAL, "unknown operation %q", c.request.Op)
+}
+
+// pathOf returns the absolute path that a request names.
+func (s *server) pathOf(request wire.Request) string {
+	shellDir, _ := folder(s.shell.current(), request.Start)
+	return resolve(shellDir, string(request.Path))
 }
 
 func cannot(verb, path string, err error) error {
@@ -123,52 +128,6 @@ func readFile(path string, w io.Writer) error {
 	defer chunk.Release()
 	_, err = io.CopyBuffer(w, struct{ io.Reader }{file}, chunk.Payload())
 	return err
-}
-
-func writeFile(path string, content io.Reader) error {
-	path, old, err := writable(path)
-	if err != nil {
-		return err
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	temp, err := os.OpenFile(filepath.Dir(path)+"/"+tarstream.TempName(), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temp.Name())
-	defer temp.Close()
-	if old != nil {
-		if owner, ok := old.Sys().(*syscall.Stat_t); ok {
-			_ = temp.Chown(int(owner.Uid), int(owner.Gid)) // Only root may give a file away.
-		}
-		if err := temp.Chmod(old.Mode()); err != nil {
-			return err
-		}
-	}
-	if _, err := io.Copy(temp, content); err != nil {
-		return err
-	}
-	if err := temp.Sync(); err != nil {
-		return err
-	}
-	if err := os.Rename(temp.Name(), path); !errors.Is(err, syscall.EBUSY) {
-		return err
-	}
-	return overwrite(path, temp)
-}
-
-// overwrite is for a file that is a mount of its own, and so cannot be replaced.
-func overwrite(path string, content *os.File) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_TRUNC, 0)
-	if err != nil {
-		return err
-	}
-	if _, err = content.Seek(0, io.SeekStart); err == nil {
-		_, err = io.Copy(file, content)
-	}
-	return errors.Join(err, file.Close())
 }
 
 // writable follows links to the file that a write to path would change, which need not exist.

@@ -25,6 +25,8 @@ var operations = map[wire.Op]handler{
 	wire.OpRemove:    afterGo((*server).handleFile),
 	wire.OpReadTar:   afterGo((*server).handleFile),
 	wire.OpWriteTar:  afterGo((*server).handleFile),
+	wire.OpPatch:     afterGo((*server).patch),
+	wire.OpSearch:    afterGo((*server).search),
 	wire.OpListen:    afterGo((*server).listenTCP),
 }
 

@@ -35,6 +35,9 @@ type server struct {
 	shell  *shellSession
 	jobs   *jobTable
 	spare  spare
+	// editing is held to patch a file, and to put a written one in place.
+	editing   sync.Mutex
+	searching semaphore
 	// recovered is closed when what an earlier server left has been dealt with.
 	recovered chan struct{}
 	// ended gets a signal when the server is to stop.
@@ -52,6 +55,7 @@ func serve(at place) error {
 	inherited := readHandover()
 	debug.SetMemoryLimit(48 << 20)
 	s := &server{at: at, reaper: proc.NewReaper(), disk: make(semaphore, diskSlots), recovered: make(chan struct{}), ended: make(chan os.Signal, 1)}
+	s.searching = make(semaphore, searchSlots)
 	signal.Notify(s.ended, syscall.SIGTERM)
 	// A signal that is caught here is not ignored in commands, whatever started this process.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGHUP, syscall.SIGPIPE)

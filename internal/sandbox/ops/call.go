@@ -9,6 +9,8 @@ package ops
 import (
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/wire"
+	"hermes-supervisor/internal/text/patch"
+	"hermes-supervisor/internal/text/search"
 )
 
 // Call is a method and its arguments. Its JSON is what /v1/attach takes, so fields may only be added.
@@ -26,20 +28,24 @@ type Call struct {
 	Purge     bool                   `json:"purge,omitempty"`
 	Output    *sandbox.OutputOptions `json:"output,omitempty"`
 	Reap      *sandbox.ReapOptions   `json:"reap,omitempty"`
+	Edit      patch.Edit             `json:"edit,omitzero"`
+	Query     search.Query           `json:"query,omitzero"`
 }
 
 // Answer is what a method returned. Its JSON is what /v1/attach gives.
 type Answer struct {
 	// Error is set only on its way through a socket.
-	Error     *sandbox.Error     `json:"error,omitempty"`
-	Result    sandbox.Result     `json:"result,omitzero"`
-	Job       sandbox.Job        `json:"job,omitzero"`
-	Jobs      []sandbox.Job      `json:"jobs,omitzero"`
-	Output    sandbox.Output     `json:"output,omitzero"`
-	File      sandbox.FileInfo   `json:"file,omitzero"`
-	Files     []sandbox.FileInfo `json:"files,omitzero"`
-	Status    sandbox.Status     `json:"status,omitzero"`
-	Sandboxes []sandbox.Sandbox  `json:"sandboxes,omitzero"`
+	Error     *sandbox.Error      `json:"error,omitempty"`
+	Result    sandbox.Result      `json:"result,omitzero"`
+	Job       sandbox.Job         `json:"job,omitzero"`
+	Jobs      []sandbox.Job       `json:"jobs,omitzero"`
+	Output    sandbox.Output      `json:"output,omitzero"`
+	File      sandbox.FileInfo    `json:"file,omitzero"`
+	Files     []sandbox.FileInfo  `json:"files,omitzero"`
+	Status    sandbox.Status      `json:"status,omitzero"`
+	Sandboxes []sandbox.Sandbox   `json:"sandboxes,omitzero"`
+	Patched   sandbox.PatchResult `json:"patched,omitzero"`
+	Found     search.Result       `json:"found,omitzero"`
 }
 
 func callAt(op Op, at sandbox.Path) Call {

@@ -6,6 +6,8 @@ import (
 
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/wire"
+	"hermes-supervisor/internal/text/patch"
+	"hermes-supervisor/internal/text/search"
 )
 
 // Handler carries out calls. Embedded in a type that has a Close method, it makes a sandbox.Service.
@@ -63,6 +65,22 @@ func (h Handler) ReadFile(ctx context.Context, at sandbox.Path, w io.Writer) err
 func (h Handler) WriteFile(ctx context.Context, at sandbox.Path, r io.Reader) (sandbox.FileInfo, error) {
 	a, err := h(ctx, callAt(WriteFile, at), sandbox.Streams{Stdin: r})
 	return a.File, err
+}
+
+// Patch implements sandbox.Service.
+func (h Handler) Patch(ctx context.Context, at sandbox.Path, edit patch.Edit) (sandbox.PatchResult, error) {
+	request := callAt(Patch, at)
+	request.Edit = edit
+	a, err := h(ctx, request, sandbox.Streams{})
+	return a.Patched, err
+}
+
+// Search implements sandbox.Service.
+func (h Handler) Search(ctx context.Context, at sandbox.Path, query search.Query) (search.Result, error) {
+	request := callAt(Search, at)
+	request.Query = query
+	a, err := h(ctx, request, sandbox.Streams{})
+	return a.Found, err
 }
 
 // ListFolder implements sandbox.Service.

@@ -20,6 +20,8 @@ const (
 	Stat       Op = "stat"
 	ReadFile   Op = "read_file"
 	WriteFile  Op = "write_file"
+	Patch      Op = "patch"
+	Search     Op = "search"
 	ListFolder Op = "list_folder"
 	Remove     Op = "remove"
 	ReadTar    Op = "read_tar"
@@ -100,6 +102,14 @@ var table = map[Op]operation{
 			return a, c.unknown()
 		}
 		a.File, err = s.WriteFile(ctx, c.at(), c.Stdin)
+		return a, err
+	}},
+	Patch: {limit: LimitNone, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+		a.Patched, err = s.Patch(ctx, c.at(), c.Edit)
+		return a, err
+	}},
+	Search: {limit: LimitCommand, repeatable: true, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+		a.Found, err = s.Search(ctx, c.at(), c.Query)
 		return a, err
 	}},
 	ListFolder: {limit: LimitNone, repeatable: true, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {

@@ -6,6 +6,9 @@ import (
 	"net/netip"
 	"syscall"
 	"time"
+
+	"hermes-supervisor/internal/text/patch"
+	"hermes-supervisor/internal/text/search"
 )
 
 // Exact is a string that crosses JSON byte for byte, even when it is not UTF-8.
@@ -52,6 +55,9 @@ const (
 	OpRemove    Op = "remove"
 	OpReadTar   Op = "read-tar"
 	OpWriteTar  Op = "write-tar"
+	OpPatch     Op = "patch"
+	// OpSearch sends each line that it finds as an Entry.
+	OpSearch Op = "search"
 	// OpListen listens on a TCP address and sends it as an Entry. Until the client closes the
 	// channel, each connection that comes in is a stream to the client.
 	OpListen Op = "listen"
@@ -67,12 +73,22 @@ type Request struct {
 	Path      Exact `json:"path,omitempty"`
 	Recursive bool  `json:"recursive,omitempty"`
 
+	Edit   Edit         `json:"edit,omitzero"`
+	Search search.Query `json:"search,omitzero"`
+
 	Job    string `json:"job,omitempty"`
 	Offset int64  `json:"offset,omitempty"`
 	Limit  int64  `json:"limit,omitempty"`
 	Follow bool   `json:"follow,omitempty"`
 
 	Address netip.AddrPort `json:"address,omitzero"`
+}
+
+// Edit is a patch.Edit whose size in JSON does not depend on its characters.
+type Edit struct {
+	Old Exact `json:"old"`
+	New Exact `json:"new"`
+	All bool  `json:"all,omitempty"`
 }
 
 // Opening says what a stream from sandboxd is for.
@@ -127,6 +143,9 @@ type Done struct {
 	File    File  `json:"file,omitzero"`
 	Next    int64 `json:"next,omitempty"`
 	Skipped int64 `json:"skipped,omitempty"`
+
+	Patch  patch.Outcome `json:"patch,omitzero"`
+	Search search.Result `json:"search,omitzero"`
 }
 
 // Exit is how a command ended.
