@@ -152,7 +152,7 @@ func TestTerminal(t *testing.T) {
 	f, c := connect(t)
 	check.Equal(t, c.OK(t, "terminal", `{"command": "cat; echo $V >&2; (exit 3)", "stdin": "out", "env": {"V": "err"}}`), "out\n[stderr]\nerr\n[exit code 3, cwd "+f.Workspace()+"]")
 	c.OK(t, "terminal", `{"command": "sleep 1000", "timeout": 0.2}`, "exit code 124", "background=true")
-	c.OK(t, "terminal", `{"command": "printf '\\e[1;31mred\\e[0m\\r\\n1%%\\r\\e[K100%%\\n\\e['"}`, "red\r\n100%\n\x1b[\n")
+	c.OK(t, "terminal", `{"command": "printf '\\e[1;31mred\\e[0m\\r\\n1%%\\r\\e[K100%%\\n\\e['"}`, "red\r\n100%\n[exit code")
 	c.OK(t, "terminal", `{"command": "seq 100000"}`, "1\n2\n", "bytes cut", "\n100000\n")
 	c.Fails(t, "terminal", `{"command": "ls", "workdir": "/nowhere"}`, "/nowhere")
 	c.Fails(t, "terminal", `{"command": "ls", "timeout": -1}`, "seconds")
@@ -161,8 +161,8 @@ func TestTerminal(t *testing.T) {
 func TestWrongArgumentsAreExplained(t *testing.T) {
 	_, c := connect(t)
 	c.Fails(t, "terminal", `{"cmd": "ls"}`, `no argument "cmd"`, "takes command, workdir")
-	c.Fails(t, "terminal", `{"command": "ls", "timeout": "5"}`, "timeout has a string, and must be a JSON number")
-	c.Fails(t, "terminal", `{"command": "ls", "env": {"A": 1}}`, "object of strings")
+	c.Fails(t, "terminal", `{"command": "ls", "timeout": "soon"}`, `timeout is "soon"`, "must be a JSON number")
+	c.Fails(t, "terminal", `{"command": "ls", "env": {"A": [1]}}`, "object of strings")
 	c.Fails(t, "terminal", `[]`, "not a JSON object")
 	c.Fails(t, "write_file", `{"path": "a", "content": null}`, "content is missing")
 	c.Fails(t, "process", `{"action": ["list"]}`, "one of [list poll wait kill]")
@@ -184,7 +184,7 @@ func TestProcess(t *testing.T) {
 
 	build := launch("seq 20000; exit 2")
 	c.OK(t, "process", build("wait", `, "timeout": 600`), "[98894 earlier bytes", "\n20000\n", "exit code 2")
-	c.OK(t, "process", build("poll", `, "offset": 0`), "1\n2\n", "58894 more bytes from offset=50000")
+	c.OK(t, "process", build("poll", `, "offset": 0`), "1\n2\n", "59394 more bytes from offset=49500")
 	c.Fails(t, "process", `{"action": "poll"}`, "needs the job's id")
 	c.Fails(t, "process", `{"action": "wait", "id": "x"}`, "no job", "action=list")
 	c.Fails(t, "process", `{"action": "stop", "id": "x"}`, "kill")

@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
@@ -31,39 +34,111 @@ func schemaFor[Args any]() *jsonschema.Schema {
 }
 
 // decode reads a call's arguments. It replaces the SDK's validation, whose errors do not tell a model what to
-// send instead, and which rejects the null that some models send for an omitted argument.
+// send instead, and which rejects spellings that have only one meaning.
 func decode[Args any](schema *jsonschema.Schema, raw json.RawMessage) (args Args, err error) {
-	var given map[string]any
-	if len(raw) > 0 && json.Unmarshal(raw, &given) != nil {
+	var given map[string]json.RawMessage
+	if len(raw) > 0 && json.Unmarshal([]byte(unquoted(raw)), &given) != nil {
 		return args, errors.New("the arguments are not a JSON object")
 	}
-	maps.DeleteFunc(given, func(_ string, value any) bool { return value == nil })
+	plain := map[string]json.RawMessage{}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		property, known := schema.Properties[name]
-		if !known {
+		switch {
+		case isOmitted(property, given[name]):
+			continue
+		case !known:
 			return args, fmt.Errorf("there is no argument %.60q (this tool takes %s)%s", name, strings.Join(schema.PropertyOrder, ", "), suggest.Hint(name, schema.PropertyOrder))
 		}
-		if text, _ := given[name].(string); property.Enum != nil && !slices.Contains(property.Enum, any(text)) {
+		value, ok := coerce(name, property, given[name])
+		switch {
+		case ok:
+			plain[name] = value
+		case property.Enum != nil:
 			return args, fmt.Errorf("%s must be one of %v", name, property.Enum)
+		case property.Type == "object":
+			return args, fmt.Errorf("%s is %.60s, and must be a JSON object of strings", name, string(given[name]))
+		default:
+			return args, fmt.Errorf("%s is %.60s, and must be a JSON %s", name, string(given[name]), property.Type)
 		}
 	}
 	for _, name := range schema.Required {
-		if given[name] == nil {
+		if plain[name] == nil {
 			return args, fmt.Errorf("the argument %s is missing", name)
 		}
 	}
-	// Encoding it again also turns 10.0 into the integer that it is.
-	plain, err := json.Marshal(given)
-	if err == nil {
-		err = json.Unmarshal(plain, &args)
+	encoded, _ := encode(plain)
+	return args, json.Unmarshal(encoded, &args)
+}
+
+// unquoted returns the content of a JSON string, and any other value as it is written.
+func unquoted(raw json.RawMessage) string {
+	var text string
+	if raw[0] != '"' || json.Unmarshal(raw, &text) != nil {
+		return string(raw)
 	}
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		name, _, _ := strings.Cut(wrong.Field, ".")
-		wanted := schema.Properties[name].Type
-		if wanted == "object" {
-			wanted = "object of strings"
+	return text
+}
+
+func encode[T any](value T) (json.RawMessage, bool) {
+	raw, err := json.Marshal(value)
+	return raw, err == nil
+}
+
+// isOmitted recognises what models send for an argument that they mean to leave out. In free text, only null is that.
+func isOmitted(property *jsonschema.Schema, raw json.RawMessage) bool {
+	if property == nil || property.Type == "string" && property.Enum == nil {
+		return string(raw) == "null"
+	}
+	return slices.Contains([]string{"", "null", "none", "[]"}, strings.ToLower(strings.TrimSpace(unquoted(raw))))
+}
+
+// coerce returns a value in the type of its property, if it spells one.
+func coerce(name string, property *jsonschema.Schema, raw json.RawMessage) (json.RawMessage, bool) {
+	if property.Type == "string" && property.Enum == nil {
+		return asString(raw)
+	}
+	word := strings.ToLower(strings.TrimSpace(unquoted(raw)))
+	switch property.Type {
+	case "string":
+		value, _ := encode(word)
+		return value, slices.Contains(property.Enum, any(word))
+	case "boolean":
+		yes, no := slices.Contains([]string{"true", "yes", "1"}, word), slices.Contains([]string{"false", "no", "0"}, word)
+		return json.RawMessage(strconv.FormatBool(yes)), yes || no
+	case "object":
+		return asStrings(raw)
+	}
+	number, err := strconv.ParseFloat(word, 64)
+	if duration, durationErr := time.ParseDuration(word); name == "timeout" && durationErr == nil {
+		number, err = duration.Seconds(), nil
+	}
+	if err != nil || property.Type == "integer" && (number != math.Trunc(number) || math.Abs(number) >= math.MaxInt64) {
+		return nil, false
+	}
+	return encode(number)
+}
+
+// asString takes a number or a boolean as the text that it is written with.
+func asString(raw json.RawMessage) (json.RawMessage, bool) {
+	switch raw[0] {
+	case '"':
+		return raw, true
+	case '{', '[':
+		return nil, false
+	}
+	return encode(string(raw))
+}
+
+func asStrings(raw json.RawMessage) (json.RawMessage, bool) {
+	var object map[string]json.RawMessage
+	ok := json.Unmarshal([]byte(unquoted(raw)), &object) == nil
+	for key, value := range object {
+		if string(value) == "null" {
+			delete(object, key)
+		} else if object[key], ok = asString(value); !ok {
+			break
 		}
-		err = fmt.Errorf("%s has a %.60s, and must be a JSON %s", name, wrong.Value, wanted)
 	}
-	return args, err
+	encoded, _ := encode(object)
+	return encoded, ok
 }

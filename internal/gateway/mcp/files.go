@@ -1,28 +1,25 @@
 package mcp
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
 
-	"hermes-supervisor/internal/gateway/httpapi"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/text/plaintext"
 )
 
 const readHelp = `Read a text file in the sandbox, or list a folder.
 Each line comes back as its number, a tab and its text; the number and the tab are not part of the file.
-One call returns up to 2,000 lines or 50,000 characters, and says which offset to pass for the rest. Very long lines are cut.`
+One call returns up to 2,000 lines or nearly 50,000 characters, and says which offset to pass for the rest. Very long lines are cut; search_files shows any part of one.`
 
 const (
 	defaultLines = 2000
 	lineWidth    = 2000
 	// countAhead is how many bytes past the shown lines are read, only to count the file's lines.
 	countAhead = 4 << 20
-	// sniffBytes is how much of a file's start must be free of NUL for it to count as text.
-	sniffBytes = 8 << 10
 	maxEntries = 500
 )
 
@@ -32,24 +29,18 @@ type readArgs struct {
 	Limit  int    `json:"limit,omitempty" jsonschema:"The most lines to show. Default: 2000."`
 }
 
-var errBinary = errors.New("not text")
-
 // page collects the lines of a file that one result shows.
 type page struct {
 	lines        lineWriter
 	text         report
 	first, limit int
 	// seen counts the file's lines so far, and last is the number of the last one shown.
-	seen, last  int
-	full        bool
-	read, ahead int
+	seen, last int
+	full       bool
+	ahead      int
 }
 
 func (p *page) Write(data []byte) (int, error) {
-	if p.read < sniffBytes && bytes.IndexByte(data[:min(len(data), sniffBytes-p.read)], 0) >= 0 {
-		return 0, errBinary
-	}
-	p.read += len(data)
 	if p.full {
 		if p.ahead += len(data); p.ahead > countAhead {
 			return 0, errEnough
@@ -61,7 +52,7 @@ func (p *page) Write(data []byte) (int, error) {
 func (p *page) add(line string) bool {
 	p.seen++
 	if p.seen >= p.first && !p.full {
-		if p.full = p.seen-p.first >= p.limit || p.text.Len()+len(line) > httpapi.MaxOutput; !p.full {
+		if p.full = p.seen-p.first >= p.limit || !p.text.hasRoom(line); !p.full {
 			p.text.numbered(p.seen, line)
 			p.last = p.seen
 		}
@@ -75,11 +66,15 @@ func (t *tools) readFile(ctx context.Context, in invocation, args readArgs) (str
 	}
 	p := &page{first: max(args.Offset, 1), limit: cmp.Or(args.Limit, defaultLines)}
 	p.lines = lineWriter{width: lineWidth, each: p.add}
-	err := t.service.ReadFile(ctx, in.at(args.Path), p)
+	decoder := plaintext.NewDecoder(p)
+	err := t.service.ReadFile(ctx, in.at(args.Path), decoder)
+	if err == nil {
+		err = decoder.Flush()
+	}
 	switch {
 	case sandbox.CodeOf(err) == sandbox.CodeIsFolder:
 		return t.listFolder(ctx, in.at(args.Path))
-	case errors.Is(err, errBinary):
+	case errors.Is(err, plaintext.ErrBinary):
 		return "", fmt.Errorf("%s is a binary file; look at it with the terminal tool (file, od -c, base64)", args.Path)
 	case errors.Is(err, errEnough):
 		p.text.note(fmt.Sprintf("lines %d-%d of more than %d; offset=%d shows the next", p.first, p.last, p.seen, p.last+1))
@@ -118,20 +113,26 @@ func (t *tools) listFolder(ctx context.Context, at sandbox.Path) (string, error)
 	}
 	var text report
 	text.note(fmt.Sprintf("%s is a folder with %s", at.Path, plural(len(entries), "item")))
-	for _, e := range entries[:min(len(entries), maxEntries)] {
-		switch e.Type {
-		case sandbox.TypeFolder:
-			text.block(e.Name + "/")
-		case sandbox.TypeLink:
-			text.block(e.Name + " -> " + e.Target)
-		default:
-			text.block(fmt.Sprintf("%s  (%s)", e.Name, plural(int(e.Size), "byte")))
+	for shown, e := range entries {
+		row := formatEntry(e)
+		if shown == maxEntries || !text.hasRoom(row) {
+			text.note(fmt.Sprintf("only the first %d are shown; find others with search_files and target=files", shown))
+			break
 		}
-	}
-	if len(entries) > maxEntries {
-		text.note(fmt.Sprintf("only the first %d are shown; find others with search_files and target=files", maxEntries))
+		text.block(row)
 	}
 	return text.String(), nil
+}
+
+func formatEntry(e sandbox.FileInfo) string {
+	switch e.Type {
+	case sandbox.TypeFolder:
+		return e.Name + "/"
+	case sandbox.TypeLink:
+		return e.Name + " -> " + e.Target
+	default:
+		return fmt.Sprintf("%s  (%s)", e.Name, plural(int(e.Size), "byte"))
+	}
 }
 
 const writeHelp = `Create a file in the sandbox, or replace all of an existing one, with exactly the given content.
@@ -143,23 +144,9 @@ type writeArgs struct {
 }
 
 func (t *tools) writeFile(ctx context.Context, in invocation, args writeArgs) (string, error) {
-	done, err := t.startEdit(ctx)
-	if err != nil {
-		return "", err
-	}
-	defer done()
 	info, err := t.service.WriteFile(ctx, in.at(args.Path), strings.NewReader(args.Content))
 	if err != nil {
 		return "", err
 	}
 	return fmt.Sprintf("Wrote %s to %s.", plural(len(args.Content), "byte"), info.Path), nil
-}
-
-func (t *tools) startEdit(ctx context.Context) (done func(), err error) {
-	select {
-	case t.editing <- struct{}{}:
-		return func() { <-t.editing }, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
 }

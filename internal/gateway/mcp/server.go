@@ -20,8 +20,6 @@ const instructions = `These tools work in a Linux sandbox of your own, not on th
 // tools holds the handlers.
 type tools struct {
 	service sandbox.Service
-	// editing is a lock held during a patch or a write: a model may send several at once for one file.
-	editing chan struct{}
 }
 
 // caller is what a transport passes to a tool's handler.
@@ -47,7 +45,7 @@ func newServer(service sandbox.Service) *sdk.Server {
 		&sdk.Implementation{Name: "hermes-sandbox", Title: "Hermes sandbox", Version: version.Version},
 		&sdk.ServerOptions{Instructions: instructions, Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}}},
 	)
-	t := &tools{service: service, editing: make(chan struct{}, 1)}
+	t := &tools{service: service}
 	reads := &sdk.ToolAnnotations{ReadOnlyHint: true, OpenWorldHint: new(false)}
 	edits := &sdk.ToolAnnotations{OpenWorldHint: new(false)}
 	add(server, &sdk.Tool{Name: "terminal", Title: "Run a command", Description: terminalHelp}, t.terminal)
@@ -75,23 +73,13 @@ func add[Args any](server *sdk.Server, tool *sdk.Tool, handle func(context.Conte
 		var text string
 		args, err := decode[Args](schema, req.Params.Arguments)
 		if err == nil {
-			text, err = handle(ctx, invocation{task: from.task, progress: progressOf(ctx, req)}, args)
+			progress, stop := startProgress(ctx, req)
+			defer stop()
+			text, err = handle(ctx, invocation{task: from.task, progress: progress}, args)
 		}
 		if err != nil {
 			text = err.Error()
 		}
-		return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: text}}, IsError: err != nil}, nil
+		return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: bounded(text)}}, IsError: err != nil}, nil
 	})
-}
-
-func progressOf(ctx context.Context, req *sdk.CallToolRequest) func(string) {
-	token := req.Params.GetProgressToken()
-	if token == nil {
-		return nil
-	}
-	var step float64
-	return func(line string) {
-		step++
-		_ = req.Session.NotifyProgress(ctx, &sdk.ProgressNotificationParams{ProgressToken: token, Progress: step, Message: line})
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -66,12 +67,12 @@ func (f *messageFilter) Read(p []byte) (int, error) {
 		text := bytes.TrimSpace(bom.Trim(line))
 		switch {
 		case len(line) > httpapi.MaxJSON:
-			f.refuse(jsonrpc.CodeInvalidRequest, fmt.Sprintf("the message is over the limit of %d MB", httpapi.MaxJSON>>20))
+			f.refuse(text, jsonrpc.CodeInvalidRequest, fmt.Sprintf("the message is over the limit of %d MB", httpapi.MaxJSON>>20))
 		case len(text) == 0:
 		case !json.Valid(text):
-			f.refuse(jsonrpc.CodeParseError, "the line is not JSON; send one message on each line")
+			f.refuse(nil, jsonrpc.CodeParseError, "the line is not JSON; send one message on each line")
 		case !isMessage(text):
-			f.refuse(jsonrpc.CodeInvalidRequest, "the line is not a JSON-RPC 2.0 message")
+			f.refuse(text, jsonrpc.CodeInvalidRequest, "the line is not a JSON-RPC 2.0 message")
 		default:
 			f.rest = append(text, '\n') //nolint:gocritic // The line is ours to extend.
 		}
@@ -108,8 +109,34 @@ func isMessage(text []byte) bool {
 	return len(batch) > 0
 }
 
-func (f *messageFilter) refuse(code int, reason string) {
-	_, _ = fmt.Fprintf(f.answers, `{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":%q}}`+"\n", code, reason)
+// refuse answers under the message's id if it has one, so that the client does not wait for ever. MCP's schema has
+// no null id.
+func (f *messageFilter) refuse(text []byte, code int, reason string) {
+	id := idOf(text)
+	if id != "" {
+		id = `"id":` + id + ","
+	}
+	_, _ = fmt.Fprintf(f.answers, `{"jsonrpc":"2.0",%s"error":{"code":%d,"message":%q}}`+"\n", id, code, reason)
+}
+
+var validID = regexp.MustCompile(`^(?:".*"|-?\d+)$`)
+
+// idOf returns the JSON of a message's id, or "". The message may be cut short after that.
+func idOf(text []byte) string {
+	fields := json.NewDecoder(bytes.NewReader(text))
+	if open, _ := fields.Token(); open != json.Delim('{') {
+		return ""
+	}
+	for {
+		var value json.RawMessage
+		name, err := fields.Token()
+		if err != nil || fields.Decode(&value) != nil {
+			return ""
+		}
+		if name == "id" {
+			return string(validID.Find(value))
+		}
+	}
 }
 
 // drainingTransport delays the end of the input until all calls have been answered, for drainTimeout at most.

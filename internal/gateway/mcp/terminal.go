@@ -10,12 +10,13 @@ import (
 
 	"hermes-supervisor/internal/gateway/httpapi"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/text/truncate"
 )
 
 const terminalHelp = `Run a shell command in the sandbox and return its output and exit code.
 cd and export carry over to later calls. There is no keyboard: a command that asks a question gets end of file, so pass flags such as -y.
 For a server, a watcher or anything that takes minutes, set background=true and follow it with the process tool.
-Of a long output the start and the end are kept, 50,000 characters in all; redirect it to a file to look at the rest.
+Of a long output the start and the end are kept, nearly 50,000 characters in all; redirect it to a file to look at the rest.
 To read, write, edit or search files, the tools for that are better than cat, heredocs, sed or grep.`
 
 type terminalArgs struct {
@@ -28,21 +29,17 @@ type terminalArgs struct {
 }
 
 func (t *tools) terminal(ctx context.Context, in invocation, args terminalArgs) (string, error) {
+	stdout, stderr := truncate.New(maxResult), truncate.New(maxResult)
 	result, err := httpapi.Run(ctx, t.service, httpapi.ExecRequest{
 		Command: args.Command, Task: in.task, Workdir: args.Workdir, Env: args.Env,
 		Stdin: args.Stdin, Timeout: args.Timeout, Background: args.Background,
-	}, sandbox.Streams{Progress: in.progress})
+	}, sandbox.Streams{Stdout: stdout, Stderr: stderr, Progress: in.progress})
 
 	var text report
-	text.block(asRendered(result.Stdout))
-	if result.Stderr != "" {
-		text.note("stderr")
-		text.block(asRendered(result.Stderr))
-	}
 	text.notices(slices.Collect(strings.Lines(result.Notice)))
 	switch {
 	case err != nil:
-		return "", fmt.Errorf("%s%w", text.Builder.String(), err)
+		text.block(err.Error())
 	case result.Job != nil:
 		text.block(fmt.Sprintf("Started job %s. Use the process tool with this id to read its output (poll), wait for it or kill it.", result.Job.ID))
 		// Wait briefly, so that a job that fails at once (on a port in use, say) shows that without another
@@ -57,7 +54,26 @@ func (t *tools) terminal(ctx context.Context, in invocation, args terminalArgs) 
 	default:
 		text.note(fmt.Sprintf("exit code %d, cwd %s", result.ExitCode, result.Cwd))
 	}
-	return text.String(), nil
+	whole := withOutput(stdout, stderr, withoutEscapes(text.String()))
+	if err != nil {
+		return "", errors.New(whole)
+	}
+	return whole, nil
+}
+
+// withOutput puts a command's output before its ending. A short stream stays whole, and two long ones share the room.
+func withOutput(stdout, stderr *truncate.Buffer, ending string) string {
+	return fit(func(chars int) string {
+		var text report
+		out, _ := stdout.Within(chars)
+		text.block(asRendered(out))
+		if out, _ = stderr.Within(chars); out != "" {
+			text.note("stderr")
+			text.block(asRendered(out))
+		}
+		text.block(ending)
+		return text.String()
+	})
 }
 
 const processHelp = `Manage the background jobs that the terminal tool started with background=true.
@@ -116,7 +132,7 @@ func (t *tools) listJobs(ctx context.Context, in invocation) (string, error) {
 	}
 	var text report
 	for _, job := range jobs {
-		text.block(fmt.Sprintf("%s  %s  %s", job.ID, describeJob(job), strings.Join(strings.Fields(job.Command), " ")))
+		text.block(fmt.Sprintf("%s  %s  %s", job.ID, describeJob(job), strings.Join(strings.Fields(withoutEscapes(job.Command)), " ")))
 	}
 	return text.String(), nil
 }
@@ -140,7 +156,7 @@ func (t *tools) pollJob(ctx context.Context, args processArgs) (string, error) {
 	if args.Offset != nil {
 		offset = *args.Offset
 	}
-	read, err := httpapi.ReadJobOutput(ctx, t.service, args.ID, offset, httpapi.MaxOutput)
+	read, err := httpapi.ReadJobOutput(ctx, t.service, args.ID, offset, maxBody)
 	if err != nil {
 		return "", err
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"hermes-supervisor/internal/text/plaintext"
 	"hermes-supervisor/internal/text/truncate"
 )
 
@@ -18,6 +19,9 @@ func (r *report) block(text string) {
 		r.WriteByte('\n')
 	}
 }
+
+// hasRoom reports whether another line fits, with room left for the closing remarks.
+func (r *report) hasRoom(line string) bool { return r.Len()+len(line) <= maxBody }
 
 func (r *report) note(remark string) { r.block("[" + remark + "]") }
 
@@ -38,26 +42,6 @@ func plural(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// asRendered returns a command's output as a terminal would show it: without colour and cursor codes, and
-// with only the last state of a progress line.
-func asRendered(output string) string {
-	var seen strings.Builder
-	for line := range strings.Lines(output) {
-		line = line[strings.LastIndexByte(strings.TrimRight(line, "\r\n"), '\r')+1:]
-		for {
-			before, code, found := strings.Cut(line, "\x1b[")
-			end := strings.IndexFunc(code, func(r rune) bool { return r < ' ' || r > '?' })
-			if !found || end < 0 || code[end] < '@' || code[end] > '~' {
-				break
-			}
-			seen.WriteString(before)
-			line = code[end+1:]
-		}
-		seen.WriteString(line)
-	}
-	return seen.String()
-}
-
 // errEnough stops a stream once the result is full.
 var errEnough = errors.New("read enough")
 
@@ -67,14 +51,19 @@ type lineWriter struct {
 	// each returns false when it wants no more.
 	each func(line string) bool
 
-	line   []byte
-	cut    int
+	line []byte
+	cut  int
+	// last is the last byte of the line so far, even if it was cut.
+	last   byte
 	enough bool
 }
 
 func (w *lineWriter) Write(p []byte) (int, error) {
 	for rest := p; len(rest) > 0 && !w.enough; {
 		part, after, ended := bytes.Cut(rest, []byte("\n"))
+		if len(part) > 0 {
+			w.last = part[len(part)-1]
+		}
 		keep := min(len(part), w.width-len(w.line))
 		w.line, w.cut, rest = append(w.line, part[:keep]...), w.cut+len(part)-keep, after
 		if ended {
@@ -95,10 +84,10 @@ func (w *lineWriter) flush() {
 }
 
 func (w *lineWriter) emit() {
-	line := strings.TrimSuffix(string(w.line), "\r")
-	if w.cut > 0 {
+	line := plaintext.Valid(bytes.TrimSuffix(w.line, []byte("\r")))
+	if w.cut > 1 || w.cut == 1 && w.last != '\r' {
 		whole := truncate.Whole(w.line)
-		line = fmt.Sprintf("%s[... line cut, %d more bytes]", whole, w.cut+len(w.line)-len(whole))
+		line = plaintext.Valid(whole) + plaintext.CutNote(w.cut+len(w.line)-len(whole))
 	}
 	w.enough = !w.each(line)
 	w.line, w.cut = w.line[:0], 0
