@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/mark3labs/mcp-go/client/transport"
@@ -40,6 +41,10 @@ func codingJob(t *testing.T, c mcptest.Client, folder string) {
 	c.OK(t, "patch", `{"path": "src/greet.sh", "old_string": "helo", "new_string": "hello"}`)
 	c.OK(t, "read_file", `{"path": "src/greet.sh", "offset": 2, "limit": 1}`, "2\t  echo \"hello $1\"\n")
 
+	c.OK(t, "write_file", `{"path": "win.txt", "content": "\ufeffПривет\r\nмир\r\n"}`)
+	check.Equal(t, c.OK(t, "search_files", `{"pattern": "^привет$", "ignore_case": true}`), "win.txt:1:Привет")
+	c.OK(t, "patch", `{"path": "win.txt", "old_string": "т\nмир", "new_string": "т\nвсем"}`, "1\tПривет\n2\tвсем")
+
 	started := c.OK(t, "terminal", `{"command": "sh src/greet.sh server; sleep 1001", "background": true}`)
 	id := strings.TrimSuffix(strings.Fields(started)[2], ".")
 	check.Eventually(t, "the job's output", func() bool {
@@ -64,6 +69,28 @@ func TestMCP(t *testing.T) {
 			g.awaitSleepers(t, 1002, "0")
 		})
 	}
+
+	t.Run("two clients patch one file", func(t *testing.T) {
+		clients := []mcptest.Client{stdio, connectAsPrinted(t, g, mcptest.Versions[0])}
+		stdio.OK(t, "terminal", `{"command": "seq -f '<%g>' 0 49 > shared"}`)
+		var calls sync.WaitGroup
+		for i := range 50 {
+			calls.Go(func() {
+				text, isError, err := clients[i%2].Call(t.Context(), "patch", fmt.Sprintf(`{"path": "shared", "old_string": "<%d>", "new_string": "done"}`, i))
+				if isError || err != nil {
+					t.Error(text, err)
+				}
+			})
+		}
+		calls.Wait()
+		stdio.OK(t, "terminal", `{"command": "grep -c done shared"}`, "50\n")
+	})
+
+	t.Run("a file that is a mount of its own is patched", func(t *testing.T) {
+		stdio.OK(t, "terminal", `{"command": "echo '# before' >> /etc/hosts"}`)
+		stdio.OK(t, "patch", `{"path": "/etc/hosts", "old_string": "# before", "new_string": "# now"}`)
+		stdio.OK(t, "terminal", `{"command": "tail -1 /etc/hosts; grep -c ' /etc/hosts ' /proc/mounts"}`, "# now\n1\n")
+	})
 
 	t.Run("a client that leaves ends its command", func(t *testing.T) {
 		c := connectAsPrinted(t, g, mcptest.Versions[0])

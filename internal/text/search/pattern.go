@@ -80,7 +80,8 @@ func needsPerl(text string, err error) bool {
 	}
 }
 
-const wordChars = `\pL\pM\pN_`
+// wordChars starts and ends with a class, so that a hyphen beside it makes no range.
+const wordChars = `\pL_\pM\pN`
 
 var (
 	patternToken = regexp.MustCompile(`(?s)\\Q.*?(?:\\E|$)|\\.|\[\^?\]?(?:\[:\^?[a-z]+:\]|\\.|[^\]])*\]|\{,\d+\}|.`)
