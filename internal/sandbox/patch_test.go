@@ -62,6 +62,16 @@ func TestAnEditedFileStaysTheFileThatItWas(t *testing.T) {
 	equal(t, string(text), "kept")
 }
 
+func TestARunningProgramWithHardLinksCanBeReplaced(t *testing.T) {
+	b := newBox(t)
+	b.sh("cp /bin/sh prog; ln prog twin")
+	b.start(`./prog -c 'echo $$ > running; while :; do sleep 1; done'`)
+	b.pids("running", 1)
+	_, err := b.WriteFile(t.Context(), sandbox.Path{Path: "prog"}, strings.NewReader("echo new\n"))
+	check.Must(t, err)
+	equal(t, b.sh("./prog"), "new")
+}
+
 func TestPatchAndSearchWorkThroughABusyReleasedSandboxd(t *testing.T) {
 	b := newReleasedBox(t)
 	job := b.start("sleep 1000")

@@ -73,7 +73,8 @@ func stage(path string, content io.Reader) (*staged, error) {
 // then replace that file with nothing lost.
 func imitate(temp *os.File, path string, old fs.FileInfo) bool {
 	stat, ok := old.Sys().(*syscall.Stat_t)
-	return ok && stat.Nlink == 1 && temp.Chown(int(stat.Uid), int(stat.Gid)) == nil && temp.Chmod(old.Mode()) == nil && copyAttributes(temp, path)
+	owned := ok && temp.Chown(int(stat.Uid), int(stat.Gid)) == nil
+	return temp.Chmod(old.Mode()) == nil && copyAttributes(temp, path) && owned && stat.Nlink == 1
 }
 
 // copyAttributes copies extended attributes, which include access control lists.
@@ -85,6 +86,9 @@ func copyAttributes(temp *os.File, path string) bool {
 		return errors.Is(err, syscall.ENOTSUP)
 	}
 	for name := range strings.FieldsFuncSeq(string(buffer[:size]), func(r rune) bool { return r == 0 }) {
+		if strings.HasPrefix(name, "security.") {
+			continue // The kernel labels a new file itself, and a write drops capabilities.
+		}
 		size, err := unix.Getxattr(path, name, buffer)
 		if err != nil || unix.Fsetxattr(int(temp.Fd()), name, buffer[:size], 0) != nil {
 			return false
@@ -102,6 +106,9 @@ func (s *staged) commit() error {
 		}
 	}
 	file, err := os.OpenFile(s.path, os.O_WRONLY, 0)
+	if errors.Is(err, syscall.ETXTBSY) {
+		return os.Rename(s.temp.Name(), s.path) // A running program can only be replaced.
+	}
 	if err != nil {
 		return err
 	}
