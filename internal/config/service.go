@@ -33,6 +33,7 @@ func (d *decoder) service(n *node, s *service) {
 		{"only_if_set", func(n *node) { s.absent = d.unset(n) }},
 		{"essential", func(n *node) { s.Essential = d.flag(n) }},
 		{"restart", func(n *node) { s.Restart.Policy = services.Policy(d.choice(n, "always", "on-failure", "never")) }},
+		{"give_up_after", func(n *node) { s.Restart.GiveUpAfter = d.number(n, 1, 1_000_000) }},
 		{"ready", func(n *node) { s.Ready = d.ready(n) }},
 		{"health", func(n *node) { s.Health = d.health(n) }},
 		{"stop", func(n *node) { d.stop(n, &s.Spec) }},

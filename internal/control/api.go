@@ -62,6 +62,11 @@ type Exit struct {
 	At     time.Time `json:"at"`
 }
 
+// Exits is the answer of GET /v1/services/{name}/exits: the recent exits of a service, the oldest first.
+type Exits struct {
+	Exits []Exit `json:"exits"`
+}
+
 // Status is the answer of GET /v1/status.
 type Status struct {
 	Manager string    `json:"manager"`

@@ -69,6 +69,18 @@ func (c *Client) Terminate(ctx context.Context, name string) (Service, error) {
 	return call[Service](ctx, c, http.MethodPost, servicePath(name)+"/signal?signal=TERM&restart=true")
 }
 
+// Exits returns a service's recent exits, the oldest first.
+func (c *Client) Exits(ctx context.Context, name string) ([]Exit, error) {
+	answer, err := call[Exits](ctx, c, http.MethodGet, servicePath(name)+"/exits")
+	return answer.Exits, err
+}
+
+// ClearExits makes the supervisor forget them.
+func (c *Client) ClearExits(ctx context.Context, name string) error {
+	_, err := call[struct{}](ctx, c, http.MethodDelete, servicePath(name)+"/exits")
+	return err
+}
+
 // Reload reads the configuration again and returns the status after applying it.
 func (c *Client) Reload(ctx context.Context) (Status, error) {
 	return call[Status](ctx, c, http.MethodPost, "/v1/reload")
@@ -124,7 +136,7 @@ func (c *Client) HoldProfile(ctx context.Context, profile string) (release func(
 
 func servicePath(name string) string { return "/v1/services/" + url.PathEscape(name) }
 
-func call[T Status | Health | SandboxServer | Service | Lines | struct{}](ctx context.Context, c *Client, method, path string) (T, error) {
+func call[T Status | Health | SandboxServer | Service | Lines | Exits | struct{}](ctx context.Context, c *Client, method, path string) (T, error) {
 	var answer T
 	body, err := c.open(ctx, method, path)
 	if err != nil {

@@ -88,6 +88,8 @@ type (
 		Spec    *Spec
 		Command []string
 		Ready   Ready
+		// Grace, if set, is for what the process leaves behind, however it ends.
+		Grace Grace
 	}
 	// Cancel ends the checks of a run, and keeps it from starting if it has not yet.
 	Cancel struct{ Run Run }
@@ -97,6 +99,8 @@ type (
 		PID    int
 		Signal syscall.Signal
 		Group  bool
+		// Grace is set when the signal asks the process to end.
+		Grace Grace
 	}
 	// EndInput asks that a piped service see the end of its input, once it has read what is there.
 	EndInput struct{ Name string }
@@ -128,6 +132,13 @@ type (
 	// Quiet says that the shutdown is complete.
 	Quiet struct{}
 )
+
+// Grace is what the processes that another has started get when that one has ended: Signal, and KILL
+// after Timeout. Exited follows once they have ended too.
+type Grace struct {
+	Signal  syscall.Signal
+	Timeout time.Duration
+}
 
 // Kind sorts notes.
 type Kind string

@@ -45,9 +45,13 @@ type service struct {
 	reason   string
 	process  process
 	lastExit *Exit
+	// exits holds the last MaxExits exits of its main process, the oldest first.
+	exits    []Exit
 	restarts int
 	failures int
-	pace     pace
+	// failuresInRow counts the failures since it last ran stably or was started by an operator.
+	failuresInRow int
+	pace          pace
 	// cameUp is set once it has been up, for as long as it stays wanted.
 	cameUp bool
 
@@ -66,6 +70,8 @@ type process struct {
 	seq     uint64
 	pid     int
 	started time.Time
+	// healthyAt is when it became ready or last passed its health check.
+	healthyAt time.Time
 	// asked is set once it has been told to stop, and fault says why if that was its own doing.
 	asked bool
 	fault string

@@ -22,6 +22,15 @@ type pace struct {
 	backoff time.Duration
 }
 
+// ranStably reports whether a run that ended at this time was in good health for stableRun. The time spent
+// waiting for readiness, or missing health checks, does not count.
+func (p process) ranStably(end time.Time) bool {
+	if p.fault != "" {
+		end = p.healthyAt
+	}
+	return !p.healthyAt.IsZero() && end.Sub(p.started) >= stableRun
+}
+
 // after returns how long to wait before the restart that follows a run of this length. A
 // service that asked for its restart waits only so long that its starts are a second apart.
 func (p *pace) after(ran time.Duration, requested bool) time.Duration {

@@ -52,8 +52,11 @@ type Process struct {
 	Withhold []string
 	// CleanEnv makes Env and EnvFile the whole environment.
 	CleanEnv bool
-	// KeepGroup spares what is left of the process group when the main process ends.
+	// KeepGroup spares what is left of the process group when the main process ends, until the shutdown.
 	KeepGroup bool
+	// Proxied is set when the main process only passes signals on to its child. Those that cannot be passed on
+	// go to the whole group.
+	Proxied bool
 	// Guard, if set, is asked before each start of the command or of its finish command.
 	Guard Guard
 }
@@ -78,6 +81,8 @@ type Restart struct {
 	AgainCode int
 	// GiveUpCode fails the service until an operator starts it.
 	GiveUpCode int
+	// GiveUpAfter, unless 0, is the number of failures in a row that does the same.
+	GiveUpAfter int
 }
 
 // Check is one question to a running service. Only one of TCP, HTTP and Exec is set.
@@ -114,6 +119,8 @@ type Health struct {
 type Stop struct {
 	Signal  syscall.Signal
 	Timeout time.Duration
+	// LeftoverTimeout, unless 0, is a shorter limit for what the main process leaves behind.
+	LeftoverTimeout time.Duration
 	// Last keeps it up in a shutdown until all others have stopped, but for those that it holds.
 	Last bool
 }

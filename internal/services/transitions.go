@@ -28,8 +28,7 @@ func (m *Machine) dispatch(event Event) {
 		}
 	case Send:
 		if s := m.services[e.Name]; s != nil && s.process.pid != 0 {
-			s.process.restartAsked = s.process.restartAsked || e.Restart
-			m.signal(s, e.Signal, false)
+			m.send(s, e)
 		}
 	case Shutdown:
 		m.closing = true
@@ -125,7 +124,7 @@ func (m *Machine) want(s *service, e Want) {
 // resetBackoff clears the restart history, so that the service starts without delay. With replace, a
 // process that it has is replaced, and a oneshot that is done runs again.
 func (m *Machine) resetBackoff(s *service, replace bool) {
-	s.pace = pace{}
+	s.pace, s.failuresInRow = pace{}, 0
 	switch {
 	case s.state == Backoff || s.state == Failed:
 		m.enter(s, Stopped, s.why)
@@ -149,7 +148,11 @@ func (m *Machine) launch(s *service) {
 func (m *Machine) spawn(s *service, command []string, ready Ready, timeout time.Duration) {
 	m.lastRun++
 	s.process.seq = m.lastRun
-	m.emit(Spawn{Run: s.run(), Spec: s.process.spec, Command: command, Ready: ready})
+	spawn := Spawn{Run: s.run(), Spec: s.process.spec, Command: command, Ready: ready}
+	if s.process.finishing {
+		spawn.Grace = m.grace(s, syscall.SIGTERM)
+	}
+	m.emit(spawn)
 	if timeout > 0 {
 		m.deadlines.set(s, m.now.Add(timeout))
 	}
@@ -176,6 +179,9 @@ func (m *Machine) spawned(s *service, pid int) {
 
 func (m *Machine) enterRunning(s *service) {
 	m.enter(s, Running, s.why)
+	if s.process.misses == 0 {
+		s.process.healthyAt = m.now
+	}
 	if health := s.process.spec.Health; health != nil {
 		m.deadlines.set(s, m.now.Add(health.Interval))
 	}
@@ -267,17 +273,46 @@ func (m *Machine) signalStop(s *service) {
 	m.askToStop(s)
 }
 
-// askToStop signals only the main process, so that it can drain its children. CONT follows,
-// or a suspended process would never see the request.
+// askToStop signals only the main process, so that it can drain its children; they get the signal
+// when it has ended. CONT follows, or a suspended process would never see the request.
 func (m *Machine) askToStop(s *service) {
 	switch {
 	case s.process.pid == 0:
 	case s.process.killed:
 		m.signal(s, syscall.SIGKILL, true)
 	default:
-		m.signal(s, s.process.spec.Stop.Signal, false)
+		stop := s.process.spec.Stop.Signal
+		m.emit(Signal{Name: s.spec.Name, PID: s.process.pid, Signal: stop, Grace: m.grace(s, stop)})
 		m.signal(s, syscall.SIGCONT, false)
 	}
+}
+
+// send passes on an operator's signal. One that is meant to end the process is a stop for what that has started.
+func (m *Machine) send(s *service, e Send) {
+	p := &s.process
+	p.restartAsked = p.restartAsked || e.Restart
+	if !uncatchable(e.Signal) && (e.Restart || e.Signal == p.spec.Stop.Signal) {
+		m.emit(Signal{Name: s.spec.Name, PID: p.pid, Signal: e.Signal, Grace: m.grace(s, e.Signal)})
+	} else {
+		m.signal(s, e.Signal, false)
+	}
+}
+
+func uncatchable(signal syscall.Signal) bool {
+	return signal == syscall.SIGKILL || signal == syscall.SIGSTOP
+}
+
+// grace returns what a service's other processes get when its main process has ended on a stop. A group that is
+// kept gets none until the shutdown, and then only if there is no finish command, whose job that may be.
+func (m *Machine) grace(s *service, signal syscall.Signal) Grace {
+	spec := s.process.spec
+	switch {
+	case spec.Process.KeepGroup && (!m.closing || spec.Finish != nil):
+		return Grace{}
+	case s.process.finishing:
+		return Grace{signal, cmp.Or(spec.Finish.Timeout, spec.Stop.Timeout)}
+	}
+	return Grace{signal, cmp.Or(spec.Stop.LeftoverTimeout, spec.Stop.Timeout)}
 }
 
 func (m *Machine) kill(s *service) {
@@ -300,6 +335,7 @@ func (m *Machine) signal(s *service, signal syscall.Signal, group bool) {
 	if signal == syscall.SIGSTOP || signal == syscall.SIGCONT {
 		s.process.paused = signal == syscall.SIGSTOP
 	}
+	group = group || (s.process.spec.Process.Proxied && uncatchable(signal))
 	m.emit(Signal{Name: s.spec.Name, PID: s.process.pid, Signal: signal, Group: group})
 }
 
@@ -319,6 +355,7 @@ func (m *Machine) exited(s *service, exit Exit) {
 	}
 	exit.At = m.now
 	s.lastExit = &exit
+	s.exits = append(s.exits[max(len(s.exits)+1-MaxExits, 0):], exit)
 	m.note(s, KindExit, !p.asked && !p.restartAsked && (exit.Code != 0 || p.spec.Restart.Policy == Always), exit.String())
 	if p.spec.Finish == nil || p.spec.Oneshot || p.pid == 0 {
 		m.afterRun(s, false)
@@ -353,12 +390,18 @@ func (m *Machine) afterRun(s *service, forbidden bool) {
 	says := func(code int) bool { return code != 0 && exit.Code == code && p.fault == "" }
 	succeeded, unhealthy := exit.Code == 0 && p.fault == "", p.misses > 0 && p.fault != ""
 	if p.restartAsked && p.fault == "" && !s.once && !forbidden && !says(restart.GiveUpCode) {
-		s.pace, s.why = pace{}, "an operator restarted it"
+		s.pace, s.failuresInRow, s.why = pace{}, 0, "an operator restarted it"
 		m.rest(s, Stopped, s.why)
 		return
 	}
 	if !succeeded || restart.Policy == Always {
 		s.failures++
+	}
+	if p.ranStably(exit.At) {
+		s.failuresInRow = 0
+	}
+	if !says(restart.AgainCode) {
+		s.failuresInRow++
 	}
 	switch {
 	case s.once:
@@ -376,6 +419,8 @@ func (m *Machine) afterRun(s *service, forbidden bool) {
 		s.process.spec = p.spec
 	case restart.Policy == Never && !unhealthy:
 		m.fail(s, outcome, exit.Code)
+	case restart.GiveUpAfter > 0 && s.failuresInRow >= restart.GiveUpAfter:
+		m.fail(s, fmt.Sprintf("%s, which is failure %d in a row (give_up_after); it stays down until it is started", outcome, s.failuresInRow), exit.Code)
 	default:
 		m.restart(s, outcome, s.pace.after(exit.At.Sub(p.started), says(restart.AgainCode)))
 	}

@@ -115,7 +115,7 @@ func shareStreams(files []*os.File, uid int) {
 	}
 }
 
-// forwardSignals passes signals on to the command until it ends.
+// forwardSignals passes signals on to the command until it ends and, after a stop, until what it has started has too.
 func (s *supervisor) forwardSignals(pid int, stop services.Stop, exited <-chan reaper.Exit) ending {
 	var overdue <-chan time.Time
 	var asked ending
@@ -124,7 +124,12 @@ func (s *supervisor) forwardSignals(pid int, stop services.Stop, exited <-chan r
 			s.log.Error().Err(err).Msg("cannot signal the command")
 		}
 	}
+	stopping := func() {
+		s.reaper.Stopping(pid, reaper.Grace{Signal: stop.Signal, Timeout: stop.Timeout})
+	}
 	terminate := func() {
+		s.noteStop()
+		stopping()
 		send(stop.Signal, false)
 		send(syscall.SIGCONT, false)
 		if overdue == nil {
@@ -137,9 +142,13 @@ func (s *supervisor) forwardSignals(pid int, stop services.Stop, exited <-chan r
 			reason := "the command " + services.Exit{Code: how.Code, Signal: how.Signal}.String()
 			return cmp.Or(asked, ending{how.Code, reason})
 		case received := <-s.signals:
-			if sig := signalOf(received); sig == syscall.SIGTERM {
+			switch sig := signalOf(received); {
+			case sig == syscall.SIGTERM:
 				terminate()
-			} else {
+			case asksToStop(sig): // The command may live on, so no time is counted yet.
+				stopping()
+				send(sig, false)
+			default:
 				send(sig, false)
 			}
 		case end := <-s.ending:

@@ -24,7 +24,7 @@ import (
 const (
 	// settleTimeout bounds the writing of intents at shutdown.
 	settleTimeout = 3 * time.Second
-	// strayGrace is how long processes that outlived their services get after TERM.
+	// strayGrace is the least time that processes which outlived their services get after TERM.
 	strayGrace = time.Second
 )
 
@@ -36,6 +36,8 @@ type supervisor struct {
 	// restored is closed once the boot has registered the gateways, and quiet once all has stopped.
 	restored, quiet chan struct{}
 	since           time.Time
+	// stopAsked is when the supervisor was first asked to stop. It stays zero if the command ends by itself.
+	stopAsked time.Time
 
 	hub    *logs.Hub
 	ownLog *logs.OwnLog
@@ -105,6 +107,7 @@ func (s *supervisor) run(args []string) (code int, err error) {
 		end, err = s.runCommand(ctx)
 	} else {
 		end = s.awaitEnd(nil)
+		s.noteStop()
 	}
 	cancel()
 	if end.reason != haltReason && (end.code != 0 || s.mode.hasCommand()) {
@@ -169,6 +172,12 @@ func asksToStop(sig syscall.Signal) bool {
 	return sig == syscall.SIGTERM || sig == syscall.SIGINT || sig == syscall.SIGQUIT
 }
 
+func (s *supervisor) noteStop() {
+	if s.stopAsked.IsZero() {
+		s.stopAsked = time.Now()
+	}
+}
+
 func (s *supervisor) shutDown(reason string) {
 	if s.hasServices() {
 		s.log.Info().Msg("shutting down: " + reason)
@@ -179,7 +188,7 @@ func (s *supervisor) shutDown(reason string) {
 	s.loop.Post(services.Shutdown{})
 	<-s.quiet
 	s.launcher.DropInputs()
-	s.reaper.Sweep(s.s6.StrayGrace(strayGrace))
+	s.reaper.Sweep(s.s6.StrayGrace(max(strayGrace, time.Until(s.stopAsked.Add(s.config.StopTimeout)))))
 	if s.gateways != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), settleTimeout)
 		defer cancel()

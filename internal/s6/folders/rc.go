@@ -87,7 +87,9 @@ func (r *reading) rcLongrun(dir string, as identity.Identity) Service {
 	if limit := r.millis(filepath.Join(dir, "timeout-down"), 0); limit != 0 {
 		grace = limit + r.KillGrace
 	}
-	r.longrun(s, s.Name, grace)
+	if r.longrun(s, s.Name, grace); s.Stop.Timeout == forever {
+		s.Stop.LeftoverTimeout = r.KillGrace
+	}
 	if run := filepath.Join(dir, "run"); !exists(run) {
 		r.Problems[slices.IndexFunc(r.Problems, func(p Problem) bool { return p.Place == run })].Severity = Fatal
 	}

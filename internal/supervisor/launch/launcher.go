@@ -62,6 +62,9 @@ func (l *Launcher) Perform(effect services.Effect) {
 	case services.Cancel:
 		l.end(e.Run)
 	case services.Signal:
+		if e.Grace.Signal != 0 {
+			l.reaper.Stopping(e.PID, reaper.Grace(e.Grace))
+		}
 		if err := l.reaper.Signal(e.PID, e.Signal, e.Group); err != nil {
 			l.log.Error().Str("service", e.Name).Int("pid", e.PID).Err(err).Msg("cannot signal it")
 		}
@@ -146,7 +149,7 @@ func (l *Launcher) start(ctx context.Context, e services.Spawn, exited func(reap
 	}
 
 	cmd.Started = func(pid int) { l.loop.Post(services.Spawned{Run: e.Run, PID: pid}) }
-	cmd.Exited = exited
+	cmd.Exited, cmd.Grace = exited, reaper.Grace(e.Grace)
 	if err := ctx.Err(); err != nil {
 		return err
 	}

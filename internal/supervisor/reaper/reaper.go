@@ -34,11 +34,18 @@ type Reaper struct {
 	// mu is held to reap and to signal: so no signal goes to a pid that may have been reused.
 	mu       sync.Mutex
 	children map[int]child
+	// leftovers holds the children that have ended on a stop while what they started may not have, by pid.
+	leftovers map[int]*leftovers
+	// moreLeftovers wakes watchLeftovers.
+	moreLeftovers chan struct{}
 }
 
 type child struct {
 	exited    func(Exit)
 	keepGroup bool
+	// attached is set when it shares our session.
+	attached bool
+	grace    Grace
 }
 
 // NewReaper makes this process the parent of its descendants' orphans and begins to reap.
@@ -48,7 +55,8 @@ func NewReaper() (*Reaper, error) {
 			return nil, fmt.Errorf("cannot become a subreaper: %w", err)
 		}
 	}
-	r := &Reaper{children: make(map[int]child)}
+	r := &Reaper{children: make(map[int]child), leftovers: make(map[int]*leftovers), moreLeftovers: make(chan struct{}, 1)}
+	go r.watchLeftovers()
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, syscall.SIGCHLD)
 	go func() {
@@ -94,6 +102,10 @@ func (r *Reaper) reapOne() (deliver func(), err error) {
 	if status.Signaled() {
 		exit = Exit{Code: 128 + int(status.Signal()), Signal: status.Signal()}
 	}
+	if c.grace.Signal != 0 {
+		r.awaitLeftoversLocked(pid, c, exit)
+		return func() {}, nil
+	}
 	if c.keepGroup || syscall.Kill(-pid, syscall.SIGKILL) != nil {
 		return func() { c.exited(exit) }, nil
 	}
@@ -106,12 +118,21 @@ func (r *Reaper) reapOne() (deliver func(), err error) {
 	}, nil
 }
 
-// Signal signals a child, or its process group. A child that has been reaped is left alone.
+// Signal signals a child, or its process group. A child that has been reaped is left alone, but KILL
+// ends the grace of what it has left.
 func (r *Reaper) Signal(pid int, sig syscall.Signal, group bool) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if _, ours := r.children[pid]; !ours {
+	c, ours := r.children[pid]
+	if !ours {
+		if left := r.leftovers[pid]; left != nil && sig == syscall.SIGKILL && time.Now().Before(left.killAt) {
+			left.killAt = time.Now()
+		}
 		return nil
+	}
+	if sig == syscall.SIGKILL && group {
+		c.grace.Timeout = 0
+		r.children[pid] = c
 	}
 	if group {
 		_ = syscall.Kill(-pid, sig) // The child may have left its group; it is signalled below.

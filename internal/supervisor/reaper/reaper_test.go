@@ -138,3 +138,15 @@ func TestAFailedStartNamesItsCause(t *testing.T) {
 	_, wait := start(t, script("bare", "exit 9\n", 0o755))
 	check.Equal(t, wait(), Exit{Code: 9})
 }
+
+func TestSweepReachesAProcessWhoseParentOnlyWaits(t *testing.T) {
+	const inner = `trap 'touch "$0.asked"; exit' TERM; echo $$ >"$0"; while :; do sleep 0.05; done`
+	file := filepath.Join(t.TempDir(), "pid")
+	cmd := command("sh", "-c", `(trap : TERM; sh -c "$1" "$0"; true) & until test -s "$0"; do sleep 0.02; done`, file, inner)
+	cmd.KeepGroup = true
+	_, wait := start(t, cmd)
+	wait()
+	testReaper(t).Sweep(check.Timeout)
+	_, err := os.Stat(file + ".asked")
+	check.Must(t, err)
+}

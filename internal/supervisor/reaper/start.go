@@ -26,6 +26,8 @@ type Command struct {
 	Placement Placement
 	// KeepGroup spares the rest of its process group when it ends.
 	KeepGroup bool
+	// Grace, if set, is given to its leftovers however it ends.
+	Grace Grace
 	// Started, if set, is called with the pid before Exited can be. It must not wait for an exit.
 	Started func(pid int)
 	// Exited is called once. While it runs, nothing else is reaped.
@@ -72,7 +74,7 @@ func (r *Reaper) Start(cmd Command) (pid int, err error) {
 		return 0, explain(cmd, program, err)
 	}
 	r.mu.Lock()
-	r.children[pid] = child{exited: cmd.Exited, keepGroup: cmd.KeepGroup}
+	r.children[pid] = child{exited: cmd.Exited, keepGroup: cmd.KeepGroup, attached: cmd.Placement != Detached, grace: cmd.Grace}
 	r.mu.Unlock()
 	if cmd.Started != nil {
 		cmd.Started(pid)

@@ -8,20 +8,25 @@ import (
 	"hermes-supervisor/internal/sys/procstat"
 )
 
-// Sweep ends the descendants that outlived their services: TERM, then KILL after grace. It
-// signals only this process's own children, to which their children fall in turn.
+// Sweep ends the descendants that outlived their services: TERM, then KILL after grace. All that
+// exist at first get TERM at once, since a parent may wait for its child without passing it on. One that is
+// started later, as part of a clean-up, gets it only when its parent has ended.
 func (r *Reaper) Sweep(grace time.Duration) {
 	asked := make(map[int]bool)
-	gone := pollUntil(grace, func() bool {
-		return r.sweepOnce(func(pid int) {
-			if !asked[pid] {
-				asked[pid] = true
-				_ = syscall.Kill(pid, syscall.SIGTERM) // KILL follows whatever comes of these.
-				_ = syscall.Kill(pid, syscall.SIGCONT)
-			}
-		})
-	})
-	if !gone {
+	ask := func(pid int) {
+		if !asked[pid] {
+			asked[pid] = true
+			_ = syscall.Kill(pid, syscall.SIGTERM) // KILL follows whatever comes of these.
+			_ = syscall.Kill(pid, syscall.SIGCONT)
+		}
+	}
+	if !r.reap() {
+		return
+	}
+	for _, pid := range descendants(procstat.All()) {
+		ask(pid)
+	}
+	if !pollUntil(grace, func() bool { return r.sweepOnce(ask) }) {
 		pollUntil(groupGrace, func() bool {
 			return r.sweepOnce(func(pid int) { _ = syscall.Kill(pid, syscall.SIGKILL) })
 		})

@@ -3,6 +3,7 @@
 package server
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,7 +12,10 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"runtime/debug"
 	"time"
+
+	"github.com/rs/zerolog"
 
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/profiles"
@@ -36,6 +40,7 @@ type Server struct {
 	Loop    *services.Loop
 	Outputs *launch.Outputs
 	Journal *journal.Journal
+	Log     zerolog.Logger
 	// Gateways is nil in a plain init.
 	Gateways *reconcile.Gateways
 	S6       *overlay.Overlay
@@ -63,6 +68,7 @@ func (s *Server) Serve(listener net.Listener) error {
 	routes := s.routes()
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			defer s.reportPanic(w, r)
 			// A body means nothing here, and until it is read a client that leaves goes unnoticed.
 			controller := http.NewResponseController(w)
 			_ = controller.SetReadDeadline(time.Now().Add(clientTimeout)) // Fails only once the client has gone.
@@ -76,13 +82,30 @@ func (s *Server) Serve(listener net.Listener) error {
 		ReadHeaderTimeout: clientTimeout,
 		IdleTimeout:       clientTimeout,
 		MaxHeaderBytes:    16 << 10,
-		ErrorLog:          log.New(io.Discard, "", 0),
+		ErrorLog:          log.New(errorLog{s.Log}, "", 0),
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, peerKey{}, peerUID(conn))
 		},
 		ConnState: s.limitClients(),
 	}
 	return server.Serve(listener)
+}
+
+// reportPanic, when deferred, logs a handler's panic and tells the client.
+func (s *Server) reportPanic(w http.ResponseWriter, r *http.Request) {
+	if cause := recover(); cause != nil {
+		s.Log.Error().Str("request", r.Method+" "+r.URL.Path).Str("panic", fmt.Sprint(cause)).Bytes("stack", debug.Stack()).
+			Msg("a control request hit a bug; please report it")
+		refuse(w, http.StatusInternalServerError, control.CodeFailed, "the supervisor hit a bug while it answered; its log has the details")
+	}
+}
+
+// errorLog passes on what net/http has to say, such as that it cannot accept a connection.
+type errorLog struct{ log zerolog.Logger }
+
+func (e errorLog) Write(line []byte) (int, error) {
+	e.log.Warn().Bytes("error", bytes.TrimSpace(line)).Msg("the control socket has trouble")
+	return len(line), nil
 }
 
 func (s *Server) routes() *http.ServeMux {
@@ -96,6 +119,8 @@ func (s *Server) routes() *http.ServeMux {
 		{"GET /v1/health", s.getHealth, s.operator},
 		{"GET /v1/events", s.getEvents, s.operator},
 		{"GET /v1/services/{name}", s.getService, s.serviceOwner},
+		{"GET /v1/services/{name}/exits", s.getExits, s.serviceOwner},
+		{"DELETE /v1/services/{name}/exits", s.deleteExits, s.serviceOwner},
 		{"POST /v1/services/{name}/signal", s.postSignal, s.serviceOwner},
 		{"POST /v1/services/{name}/{action}", s.postAction, s.serviceOwner},
 		{"POST /v1/reload", s.postReload, s.operator},

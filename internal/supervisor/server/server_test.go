@@ -202,3 +202,19 @@ func TestAGatewayThatTheDefaultOneServesIsHealthy(t *testing.T) {
 	check.Must(t, err)
 	check.Contains(t, problems(), "gateway-served")
 }
+
+func TestAPanicInAHandlerIsLoggedAndAnswered(t *testing.T) {
+	logged, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	check.Must(t, err)
+	defer logged.Close()
+	f := serve(t, func(s *Server) { s.Log, s.Reload = zerolog.New(logged), func() error { panic("a bug") } })
+	_, err = f.client.Reload(t.Context())
+	check.Equal(t, refusal(t, err).Code, control.CodeFailed)
+	text, err := os.ReadFile(logged.Name())
+	check.Must(t, err)
+	for _, want := range []string{"POST /v1/reload", `"panic":"a bug"`, "postReload"} {
+		check.Contains(t, string(text), want)
+	}
+	_, err = f.client.Status(t.Context())
+	check.Must(t, err)
+}

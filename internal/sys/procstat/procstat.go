@@ -37,15 +37,23 @@ func Read(pid int) (Stat, error) {
 	return stat, nil
 }
 
-// All returns every visible process, or none if /proc is not mounted.
-func All() []Stat {
+// PIDs returns the id of every visible process, or none if /proc is not mounted.
+func PIDs() (pids []int) {
 	entries, _ := os.ReadDir("/proc")
-	var all []Stat
 	for _, entry := range entries {
 		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			if stat, err := Read(pid); err == nil { // It may have ended.
-				all = append(all, stat)
-			}
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+// All returns every visible process, or none if /proc is not mounted.
+func All() []Stat {
+	var all []Stat
+	for _, pid := range PIDs() {
+		if stat, err := Read(pid); err == nil { // It may have ended.
+			all = append(all, stat)
 		}
 	}
 	return all

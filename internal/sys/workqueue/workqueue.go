@@ -3,13 +3,17 @@
 package workqueue
 
 import (
+	"fmt"
+	"runtime/debug"
 	"sync"
 	"time"
+
+	"hermes-supervisor/internal/sys/threads"
 )
 
 const (
 	// A job that has run for stuckAfter is assumed to hang on a disk, and an extra worker is started in its
-	// place, up to maxStuck of them.
+	// place, up to maxStuck of them, and only while the process limit leaves room for its thread.
 	stuckAfter = 2 * time.Second
 	maxStuck   = 32
 )
@@ -17,6 +21,8 @@ const (
 // Pool is a queue of jobs. It has no goroutine while it is idle.
 type Pool struct {
 	size int
+	// replaceThread provides a thread for an extra worker, or reports that it cannot.
+	replaceThread func() bool
 
 	mu      sync.Mutex
 	jobs    []func()
@@ -25,7 +31,7 @@ type Pool struct {
 }
 
 // New returns a pool that runs size jobs at a time.
-func New(size int) *Pool { return &Pool{size: size} }
+func New(size int) *Pool { return &Pool{size: size, replaceThread: threads.Replace} }
 
 // Go queues a job. It never blocks.
 func (p *Pool) Go(job func()) {
@@ -35,11 +41,24 @@ func (p *Pool) Go(job func()) {
 	p.startWorkerLocked()
 }
 
-// Do runs a job and returns its error.
+// Do runs a job and returns its error. If the job panics, so does the caller, who may be able to recover.
 func (p *Pool) Do(job func() error) error {
 	result := make(chan error, 1)
-	p.Go(func() { result <- job() })
-	return <-result
+	var panicked string
+	p.Go(func() {
+		defer close(result)
+		defer func() {
+			if cause := recover(); cause != nil {
+				panicked = fmt.Sprintf("%v\n%s", cause, debug.Stack())
+			}
+		}()
+		result <- job()
+	})
+	err, returned := <-result
+	if !returned {
+		panic(panicked)
+	}
+	return err
 }
 
 func (p *Pool) startWorkerLocked() {
@@ -51,12 +70,26 @@ func (p *Pool) startWorkerLocked() {
 
 func (p *Pool) work() {
 	for job := p.next(); job != nil; job = p.next() {
-		watchdog := time.AfterFunc(stuckAfter, func() { p.countStuck(+1) })
+		ended := make(chan struct{})
+		watchdog := time.AfterFunc(stuckAfter, func() { p.standIn(ended) })
 		job()
-		if !watchdog.Stop() {
-			p.countStuck(-1)
+		watchdog.Stop()
+		close(ended)
+	}
+}
+
+// standIn allows one more worker until a stuck job has ended.
+func (p *Pool) standIn(ended <-chan struct{}) {
+	for !p.replaceThread() {
+		select {
+		case <-ended:
+			return
+		case <-time.After(stuckAfter):
 		}
 	}
+	p.countStuck(+1)
+	<-ended
+	p.countStuck(-1)
 }
 
 func (p *Pool) countStuck(change int) {
@@ -70,7 +103,7 @@ func (p *Pool) countStuck(change int) {
 func (p *Pool) next() func() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.jobs) == 0 || p.working > p.size+max(p.stuck, 0) {
+	if len(p.jobs) == 0 || p.working > p.size+p.stuck {
 		p.working--
 		return nil
 	}

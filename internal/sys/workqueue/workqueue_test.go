@@ -1,6 +1,8 @@
 package workqueue
 
 import (
+	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -35,4 +37,36 @@ func TestJobThatHangsDoesNotHoldUpTheRest(t *testing.T) {
 			t.Errorf("the next job ran after %s (%v), want %s", time.Since(start), err, stuckAfter)
 		}
 	})
+}
+
+func TestAtTheProcessLimitHungJobsTakeNoMoreThreads(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var room atomic.Bool
+		var begun atomic.Int32
+		disk, c := make(chan struct{}), New(2)
+		defer close(disk)
+		c.replaceThread = room.Load
+		for range 100 {
+			c.Go(func() {
+				begun.Add(1)
+				<-disk
+			})
+		}
+		for _, want := range []int32{2, 2 + maxStuck} {
+			time.Sleep(time.Hour)
+			if synctest.Wait(); begun.Load() != want {
+				t.Errorf("%d jobs hold a thread, want %d", begun.Load(), want)
+			}
+			room.Store(true)
+		}
+	})
+}
+
+func TestAPanicReachesTheCaller(t *testing.T) {
+	defer func() {
+		if got := fmt.Sprint(recover()); !strings.Contains(got, "a bug") || !strings.Contains(got, "workqueue_test.go") {
+			t.Errorf("recovered %s", got)
+		}
+	}()
+	t.Error(New(1).Do(func() error { panic("a bug") }))
 }
