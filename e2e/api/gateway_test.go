@@ -153,14 +153,18 @@ func TestWithNoSupervisorItRunsInTheForeground(t *testing.T) {
 }
 
 func TestCommandsAcrossAStopAndACrash(t *testing.T) {
-	g := start(t, harness.Options{Docker: true})
+	g := start(t, harness.Options{Docker: true, Config: "gateway: {stop: {timeout: 12s}}"})
 	job := g.api.Exec(t, httpapi.ExecRequest{Command: "sleep 1001", Background: true}).Job.ID
 	g.api.Sh(t, "mkdir app; cd app; export A=kept")
 	container := apitest.Get[sandbox.Status](t, g.api, "/v1/sandbox").ContainerID
 
 	pid, long := g.stats(t).PID, g.api.Start(t.Context(), "sleep 1002")
 	g.awaitSleepers(t, 1002, "1")
+	finishing := g.api.Start(t.Context(), "sleep 6; echo finished")
+	g.awaitSleepers(t, 6, "1")
 	g.signal(t, "TERM")
+	check.Contains(t, (<-finishing).Is(t, 200), "finished")
+	g.WaitLog(t, "timeout=9s")
 	(<-long).Refuses(t, 500, sandbox.CodeLost, "gateway stopped")
 	g.awaitSuccessor(t, pid)
 	check.Equal(t, g.Service(t, "gateway-default").LastExit.Code, 0)
@@ -168,12 +172,19 @@ func TestCommandsAcrossAStopAndACrash(t *testing.T) {
 
 	pid, typed := g.stats(t).PID, g.Spawn(t, "hermes", "sandbox", "exec", "--", "echo x >> runs; echo started; sleep 1003")
 	typed.Expect("started")
+	const once = "echo x >> keyed; sleep 1004"
+	g.api.With("Idempotency-Key", "k").Start(t.Context(), once)
+	g.awaitSleepers(t, 1004, "1")
 	g.signal(t, "KILL")
 	typed.Wait().Exits(125).Says("not run again")
 	g.awaitSuccessor(t, pid)
 	g.awaitSleepers(t, 1003, "0")
+	(<-g.api.With("Idempotency-Key", "k").Start(t.Context(), once)).Refuses(t, 500, sandbox.CodeLost, "not run again")
+	check.Equal(t, g.api.Sh(t, "cat keyed"), "x")
 
 	check.Equal(t, g.api.Sh(t, "echo $PWD $A; cat runs"), "/workspace/app kept\nx")
 	check.Equal(t, apitest.Get[sandbox.Status](t, g.api, "/v1/sandbox").ContainerID, container)
 	check.Equal(t, apitest.Get[sandbox.Job](t, g.api, "/v1/jobs/"+job).State, sandbox.JobRunning)
+	g.api.Do(t.Context(), "DELETE /v1/jobs/"+job, "").Is(t, 200)
+	g.WaitLog(t, "exit_code=137 job="+job)
 }

@@ -79,7 +79,8 @@ func TestLimitsThatTheEngineLacksGiveOneWarning(t *testing.T) {
 		return bytes.Contains(body, []byte("StorageOpt")) && refuse(w, http.StatusInternalServerError, "no quota")
 	}))
 	in := start(t, harness.Options{Socket: p.Socket})
-	r := in.run(t, "true").Exits(0).Says("container_memory", "container_pids", "container_disk")
+	r := in.run(t, "true").Exits(0).Says("container_memory", "container_pids")
+	same(t, "names the disk limit, which nobody set", strings.Contains(r.Stderr, "container_disk"), false)
 	same(t, "lines of warning", strings.Count(r.Stderr, "\n"), 1)
 	same(t, "warnings for the next command", in.run(t, "true").Exits(0).Stderr, "")
 	host := inspect(t, in.id(t)).HostConfig

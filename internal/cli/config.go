@@ -70,7 +70,7 @@ func newConfigSet(s *session) *cobra.Command {
   hermes -p coder config set terminal.docker_env '{TZ: UTC}'`,
 		Args:              takes("KEY", "VALUE"),
 		ValidArgsFunction: firstArg(completeConfigKeys),
-		RunE: s.onProfile(func(_ context.Context, ops *profileops.Ops, p profiles.Profile, args []string) error {
+		RunE: s.editingProfile(func(_ context.Context, ops *profileops.Ops, p profiles.Profile, args []string) error {
 			key, err := ops.SetConfig(p, args[0], args[1])
 			if err == nil {
 				fmt.Fprintf(s.out, "Set %s in %s\n", key, p.ConfigFile())
@@ -87,7 +87,7 @@ func newConfigUnset(s *session) *cobra.Command {
 		Example:           "  hermes -p coder config unset terminal.docker_image",
 		Args:              takes("KEY"),
 		ValidArgsFunction: firstArg(completeConfigKeys),
-		RunE: s.onProfile(func(_ context.Context, ops *profileops.Ops, p profiles.Profile, args []string) error {
+		RunE: s.editingProfile(func(_ context.Context, ops *profileops.Ops, p profiles.Profile, args []string) error {
 			key, found, err := ops.UnsetConfig(p, args[0])
 			if err == nil {
 				s.printRemoval(key, p.ConfigFile(), found)

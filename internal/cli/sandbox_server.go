@@ -57,7 +57,7 @@ func (s *session) prepareServer(ctx context.Context, p profiles.Profile) (gatewa
 	// PID 1 cannot empty the trash: what a sandbox made as root takes the engine to erase.
 	go profileops.New(volume, s.supervisor(), func(message string) { fmt.Fprintln(s.errOut, "WARNING", message) }).KeepSwept(ctx)
 	return gateway.Options{
-		Profile: p, RunDir: usableRunDir(), Supervisor: s.supervisor(), Log: s.errOut,
+		Profile: p, RunDir: usableRunDir(), Supervisor: s.supervisor(), Log: s.errOut, StopTimeout: gateway.StopTimeout(),
 		CheckSettings: func() error { return backend.CheckSettings(p.Home) },
 		Open: func(hooks sandbox.Hooks) sandbox.Service {
 			return backend.Open(sandboxOwner(volume, p), backend.Options{Hooks: hooks, Resident: true})

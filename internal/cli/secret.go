@@ -42,7 +42,7 @@ func newSecretSet(s *session) *cobra.Command {
 		ValidArgsFunction: firstArg(s.completeSecrets),
 	}
 	forward := cmd.Flags().Bool("forward", false, "let sandbox commands see it (adds it to terminal.docker_forward_env)")
-	cmd.RunE = s.onProfile(func(ctx context.Context, ops *profileops.Ops, p profiles.Profile, args []string) error {
+	cmd.RunE = s.editingProfile(func(ctx context.Context, ops *profileops.Ops, p profiles.Profile, args []string) error {
 		value, err := s.readSecret(ctx, args[0])
 		if err != nil {
 			return err
@@ -112,7 +112,7 @@ func newSecretUnset(s *session) *cobra.Command {
 		Example:           "  hermes -p coder secret unset GITHUB_TOKEN",
 		Args:              secretName,
 		ValidArgsFunction: firstArg(s.completeSecrets),
-		RunE: s.onProfile(func(_ context.Context, ops *profileops.Ops, p profiles.Profile, args []string) error {
+		RunE: s.editingProfile(func(_ context.Context, ops *profileops.Ops, p profiles.Profile, args []string) error {
 			found, err := ops.UnsetSecret(p, args[0])
 			if err == nil {
 				s.printRemoval(args[0], p.EnvFile(), found)

@@ -10,6 +10,7 @@ import (
 
 	"hermes-supervisor/internal/config/verbs"
 	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 const (
@@ -50,6 +51,7 @@ func (r *Resolved) SandboxServer(profile, socket string) (services.Spec, bool) {
 		process.Env = slices.DeleteFunc(from.Env, func(entry string) bool { return strings.HasPrefix(entry, "PATH=") })
 		process.EnvFile, process.EnvFileAsRoot = from.EnvFile, from.EnvFileAsRoot
 	}
+	process.Env = append(process.Env, paths.StopTimeoutVariable+"="+gatewayStopTimeout.String())
 	return services.Spec{
 		Process: process, Logs: gateway.Logs,
 		Restart: services.Restart{Policy: services.Always},

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"time"
 
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/profiles"
@@ -29,6 +30,8 @@ type Options struct {
 	RunDir     paths.RunDir
 	Supervisor Supervisor
 	Log        io.Writer
+	// StopTimeout is how long the server has from the end of its context until it is killed.
+	StopTimeout time.Duration
 	// CheckSettings returns what is wrong with the sandbox settings, without asking the engine.
 	CheckSettings func() error
 	// Open returns the profile's sandboxes.

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/gateway/httpapi"
@@ -41,7 +42,7 @@ func newFixture(t *testing.T, name string) *fixture {
 	t.Cleanup(func() { _ = log.Close() })
 	f := &fixture{Profile: sandboxtest.NewProfile(t), t: t, logFile: log.Name()}
 	f.options = Options{
-		Profile: profiles.Profile{Name: name, Home: f.Home}, RunDir: paths.RunDir(runDir), Log: log,
+		Profile: profiles.Profile{Name: name, Home: f.Home}, RunDir: paths.RunDir(runDir), Log: log, StopTimeout: 12 * time.Second,
 		Supervisor:    control.NewClient(paths.RunDir(runDir).ControlSocket()),
 		CheckSettings: func() error { _, err := settings.Load(f.Home); return err },
 		Open:          func(hooks sandbox.Hooks) sandbox.Service { return f.Open(t, f.Backend(), hooks) },
@@ -271,4 +272,27 @@ func TestEachCommandIsOneLogLineWithoutSecrets(t *testing.T) {
 	check.Equal(t, stats.Sandboxes, httpapi.SandboxCounts{Created: 1})
 	check.Equal(t, stats.Latency.Buckets[len(stats.Latency.Buckets)-1].Count, 3)
 	check.Equal(t, stats.Latency.Sum >= 0.1, true)
+}
+
+func TestAJobIsLoggedAndCountedByItsRealEnd(t *testing.T) {
+	f := parallel(t)
+	f.start()
+	id := f.Exec(t, httpapi.ExecRequest{Command: "until [ -e go ]; do sleep 0.02; done; exit 7", Background: true}).Job.ID
+	check.Contains(t, f.log(), "INF job started task=default job="+id)
+	check.Equal(t, f.stats().Commands, httpapi.CommandCounts{})
+	check.Must(t, os.WriteFile(f.Workspace()+"/go", nil, 0o600))
+	check.Eventually(t, "its end to be counted", func() bool { return f.stats().Commands == httpapi.CommandCounts{NonZero: 1} })
+	check.Contains(t, f.log(), "INF job ended task=default duration=", " exit_code=7 job="+id, "state=exited")
+	check.Equal(t, strings.Contains(f.log(), "exit_code=0"), false)
+	check.Equal(t, f.stats().JobsStarted, 1)
+}
+
+func TestAKeyOutlastsTheGateway(t *testing.T) {
+	f := parallel(t)
+	for range 2 {
+		term, wait := f.start()
+		check.Equal(t, f.With("Idempotency-Key", "k").Sh(t, "echo x >> runs; cat runs"), "x")
+		term()
+		wait()
+	}
 }

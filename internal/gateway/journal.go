@@ -65,35 +65,59 @@ func newJournal(log zerolog.Logger, afterCommand func(error)) *journal {
 }
 
 func (j *journal) command(c sandbox.CommandRecord) {
-	failed := c.Err != nil && c.ExitCode != sandbox.ExitInterrupted
-	line := j.log.Info()
-	if failed {
-		line = j.log.Warn().Err(c.Err)
+	j.observe(c.Duration)
+	if c.Job == "" {
+		failed := c.Err != nil && c.ExitCode != sandbox.ExitInterrupted
+		line := j.log.Info()
+		if failed {
+			line = j.log.Warn().Err(c.Err)
+		}
+		line.Str("task", c.Task).Stringer("duration", c.Duration.Round(time.Millisecond)).Int("exit_code", c.ExitCode).Str("command", c.Command).Msg("command")
+		j.count(c.ExitCode, failed, c.Err != nil)
 	}
-	if c.Job != "" {
-		line = line.Str("job", c.Job)
-	}
-	line.Str("task", c.Task).Stringer("duration", c.Duration.Round(time.Millisecond)).Int("exit_code", c.ExitCode).Str("command", c.Command).Msg("command")
-	j.count(c, failed)
 	j.after(c.Err)
 }
 
-func (j *journal) count(c sandbox.CommandRecord, failed bool) {
+// job logs a job's start or its end. The end counts as a command's does.
+func (j *journal) job(job sandbox.Job) {
+	if job.State == sandbox.JobRunning {
+		j.log.Info().Str("task", job.Task).Str("job", job.ID).Str("command", job.Command).Msg("job started")
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.stats.JobsStarted++
+		return
+	}
+	line := j.log.Info()
+	if job.State == sandbox.JobLost {
+		line = j.log.Warn()
+	}
+	line.Str("task", job.Task).Stringer("duration", job.EndedAt.Sub(job.StartedAt).Round(time.Millisecond)).Int("exit_code", *job.ExitCode).
+		Str("job", job.ID).Str("command", job.Command).Str("state", string(job.State)).Msg("job ended")
+	j.count(*job.ExitCode, job.State == sandbox.JobLost, job.State == sandbox.JobKilled)
+}
+
+func (j *journal) count(exitCode int, failed, interrupted bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	switch counts := &j.stats.Commands; {
 	case failed:
 		counts.Failed++
-	case c.Err != nil:
+	case interrupted:
 		counts.Interrupted++
-	case c.ExitCode == sandbox.ExitTimeout:
+	case exitCode == sandbox.ExitTimeout:
 		counts.TimedOut++
-	case c.ExitCode != 0:
+	case exitCode != 0:
 		counts.NonZero++
 	default:
 		counts.OK++
 	}
-	latency, seconds := &j.stats.Latency, c.Duration.Seconds()
+}
+
+// observe records how long a caller waited, which for a job is until it has started.
+func (j *journal) observe(waited time.Duration) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	latency, seconds := &j.stats.Latency, waited.Seconds()
 	latency.Count++
 	latency.Sum += seconds
 	for i := range latency.Buckets {

@@ -77,7 +77,7 @@ func (l *limiter) command(ctx context.Context, call ops.Call, streams sandbox.St
 	defer done()
 	answer, err := ops.Dispatch(ctx, l.service, call, streams)
 	if errors.Is(err, context.Canceled) && l.grace.Err() != nil {
-		err = sandbox.Errorf(sandbox.CodeLost, "the gateway stopped, and ended the command after %s; it was not run again. A background job would have carried on", drainTime)
+		err = sandbox.Errorf(sandbox.CodeLost, "the gateway stopped, and ended the command when its stop timeout ran out; it was not run again. A background job would have carried on")
 	}
 	return answer, err
 }

@@ -19,7 +19,7 @@ const (
 	lockFile = "gateway.lock"
 	lockPoll = 20 * time.Millisecond
 	// replaceGrace lets the gateway that is being replaced drain and remove its sandboxes.
-	replaceGrace = drainTime + closeTime + 2*time.Second
+	replaceGrace = defaultStopTimeout + 2*time.Second
 )
 
 // profileLock makes its process the profile's only gateway. It is a POSIX record lock: the kernel

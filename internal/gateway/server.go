@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -16,14 +17,13 @@ import (
 	"hermes-supervisor/internal/gateway/mcp"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/version"
 )
 
 const (
-	// drainTime is what running commands get after TERM, and answerTime what their callers
-	// then get to hear that they were ended.
-	drainTime  = 5 * time.Second
-	answerTime = 2 * time.Second
+	// flushTime is how long an answer that is still in a buffer may take to leave.
+	flushTime = 500 * time.Millisecond
 	// closeTime is the most that removing the sandboxes that are not persisted takes.
 	closeTime = 15 * time.Second
 	// firstCheckTime is how long serving waits to learn whether it starts out degraded.
@@ -64,11 +64,11 @@ func newServer(opts Options, role string, variables Variables) *server {
 
 // serve answers until ctx ends, and then drains. It runs each of tasks meanwhile.
 func (s *server) serve(ctx context.Context, socket net.Listener, tasks ...func(context.Context)) {
-	s.limiter = newLimiter(s.Open(sandbox.Hooks{Command: s.journal.command, Event: s.journal.event}), s.journal.refusal)
+	s.limiter = newLimiter(s.Open(sandbox.Hooks{Command: s.journal.command, Job: s.journal.job, Event: s.journal.event}), s.journal.refusal)
 	routes := httpapi.NewServer(httpapi.Options{
 		Service: s.limiter, Health: s.state.health, Stats: s.stats,
-		MCP:       mcp.NewHandler(s.limiter),
-		SpoolDirs: []string{os.TempDir(), s.Profile.Home},
+		MCP:    mcp.NewHandler(s.limiter),
+		KeyDir: filepath.Join(s.Profile.Home, paths.ServerFolder),
 	})
 	defer routes.Close()
 	requestCtx, endRequests := context.WithCancel(context.WithoutCancel(ctx))
@@ -129,6 +129,7 @@ func serveOn(httpServer *http.Server, listener net.Listener, logger zerolog.Logg
 
 // drain takes no more work, lets what runs finish for a while, and ends the rest.
 func (s *server) drain(endRequests func(), servers ...*http.Server) {
+	drainTime, answerTime := splitStopTimeout(s.StopTimeout)
 	idle := s.requests.close()
 	s.limiter.refuse()
 	if running := s.limiter.running(); running > 0 {
@@ -146,7 +147,7 @@ func (s *server) drain(endRequests func(), servers ...*http.Server) {
 	endRequests()
 	// A handler that has returned may still have its answer in a buffer. This wait is short,
 	// because a connection on which nothing was ever sent holds it up too.
-	flush, cancel := context.WithTimeout(ctx, answerTime/4)
+	flush, cancel := context.WithTimeout(ctx, flushTime)
 	defer cancel()
 	for _, httpServer := range servers {
 		_ = httpServer.Shutdown(flush)

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/sys/safefile"
 )
 
@@ -32,6 +33,8 @@ func RunFile(name string) bool {
 		}
 	}
 	switch name {
+	case paths.ServerFolder:
+		return true
 	case "uv.lock", "poetry.lock", "yarn.lock", "Cargo.lock", "flake.lock", "Gemfile.lock", "Pipfile.lock", "bun.lock", "composer.lock":
 		return false // These files pin dependency versions; they are not locks.
 	}

@@ -25,7 +25,8 @@ const (
 // not answer.
 type Backend interface {
 	// Connect finds, starts, updates, replaces or makes the task's sandbox, and opens a stream to
-	// `sandboxd attach` in it. The stream outlives ctx. One Pool connects a task once at a time.
+	// `sandboxd attach` in it, as far as the request's Purpose allows. The stream outlives ctx. One
+	// Pool connects a task once at a time.
 	Connect(ctx context.Context, s settings.Settings, req ConnectRequest) (Conn, error)
 	Status(ctx context.Context, s settings.Settings, task string) (Status, error)
 	List(ctx context.Context, s settings.Settings, all bool) ([]Sandbox, error)
@@ -43,8 +44,7 @@ type ConnectRequest struct {
 	Task string
 	// Previous is the ContainerID of the task's last stream, if any since the last Reset.
 	Previous string
-	// Existing forbids making a sandbox: when there is none, the error is CodeNoSandbox.
-	Existing bool
+	Purpose  Purpose
 	// Reinstall asks for sandboxd to be copied in again, even into a running container. It is set
 	// after a stream that did not greet in this protocol version.
 	Reinstall bool

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,9 @@ import (
 	"hermes-supervisor/internal/sandbox/tarstream"
 	"hermes-supervisor/internal/sandbox/wire"
 )
+
+// emptyTar is the number of zero bytes that make an archive with no entry.
+const emptyTar = 1024
 
 // nameInFolder returns the name that source gets in a folder: "." when only its contents are meant.
 // It comes from what the user typed, never from the sandbox.
@@ -30,6 +34,10 @@ func CopyIn(ctx context.Context, service Service, source string, destination Pat
 	info, err := os.Stat(source)
 	if err != nil {
 		return fmt.Errorf("cannot copy: %w (the path is one in this container; from the host, send a tar stream to `cp - :DST`)", err)
+	}
+	// Stat neither makes a sandbox nor replaces one, and must see the one that the copy goes to.
+	if err := service.WriteTar(ctx, Path{Task: destination.Task, Path: "/"}, bytes.NewReader(make([]byte, emptyTar))); err != nil {
+		return err
 	}
 	there, err := service.Stat(ctx, destination)
 	if err != nil && CodeOf(err) != CodeNotFound {

@@ -34,13 +34,16 @@ type CommandRecord struct {
 	Duration time.Duration
 	// ExitCode is ExitCode(Err) when there is an error.
 	ExitCode int
-	// Job is the id of the background job that it started.
+	// Job is the id of the background job that it started. The record is then only of the start, and
+	// the exit code comes to Hooks.Job.
 	Job string
 	Err error
 }
 
-// Hooks lets the owner of a Pool log and count. Either may be nil; both are called concurrently.
+// Hooks lets the owner of a Pool log and count. Any may be nil; all are called concurrently.
 type Hooks struct {
 	Command func(CommandRecord)
-	Event   func(Event)
+	// Job is called with a job as it starts, in the state JobRunning, and once more when it has ended.
+	Job   func(Job)
+	Event func(Event)
 }

@@ -69,7 +69,11 @@ func (p *Pool) Exec(ctx context.Context, cmd Command, streams Streams) (result R
 	result.Cwd, result.Duration = done.Exit.Cwd, done.Exit.Duration
 	if cmd.Background {
 		job := jobFrom(done.Job, record.Task)
+		job.Command = record.Command
 		result.Job, record.Job = &job, job.ID
+		started := job
+		started.State, started.ExitCode, started.EndedAt = JobRunning, nil, time.Time{}
+		p.reportJob(watchedJob{Job: started, Backend: s.Backend})
 		if !s.PersistAcrossProcesses && !p.config.Resident {
 			op.notices([]string{"the job ends with this process, since terminal.docker_persist_across_processes is false and no gateway is running"})
 		}

@@ -88,7 +88,21 @@ func (p *Pool) doFile(ctx context.Context, kind wire.Op, at Path, op operation) 
 		return wire.Done{}, Errorf(CodeInvalid, "the path is empty")
 	}
 	op.task, op.request.Op, op.request.Path = at.Task, kind, wire.Exact(at.Path)
+	op.purpose = purposeOf(kind)
 	return p.do(ctx, op)
+}
+
+// purposeOf takes a file operation for a read unless it is listed here. A change must reach the sandbox that
+// the settings ask for, or it could go to a folder that is about to be dropped.
+func purposeOf(kind wire.Op) Purpose {
+	switch kind {
+	case wire.OpWrite, wire.OpWriteTar:
+		return ForWork
+	case wire.OpRemove, wire.OpPatch:
+		return ForEdit
+	default:
+		return ForRead
+	}
 }
 
 // Stat implements Service.

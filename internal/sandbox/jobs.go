@@ -83,7 +83,7 @@ func jobFrom(record wire.Job, task string) Job {
 func (p *Pool) Jobs(ctx context.Context, task string) ([]Job, error) {
 	jobs := []Job{}
 	_, err := p.do(ctx, operation{
-		task: task, existing: true, request: wire.Request{Op: wire.OpJobs},
+		task: task, purpose: ForJobs, request: wire.Request{Op: wire.OpJobs},
 		entry: collect(func(record wire.Job) { jobs = append(jobs, jobFrom(record, task)) }),
 	})
 	if err != nil && CodeOf(err) != CodeNoSandbox {
@@ -121,7 +121,7 @@ func (p *Pool) KillJob(ctx context.Context, id string) (Job, error) {
 func (p *Pool) doJob(ctx context.Context, id string, request wire.Request, w io.Writer) (Output, error) {
 	own, task, _ := strings.Cut(id, taskMark)
 	request.Job = truncate.First(own, 64)
-	done, err := p.do(ctx, operation{task: task, existing: true, request: request, stdout: w})
+	done, err := p.do(ctx, operation{task: task, purpose: ForJobs, request: request, stdout: w})
 	if code := CodeOf(err); code == CodeNotFound || code == CodeNoSandbox {
 		return Output{}, Errorf(CodeNotFound, "there is no job %.80q: the id is wrong, or the job was lost when its sandbox was removed", id)
 	}

@@ -16,9 +16,9 @@ const attempts = 6
 
 // operation is a request and what to do with the frames that belong to it.
 type operation struct {
-	task     string
-	request  wire.Request
-	existing bool // Do not make a sandbox for it.
+	task    string
+	request wire.Request
+	purpose Purpose
 
 	input          io.Reader
 	resize         <-chan Size

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -28,15 +27,18 @@ type Config struct {
 	Hooks    Hooks
 	// Resident is for a gateway: the pool reaps at once, and from then on every ten minutes.
 	Resident bool
+	// JobDir, if set, lists the jobs whose end Hooks.Job has yet to hear of, for the next pool to take over.
+	JobDir string
 }
 
 // Pool is the Service that does the work in this process. It keeps a warm link to each task's sandbox.
 type Pool struct {
 	config Config
 	// ctx ends when the pool is closed.
-	ctx     context.Context // It is the pool's own lifetime.
-	cancel  context.CancelFunc
-	reaping sync.WaitGroup
+	ctx    context.Context // It is the pool's own lifetime.
+	cancel context.CancelFunc
+	// background counts the reaper and the watchers of jobs.
+	background sync.WaitGroup
 	// making counts the connections that may be making a new task's sandbox.
 	making atomic.Int64
 
@@ -52,8 +54,9 @@ func NewPool(config Config) *Pool {
 	p := &Pool{config: config, tasks: map[string]*task{}}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	if config.Resident {
-		p.reaping.Go(p.reapForever)
+		p.background.Go(p.reapForever)
 	}
+	p.resumeWatches()
 	return p
 }
 
@@ -114,10 +117,7 @@ func (p *Pool) enter(typed string) (*task, error) {
 		p.tasks[name] = t
 	}
 	t.users++
-	if t.idle != nil {
-		t.idle.Stop()
-		t.idle = nil
-	}
+	t.stopIdleTimersLocked()
 	return t, nil
 }
 
@@ -131,38 +131,8 @@ func (p *Pool) leave(t *task, s settings.Settings) {
 	switch {
 	case t.container == "" && (len(t.notices) == 0 || len(p.tasks) > MaxTasks):
 		delete(p.tasks, t.name)
-	case t.container != "" && !s.PersistAcrossProcesses && s.Lifetime > 0 && p.ctx.Err() == nil:
-		t.idle = time.AfterFunc(s.Lifetime, func() { p.removeIdle(t.name) })
-	}
-}
-
-// removeIdle removes a sandbox that is not persisted, unless a job runs in it.
-func (p *Pool) removeIdle(name string) {
-	s, backend, err := p.load()
-	if err != nil || s.PersistAcrossProcesses {
-		return
-	}
-	t, err := p.enter(name)
-	if err != nil {
-		return
-	}
-	defer p.leave(t, s)
-	if l := t.currentLink(); l != nil && !l.session.IsClosed() {
-		jobs, _ := p.Jobs(p.ctx, name) // A sandbox that does not answer runs none that can be used.
-		if slices.ContainsFunc(jobs, func(j Job) bool { return j.State == JobRunning }) {
-			return
-		}
-	}
-	if t.lock(p.ctx) != nil {
-		return
-	}
-	defer t.unlock()
-	p.mu.Lock()
-	alone := t.users == 1
-	p.mu.Unlock()
-	message := fmt.Sprintf("the sandbox was removed after %s without use, as it is not persisted; the shell's state and installed packages went with it", s.Lifetime)
-	if alone && p.remove(p.ctx, t, s, backend, false, message) == nil {
-		t.addNotice(message)
+	case t.container != "" && p.ctx.Err() == nil:
+		p.startIdleTimersLocked(t, s)
 	}
 }
 
@@ -274,9 +244,7 @@ func (p *Pool) Close() error {
 	p.cancel()
 	tasks := slices.Collect(maps.Values(p.tasks))
 	for _, t := range tasks {
-		if t.idle != nil {
-			t.idle.Stop()
-		}
+		t.stopIdleTimersLocked()
 	}
 	p.mu.Unlock()
 	if closed {
@@ -291,7 +259,7 @@ func (p *Pool) Close() error {
 			t.unlock()
 		}
 	}
-	p.reaping.Wait()
+	p.background.Wait()
 	var failures []error
 	for _, backend := range p.config.Backends {
 		failures = append(failures, backend.Close(ctx))

@@ -314,7 +314,7 @@ func TestTasksAreLimited(t *testing.T) {
 	hasCode(t, b.run(sandbox.Command{Task: "one-more", Line: ":"}).err, sandbox.CodeTooManyTasks)
 	b.sh(":")
 	b.tamper(func(_ int32, req sandbox.ConnectRequest, _ *tamperedConn) {
-		if req.Existing {
+		if req.Purpose.Keeps() {
 			t.Error("at the limit, a command takes its sandbox as it is, whatever settings have changed")
 		}
 	})

@@ -36,7 +36,8 @@ type Service interface {
 	// KillJob ends a job's process tree. It is no error if the job has ended already.
 	KillJob(ctx context.Context, id string) (Job, error)
 
-	// Stat describes a file, following links.
+	// Stat describes a file, following links. Like every read, it takes the sandbox as it is, and
+	// gives CodeNotFound for a task that is not the default and has no sandbox or folders.
 	Stat(ctx context.Context, at Path) (FileInfo, error)
 	// ReadFile copies a regular file to w. A folder is CodeIsFolder, before anything is written.
 	ReadFile(ctx context.Context, at Path, w io.Writer) error

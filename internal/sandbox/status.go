@@ -27,6 +27,8 @@ type Status struct {
 	Backend string `json:"backend"`
 	// Workspace is where the sandbox's workspace is kept, seen from the gateway.
 	Workspace string `json:"workspace,omitempty"`
+	// ReplacePending is set when the next command will replace the sandbox, since the settings have changed.
+	ReplacePending bool `json:"replace_pending,omitempty"`
 	// Notices name changes that wait for a reset, limits that were skipped, a stand-in image.
 	Notices []string `json:"notices,omitempty"`
 	// MissingEnv lists the variables that skills require and that are not forwarded.

@@ -28,7 +28,7 @@ type task struct {
 	name string
 	// users and idle are guarded by the pool's mutex.
 	users int
-	idle  *time.Timer
+	idle  []*time.Timer
 
 	// changing is the lock that is held to connect or to reset, which may take minutes. It guards the fields below.
 	changing  chan struct{}
@@ -110,7 +110,7 @@ func (p *Pool) reporter(t *task, progress func(string)) func(Event) {
 	}
 }
 
-// connect returns a link, in use, that is right for these settings. The warm one costs no call
+// connect returns a link, in use, that is right for these settings and the operation. The warm one costs no call
 // to the backend's engine.
 func (p *Pool) connect(ctx context.Context, t *task, s settings.Settings, backend Backend, op operation) (*link, error) {
 	arrived := time.Now()
@@ -123,7 +123,7 @@ func (p *Pool) connect(ctx context.Context, t *task, s settings.Settings, backen
 	}
 	l := t.currentLink()
 	var err error
-	if l == nil || l.backend != backend || l.session.IsClosed() || !l.conn.Fits(s) {
+	if l == nil || l.backend != backend || l.session.IsClosed() || !op.purpose.Keeps() && !l.conn.Fits(s) {
 		if t.failedAt.After(arrived) {
 			return nil, t.failure
 		}
@@ -153,6 +153,7 @@ func (p *Pool) reconnect(ctx context.Context, t *task, s settings.Settings, back
 	case p.ctx.Err() != nil:
 		t.disconnect(errClosed())
 		return nil, errClosed()
+	case op.purpose == ForWatch: // Nobody has asked, so its failure is not for others to share.
 	case CodeOf(err) == CodeNoEngine || CodeOf(err) == CodeNoImage:
 		t.failure, t.failedAt = err, time.Now()
 	}
@@ -166,9 +167,9 @@ func (t *task) disconnect(reason error) {
 }
 
 func (p *Pool) dial(ctx context.Context, t *task, s settings.Settings, backend Backend, op operation) (*link, error) {
-	req := ConnectRequest{Task: t.name, Previous: t.container, Existing: op.existing, Reinstall: t.reinstall, Report: p.reporter(t, op.progress)}
+	req := ConnectRequest{Task: t.name, Previous: t.container, Purpose: op.purpose, Reinstall: t.reinstall, Report: p.reporter(t, op.progress)}
 	// The default task always has a place, so that it costs no count and cannot be crowded out.
-	if !req.Existing && t.container == "" && t.name != DefaultTask {
+	if req.Purpose.Makes() && t.container == "" && t.name != DefaultTask {
 		others := int(p.making.Add(1) - 1)
 		defer p.making.Add(-1)
 		if err := checkRoom(ctx, s, backend, t.name, others); err != nil {

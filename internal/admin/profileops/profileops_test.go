@@ -90,6 +90,7 @@ func usedProfile() map[string]string {
 		"profiles/coder/gateway_state.json":   running,
 		"profiles/coder/.gateway-intent":      "running",
 		"profiles/coder/gateway.pid":          "41",
+		"profiles/coder/.sandbox-server/keys": "",
 		"profiles/coder/gateway.lock":         "",
 		"profiles/coder" + workspace + "/app": "work",
 		"logs/gateways/coder/current":         "a line",

@@ -14,6 +14,7 @@ const (
 	CodeTooSlow      sandbox.Code = "request_timeout"
 	CodeBusy         sandbox.Code = "too_many_commands"
 	CodeKeyReused    sandbox.Code = "idempotency_key_reused"
+	CodeResultGone   sandbox.Code = "result_gone"
 )
 
 // Error is the body of every answer that is not a success.
@@ -51,6 +52,8 @@ func statusOf(code sandbox.Code) int {
 		return http.StatusRequestTimeout
 	case sandbox.CodeIsFolder, sandbox.CodeNotFolder, sandbox.CodeNotEmpty, sandbox.CodeOutdated:
 		return http.StatusConflict
+	case CodeResultGone:
+		return http.StatusGone
 	case sandbox.CodeTooLarge:
 		return http.StatusRequestEntityTooLarge
 	case CodeKeyReused:

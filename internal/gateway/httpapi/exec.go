@@ -115,7 +115,7 @@ func (s *Server) exec(w http.ResponseWriter, r *http.Request) error {
 	} else {
 		// A client that sends a key will retry to get the result, so a disconnect must not cancel the
 		// command.
-		result, replayed, err = s.results.once(ctx, key, req, func() (ExecResult, error) {
+		result, replayed, err = s.keys.once(ctx, key, req, func() (ExecResult, error) {
 			return Run(context.WithoutCancel(ctx), s.opts.Service, req, live)
 		})
 	}

@@ -2,10 +2,12 @@
 package httpapi
 
 import (
+	"context"
 	_ "embed"
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/remote"
@@ -18,6 +20,10 @@ const (
 	MaxJSON = 8 << 20
 	// MaxOutput is how many characters of each stream a result keeps.
 	MaxOutput = 50_000
+	// KeyLife is how long an idempotency key and its result are kept after the command's end.
+	KeyLife = 24 * time.Hour
+	// MaxResults is how many bytes of such results are kept. Past it the oldest go, and their keys stay.
+	MaxResults = 64 << 20
 )
 
 const healthPath = "/health"
@@ -32,15 +38,16 @@ type Options struct {
 	Health func() Health
 	Stats  func() Stats
 	MCP    http.Handler
-	// SpoolDirs lists folders for the results of idempotent commands, in order of preference.
-	SpoolDirs []string
+	// KeyDir is the folder for idempotency keys and their results. Its parent must exist.
+	KeyDir string
 }
 
 // Server serves the routes. It does not authenticate the caller: see RequireKey.
 type Server struct {
-	opts    Options
-	mux     *http.ServeMux
-	results *results
+	opts         Options
+	mux          *http.ServeMux
+	keys         *keyStore
+	stopSweeping func()
 }
 
 // handler may return an error only if it has written nothing.
@@ -73,7 +80,10 @@ func (s *Server) routes() []route {
 
 // NewServer returns the routes. Close it after the last request.
 func NewServer(opts Options) *Server {
-	s := &Server{opts: opts, mux: http.NewServeMux(), results: newResults(opts.SpoolDirs)}
+	s := &Server{opts: opts, mux: http.NewServeMux(), keys: newKeyStore(opts.KeyDir)}
+	var sweeping context.Context
+	sweeping, s.stopSweeping = context.WithCancel(context.Background())
+	go s.keys.keepSwept(sweeping)
 	methods := map[string][]string{}
 	for _, rt := range s.routes() {
 		s.mux.Handle(rt.method+" "+rt.path, rt.handle)
@@ -90,8 +100,8 @@ func NewServer(opts Options) *Server {
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.ServeHTTP(w, r) }
 
-// Close forgets the results of idempotent commands.
-func (s *Server) Close() { s.results.close() }
+// Close ends the server's work in the background.
+func (s *Server) Close() { s.stopSweeping() }
 
 func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err := h(w, r); err != nil {

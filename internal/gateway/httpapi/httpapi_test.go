@@ -35,11 +35,11 @@ func serve(t *testing.T, handler http.Handler) apitest.Client {
 	return apitest.New(t, "tcp", server.Listener.Addr().String())
 }
 
-func start(t *testing.T, spoolDirs ...string) fixture {
+func start(t *testing.T) fixture {
 	t.Parallel()
 	p := sandboxtest.NewProfile(t)
 	routes := httpapi.NewServer(httpapi.Options{
-		Service: p.Open(t, p.Backend(), sandbox.Hooks{}), SpoolDirs: spoolDirs,
+		Service: p.Open(t, p.Backend(), sandbox.Hooks{}), KeyDir: t.TempDir(),
 		Health: func() httpapi.Health { return httpapi.Health{Status: httpapi.StatusOK} },
 	})
 	t.Cleanup(routes.Close)
@@ -192,36 +192,32 @@ func TestStalledClientsAreDroppedAndSilentCommandsAreNot(t *testing.T) {
 }
 
 func TestARepeatedKeyReturnsTheFirstResult(t *testing.T) {
-	for name, dirs := range map[string][]string{"spooled": {"/nowhere", t.TempDir()}, "no folder takes the spool": {"/nowhere"}} {
-		t.Run(name, func(t *testing.T) {
-			f := start(t, dirs...)
-			keyed, line := f.With("Idempotency-Key", "k"), "echo x >> runs; echo $RANDOM $$"
-			var answers []<-chan apitest.Answer
-			for range 8 {
-				answers = append(answers, keyed.Start(t.Context(), line))
-			}
-			bodies, fresh := map[string]bool{}, 0
-			for _, answer := range answers {
-				a := <-answer
-				bodies[a.Is(t, 200)] = true
-				if a.Header.Get("Idempotent-Replayed") == "" {
-					fresh++
-				}
-			}
-			check.Equal(t, fmt.Sprint(len(bodies), fresh), "1 1")
-			for event := range keyed.Stream(t, httpapi.ExecRequest{Command: line}) {
-				check.Equal(t, event.Text, keyed.Exec(t, httpapi.ExecRequest{Command: line}).Stdout)
-				break
-			}
-			keyed.Post(t.Context(), httpapi.ExecRequest{Command: "echo y >> runs"}).Refuses(t, 422, httpapi.CodeKeyReused)
-			f.With("Idempotency-Key", "other").Sh(t, line)
-			check.Equal(t, f.Sh(t, "cat runs"), "x\nx")
-		})
+	f := start(t)
+	keyed, line := f.With("Idempotency-Key", "k"), "echo x >> runs; echo $RANDOM $$"
+	var answers []<-chan apitest.Answer
+	for range 8 {
+		answers = append(answers, keyed.Start(t.Context(), line))
 	}
+	bodies, fresh := map[string]bool{}, 0
+	for _, answer := range answers {
+		a := <-answer
+		bodies[a.Is(t, 200)] = true
+		if a.Header.Get("Idempotent-Replayed") == "" {
+			fresh++
+		}
+	}
+	check.Equal(t, fmt.Sprint(len(bodies), fresh), "1 1")
+	for event := range keyed.Stream(t, httpapi.ExecRequest{Command: line}) {
+		check.Equal(t, event.Text, keyed.Exec(t, httpapi.ExecRequest{Command: line}).Stdout)
+		break
+	}
+	keyed.Post(t.Context(), httpapi.ExecRequest{Command: "echo y >> runs"}).Refuses(t, 422, httpapi.CodeKeyReused)
+	f.With("Idempotency-Key", "other").Sh(t, line)
+	check.Equal(t, f.Sh(t, "cat runs"), "x\nx")
 }
 
 func TestAKeyedCommandOutlastsItsCaller(t *testing.T) {
-	f := start(t, t.TempDir())
+	f := start(t)
 	keyed, line := f.With("Idempotency-Key", "k"), "echo x >> runs; echo started; until [ -e go ]; do sleep 0.02; done; echo done"
 	for range keyed.Stream(t, httpapi.ExecRequest{Command: line}) {
 		break
@@ -232,7 +228,7 @@ func TestAKeyedCommandOutlastsItsCaller(t *testing.T) {
 }
 
 func TestAKeyIsFreeAfterARefusalButNotAfterALoss(t *testing.T) {
-	f := start(t, t.TempDir())
+	f := start(t)
 	refused, req := f.With("Idempotency-Key", "refused"), httpapi.ExecRequest{Command: "echo ran", Workdir: "later"}
 	refused.Post(t.Context(), req).Refuses(t, 400, sandbox.CodeBadWorkdir)
 	f.Sh(t, "mkdir later")
@@ -280,6 +276,7 @@ func TestFiles(t *testing.T) {
 	f.Do(t.Context(), "DELETE /v1/files?path=d", "").Refuses(t, 409, sandbox.CodeNotEmpty)
 	f.Do(t.Context(), "DELETE /v1/files?path=d&recursive", "").Is(t, 204)
 	f.Do(t.Context(), "GET /v1/files?path=d", "").Refuses(t, 404, sandbox.CodeNotFound)
+	f.Do(t.Context(), "GET /v1/files?path=.&task=tpyo", "").Refuses(t, 404, sandbox.CodeNotFound, "tpyo")
 }
 
 func TestAnUploadThatBreaksOffLeavesTheOldFile(t *testing.T) {

@@ -39,7 +39,9 @@ type Stats struct {
 	Running    int           `json:"running_commands"`
 	Commands   CommandCounts `json:"commands"`
 	Latency    Histogram     `json:"command_seconds"`
-	Sandboxes  SandboxCounts `json:"sandboxes"`
+	// JobsStarted counts background jobs. Each is counted in Commands when it ends.
+	JobsStarted uint64        `json:"jobs_started"`
+	Sandboxes   SandboxCounts `json:"sandboxes"`
 }
 
 // CommandCounts counts commands by how they ended.

@@ -12,6 +12,7 @@ import (
 	"hermes-supervisor/internal/sandbox/backend/driver"
 	"hermes-supervisor/internal/sandbox/backend/local"
 	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 // Kinds lists the backends. A new one is added here, and nowhere else.
@@ -59,5 +60,8 @@ func Open(profile Profile, options Options) *sandbox.Pool {
 		s.Remember()
 		return s, CheckUse(s)
 	}
-	return sandbox.NewPool(sandbox.Config{Settings: load, Backends: backends, Hooks: options.Hooks, Resident: options.Resident})
+	return sandbox.NewPool(sandbox.Config{
+		Settings: load, Backends: backends, Hooks: options.Hooks, Resident: options.Resident,
+		JobDir: filepath.Join(profile.Home, paths.ServerFolder, "jobs"),
+	})
 }

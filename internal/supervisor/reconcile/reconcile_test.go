@@ -182,9 +182,10 @@ func TestProfilesThatTheBootCouldNotListAreRestoredLater(t *testing.T) {
 }
 
 func TestAGatewayIsToldItsProfileAndThatItIsSupervised(t *testing.T) {
-	process := Spec(template(true), "/data", "/run/hermes", "coder").Process
+	spec := Spec(template(true), "/data", "/run/hermes", "coder")
+	process := spec.Process
 	want := []string{
-		"HERMES_HOME=/data/profiles/coder", "HERMES_PROFILE=coder",
+		"HERMES_HOME=/data/profiles/coder", "HERMES_PROFILE=coder", "HERMES_STOP_TIMEOUT=" + spec.Stop.Timeout.String(),
 		"HERMES_SUPERVISED_CHILD=1", "HERMES_S6_SUPERVISED_CHILD=1", "HERMES_GATEWAY_EXTERNAL_SUPERVISOR=1",
 	}
 	if !slices.Equal(process.Env, want) || process.Dir != "/data/profiles/coder" {

@@ -16,6 +16,7 @@ func Spec(template Template, volume profiles.Volume, runDir paths.RunDir, name s
 	spec.Name, spec.Logs.Dir = paths.GatewayService(name), paths.GatewayLogs(string(volume), name)
 	p := &spec.Process
 	enterProfile(p, volume.At(name))
+	p.Env = append(p.Env, paths.StopTimeoutVariable+"="+spec.Stop.Timeout.String())
 	p.Env = append(p.Env, "HERMES_SUPERVISED_CHILD=1", "HERMES_S6_SUPERVISED_CHILD=1", "HERMES_GATEWAY_EXTERNAL_SUPERVISOR=1")
 	if name != profiles.Default {
 		p.Withhold = []string{"API_SERVER_"} // One port cannot serve two gateways.

@@ -14,6 +14,13 @@ const (
 	FallbackRunDir = "/dev/shm/hermes"
 )
 
+// ServerFolder, in a profile, holds what its sandbox server leaves for the next one: idempotency keys,
+// their results, and the list of running jobs.
+const ServerFolder = ".sandbox-server"
+
+// StopTimeoutVariable tells a gateway or a sandbox server how long it has between TERM and KILL.
+const StopTimeoutVariable = "HERMES_STOP_TIMEOUT"
+
 // RunDir is the folder of the supervisor's run-time files.
 type RunDir string
 

@@ -10,7 +10,7 @@ import (
 func ownedNames() []string {
 	return strings.Fields(`
 		profiles logs sandboxes .trash profile-exports config.yaml .env .install-id .supervisor.lock .edit.lock
-		gateway_state.json .gateway-state.lock .gateway-intent .gateway-planned-stop.json gateway.pid gateway.lock
+		gateway_state.json .gateway-state.lock .gateway-intent .gateway-planned-stop.json gateway.pid gateway.lock .sandbox-server
 
 		cache cron home hooks memories pairing plans platforms sessions skills skins workspace
 		SOUL.md .install_method active_profile auth.json auth.lock channel_directory.json processes.json
@@ -24,7 +24,7 @@ func scanDepth(name string) int {
 	switch name {
 	case "logs":
 		return 3
-	case "profiles", "platforms":
+	case "profiles", "platforms", ".sandbox-server":
 		return 2
 	}
 	return 1

@@ -110,3 +110,18 @@ func SyncDir(dir string) error {
 	}
 	return nil
 }
+
+// MakeDirs makes private folders, each inside the one before. The parent of the first must exist, so that
+// the folder of a profile that has just been deleted does not come back.
+func MakeDirs(dirs ...string) error {
+	for _, dir := range dirs {
+		err := os.Mkdir(dir, 0o700)
+		if err == nil {
+			err = SyncDir(filepath.Dir(dir))
+		}
+		if err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return nil
+}

@@ -100,8 +100,11 @@ func (c *connection) try(ctx context.Context) (*stream, error) {
 	if next.starts() && c.spec.HasStaleMounts(found.Config.Labels) {
 		next = stepReplace
 	}
-	if c.Existing && next >= stepReplace {
-		return c.attachExisting(ctx, found)
+	if c.Purpose.Keeps() {
+		next = c.keepingStep(found, next)
+	}
+	if err := c.checkPurpose(ctx, found, next); err != nil {
+		return nil, err
 	}
 	if next >= stepReplace {
 		c.explainReplacement(found)
@@ -117,23 +120,11 @@ func (c *connection) try(ctx context.Context) (*stream, error) {
 	} else {
 		s, err = c.reuse(ctx, found, next)
 	}
-	if err == nil || !next.starts() || c.Existing || unanswered(err) || errors.Is(err, errRetry) || errors.Is(err, errNotSetUp) {
+	if err == nil || !next.starts() || !c.Purpose.Makes() || unanswered(err) || errors.Is(err, errRetry) || errors.Is(err, errNotSetUp) {
 		return s, err
 	}
 	c.setLoss(sandbox.EventRecovered, fmt.Sprintf("the sandbox would not start again (%v), so a new one was made", err), true)
 	return c.create(ctx, found)
-}
-
-// attachExisting attaches to a container that is due to be replaced: looking at its jobs must not end them.
-func (c *connection) attachExisting(ctx context.Context, found *container.InspectResponse) (*stream, error) {
-	if found == nil || found.State.Status != container.StateRunning {
-		return nil, sandbox.Errorf(sandbox.CodeNoSandbox, "the task %q has no sandbox", c.Task)
-	}
-	s, err := c.attach(ctx, found.ID)
-	if err == nil {
-		s.fits = "" // The next command comes back for a new one.
-	}
-	return s, err
 }
 
 func (c *connection) reuse(ctx context.Context, found *container.InspectResponse, next step) (*stream, error) {
@@ -157,7 +148,7 @@ func (c *connection) reuse(ctx context.Context, found *container.InspectResponse
 		err = c.copySandboxd(ctx, found.ID)
 	}
 	var s *stream
-	if err == nil {
+	if err == nil && !c.Purpose.Keeps() {
 		err = c.update(ctx, found)
 	}
 	if err == nil {
@@ -165,6 +156,9 @@ func (c *connection) reuse(ctx context.Context, found *container.InspectResponse
 	}
 	if err != nil {
 		return nil, c.unlessChanged(ctx, found, next, err)
+	}
+	if c.Purpose.Keeps() && !c.fitsAsItIs(found) {
+		s.fits = "" // The next command comes back for the change.
 	}
 	c.noticeOutsideChange(found, next)
 	c.finish(found.ID)

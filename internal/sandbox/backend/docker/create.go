@@ -67,7 +67,7 @@ func (c *connection) create(ctx context.Context, old *container.InspectResponse)
 	c.updateTask(c.Task, func(m *taskState) { m.made = id })
 	c.report(sandbox.EventCreated, id, fmt.Sprintf("made the sandbox %s from %s", c.spec.Identity.Name(), image.Ref))
 	c.finish(id)
-	for _, warning := range slices.Concat(standInNotice(c.spec.Identity, image.StandIn), c.spec.Warnings, spec.LackingNotice(c.spec.Lacking(abilities))) {
+	for _, warning := range slices.Concat(standInNotice(c.spec.Identity, image.StandIn), c.spec.Warnings, spec.LackingNotice(c.lackingForCaller(abilities))) {
 		c.report(sandbox.EventWarning, id, warning)
 	}
 	return s, nil

@@ -11,6 +11,7 @@ import (
 
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/backend/docker/spec"
+	"hermes-supervisor/internal/sandbox/settings"
 )
 
 // limits asks the engine, once, which limits it can apply.
@@ -44,11 +45,24 @@ func abilitiesOf(info system.Info) spec.Abilities {
 	}
 }
 
+// mayBePending says whether the container would lack a setting on an engine that can apply them all.
+func (c *connection) mayBePending(found *container.InspectResponse) bool {
+	anything := spec.Abilities{CPUs: math.MaxInt16, CPU: true, Memory: true, Swap: true, Pids: true, Disk: true}
+	return len(c.spec.Pending(found.Config.Labels, found.HostConfig, anything)) > 0
+}
+
+// lackingForCaller is what the engine cannot apply, less the default disk limit: most engines lack that,
+// and the caller of a command can do nothing about it. Status names it.
+func (c *connection) lackingForCaller(abilities spec.Abilities) []string {
+	return slices.DeleteFunc(c.spec.Lacking(abilities), func(key string) bool {
+		return key == "container_disk" && c.settings.Source(key) == settings.SourceDefault
+	})
+}
+
 // update applies changed limits in place. What the engine refuses waits for a reset.
 func (c *connection) update(ctx context.Context, found *container.InspectResponse) error {
 	host := found.HostConfig
-	anything := spec.Abilities{CPUs: math.MaxInt16, CPU: true, Memory: true, Swap: true, Pids: true, Disk: true}
-	if len(c.spec.Pending(found.Config.Labels, host, anything)) == 0 {
+	if !c.mayBePending(found) {
 		return nil // The usual case, which spares a slow question to the engine.
 	}
 	abilities, err := c.limits(ctx)

@@ -40,6 +40,7 @@ func (b *Backend) Status(ctx context.Context, s settings.Settings, task string) 
 		if disk := found.Config.Labels[spec.LabelDisk]; disk != "0" && found.HostConfig.StorageOpt["size"] == "" {
 			abilities.Disk = false
 		}
+		status.ReplacePending = !sp.Matches(found.Config.Labels, found.HostConfig)
 		status.Notices = b.differences(ctx, sp, found, abilities)
 	}
 	status.Notices = slices.Concat(status.Notices, sp.Warnings, spec.LackingNotice(sp.Lacking(abilities)))

@@ -93,8 +93,11 @@ func (b *Backend) Connect(_ context.Context, s settings.Settings, req sandbox.Co
 	run, files := b.runDir(req.Task), filesDir(s, req.Task)
 	_, err := os.Stat(filepath.Join(run, nameFile))
 	isNew := err != nil
-	if isNew && req.Existing {
+	if isNew && !req.Purpose.Makes() {
 		return nil, sandbox.Errorf(sandbox.CodeNoSandbox, "task %q has no sandbox", req.Task)
+	}
+	if _, err := os.Stat(files); isNew && req.NeedsKnownTask() && errors.Is(err, fs.ErrNotExist) {
+		return nil, sandbox.ErrUnknownTask(req.Task)
 	}
 	for _, dir := range []string{run, files + "/workspace", files + "/home"} {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
