@@ -54,7 +54,7 @@ func (b *bench) ourProfiles(at dirs, s sleepers) (setUp, error) {
 	if err := makeProfiles(at, s.names); err != nil {
 		return setUp{}, err
 	}
-	up, err := b.ourSetUp(at, fmt.Sprintf("gateway:\n  command: [%q, %q]\n", s.path("{profile}"), forever))
+	up, err := b.ourSetUp(at, fmt.Sprintf("sandbox_server: on-demand\ngateway:\n  command: [%q, %q]\n", s.path("{profile}"), forever))
 	up.name = manyProfiles
 	if len(s.names) == 100 {
 		up.name = fewProfiles

@@ -3,6 +3,7 @@
 package agent
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -209,4 +210,13 @@ func TestTheSandboxServerBesideAnAgent(t *testing.T) {
 	c.Sh(t, "mv /opt/data/profiles/coder /opt/data/profiles/writer").OK()
 	waitGateway(t, c, "writer")
 	c.WaitState(t, "sandbox:writer", "running")
+
+	// At shutdown it serves an agent that is still draining.
+	c.Data.Write(t, "profiles/writer/drain", "")
+	stopping := harness.Spawn(t, "docker", "stop", c.Name)
+	c.WaitState(t, "gateway-writer", "stopping")
+	c.Hermes(t, "-p", "writer", "sandbox", "status").OK()
+	c.WaitState(t, "sandbox:writer", "running")
+	harness.Must(t, os.Remove(c.Data.Path("profiles/writer/drain")))
+	stopping.Wait().OK()
 }

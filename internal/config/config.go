@@ -31,6 +31,8 @@ type Config struct {
 	// App is the program to which `hermes` passes its verbs, or "".
 	App  string
 	Logs services.Logs
+	// ServersOnDemand starts a sandbox server only when it is used, and not with its profile's gateway.
+	ServersOnDemand bool
 	// StopTimeout is how long the container's command has after TERM.
 	StopTimeout time.Duration
 
@@ -96,6 +98,7 @@ func (d *decoder) top(root *node, c *Config) {
 		{"stop", func(n *node) {
 			d.fields(n, "stop", []field{{"timeout", func(n *node) { c.StopTimeout = d.duration(n) }}})
 		}},
+		{"sandbox_server", func(n *node) { c.ServersOnDemand = d.choice(n, "with-gateway", "on-demand") == "on-demand" }},
 		{"gateway", func(n *node) { gateway = n }},
 		{"services", func(n *node) { list = n }},
 	})

@@ -17,8 +17,8 @@ type Resolved struct {
 	user identity.Identity
 	// open names a configuration file or folder that the service user can write, if there is one.
 	open string
-	// builtIn is set when the gateway is the built-in one.
-	builtIn bool
+	// servers is set when each profile has a sandbox server beside its gateway.
+	servers bool
 }
 
 // ServiceUser settles who the service user is.
@@ -36,7 +36,7 @@ func (c *Config) ServiceUser() (identity.Identity, error) {
 // Resolve gives each service its user, and refuses whatever would let the service user act as
 // someone else by editing a file.
 func (c *Config) Resolve(user identity.Identity) (*Resolved, error) {
-	r := &Resolved{Config: c, user: user, open: c.writableBy(user), builtIn: c.builtInGateway()}
+	r := &Resolved{Config: c, user: user, open: c.writableBy(user), servers: c.HasGateway() && !c.builtInGateway() && haveHermesctl()}
 	var p problems
 	r.checkRoot(&p)
 	users := map[string]identity.Identity{"": user, c.User: user}

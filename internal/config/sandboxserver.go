@@ -1,6 +1,8 @@
 package config
 
 import (
+	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -34,10 +36,19 @@ func (c *Config) builtInGateway() bool {
 	return ours && words[0] == "gateway" && words[1] == "run"
 }
 
+// haveHermesctl is false in an image that has only /init, where no sandbox server could start.
+func haveHermesctl() bool {
+	self, _ := os.Executable() // Without it only PATH counts.
+	_, onPath := exec.LookPath("hermesctl")
+	_, beside := os.Stat(filepath.Join(filepath.Dir(self), "hermesctl"))
+	return onPath == nil || beside == nil
+}
+
 // SandboxServer returns the service that serves a profile's sandboxes beside a gateway that is
 // another program, or false where there is no need of one. The caller names it, as with Gateway.
+// The spec is enabled if it is to start with the gateway.
 func (r *Resolved) SandboxServer(profile, socket string) (services.Spec, bool) {
-	if r.builtIn {
+	if !r.servers {
 		return services.Spec{}, false
 	}
 	gateway := r.Gateway(profile, socket)
@@ -53,7 +64,7 @@ func (r *Resolved) SandboxServer(profile, socket string) (services.Spec, bool) {
 	}
 	process.Env = append(process.Env, paths.StopTimeoutVariable+"="+gatewayStopTimeout.String())
 	return services.Spec{
-		Process: process, Logs: gateway.Logs,
+		Process: process, Logs: gateway.Logs, Enabled: !r.ServersOnDemand,
 		Restart: services.Restart{Policy: services.Always},
 		Ready:   services.Ready{NotifyFD: serverNotifyFD, Timeout: serverReadyTimeout},
 		Health: &services.Health{

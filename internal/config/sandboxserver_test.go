@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"hermes-supervisor/internal/services"
 	"hermes-supervisor/internal/sys/identity"
 	"hermes-supervisor/internal/testutil/check"
 )
@@ -14,6 +15,19 @@ func TestOnlyAnotherProgramGetsASandboxServer(t *testing.T) {
 	check.Must(t, os.WriteFile(filepath.Join(ours, "shim"), nil, 0o755))
 	check.Must(t, os.Symlink("shim", filepath.Join(ours, "hermes")))
 	check.Must(t, os.WriteFile(filepath.Join(agents, "hermes"), nil, 0o755))
+	t.Setenv("PATH", ours)
+	resolve := func(text string) (services.Spec, bool) {
+		resolved, err := mustParse(t, "data_dir: /data\n"+text).Resolve(identity.Identity{UID: 10000, GID: 10000})
+		check.Must(t, err)
+		return resolved.SandboxServer("coder", "/socket")
+	}
+	_, withOnlyInit := resolve("gateway: {command: [bot]}")
+	check.Equal(t, withOnlyInit, false)
+	check.Must(t, os.Symlink("shim", filepath.Join(ours, "hermesctl")))
+	usual, _ := resolve("gateway: {command: [bot]}")
+	onDemand, _ := resolve("gateway: {command: [bot]}\nsandbox_server: On_Demand")
+	check.Equal(t, usual.Enabled && !onDemand.Enabled, true)
+
 	for text, want := range map[string]bool{
 		"gateway: {}":               false,
 		"gateway: {}\napp: /agent":  true,
@@ -22,9 +36,7 @@ func TestOnlyAnotherProgramGetsASandboxServer(t *testing.T) {
 		"gateway: {command: [" + ours + "/hermes, -p, '{profile}', gateway, run]}":   false,
 		"gateway: {command: [" + agents + "/hermes, -p, '{profile}', gateway, run]}": true,
 	} {
-		resolved, err := mustParse(t, "data_dir: /data\n"+text).Resolve(identity.Identity{UID: 10000, GID: 10000})
-		check.Must(t, err)
-		if _, got := resolved.SandboxServer("coder", "/socket"); got != want {
+		if _, got := resolve(text); got != want {
 			t.Errorf("%q: got %t, want %t", text, got, want)
 		}
 	}

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"net"
 	"os"
 	"path/filepath"
 	"sync"
@@ -101,6 +102,17 @@ func TestItIsIdleOnlyWithoutCommandsAndJobs(t *testing.T) {
 			return f.stats().PID != 0 && supervisor.idle.Load() > before+1
 		})
 	}
+}
+
+func TestItIsNotIdleWhileItListensOnTCP(t *testing.T) {
+	f := parallel(t)
+	host, _, _ := net.SplitHostPort(ownAddress())
+	f.Write(t, ".env", "SANDBOX_API_ENABLED=1\nSANDBOX_API_KEY=long-enough\nSANDBOX_API_HOST="+host+"\n")
+	supervisor, _ := f.startBeside()
+	time.Sleep(300 * time.Millisecond)
+	check.Equal(t, supervisor.idle.Load(), 0)
+	f.Write(t, ".env", "")
+	check.Eventually(t, "the server to be idle", func() bool { return supervisor.idle.Load() > 0 })
 }
 
 func TestABuiltInGatewayBehindAScriptGetsTheSocket(t *testing.T) {

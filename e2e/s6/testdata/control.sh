@@ -21,9 +21,9 @@ show s6-svstat "$main"
 show s6-svc -c "$main"
 soon says -opaused "$main" false
 show s6-svwait -u "$main"
-show s6-svwait -d -t 50 "$main"
-show s6-svwait -U -t 50 "$main"
-show s6-svc -wd -T 50 -c "$main"
+show s6-svwait -d -t 500 "$main"
+show s6-svwait -U -t 500 "$main"
+show s6-svc -wd -T 500 -c "$main"
 show s6-svc -wU -u "$main"
 show s6-svc -wr -r "$main"
 noted "runs as main" 2

@@ -20,7 +20,7 @@ touch end
 noted "finish 3 final"
 show s6-svstat "$scan/final"
 show s6-svwait -d -o "$scan/ready" "$scan/final"
-show s6-svwait -D -t 50 "$scan/final"
+show s6-svwait -D -t 500 "$scan/final"
 touch done
 show s6-svwait -D "$scan/final"
 show s6-svstat "$scan/final"

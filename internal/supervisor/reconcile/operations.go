@@ -24,7 +24,7 @@ func (g *Gateways) Do(ctx context.Context, name string, want services.Want, wait
 		g.markPlannedStop(gw)
 	}
 	if want.Action != services.ActionDown {
-		g.raiseServer(name, withGateway)
+		g.raiseServerWithGateway(name)
 	}
 	want.Name = paths.GatewayService(name)
 	request, err := g.Loop.Ask(want)

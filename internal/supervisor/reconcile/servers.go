@@ -12,7 +12,8 @@ import (
 // A profile whose gateway is not the built-in one has a second service, its sandbox server. That
 // has no intent of its own: it is up with the gateway, and otherwise for as long as it is used.
 
-// ServerTemplate returns the spec of a profile's sandbox server, or false where the gateway is that server.
+// ServerTemplate returns the spec of a profile's sandbox server, or false where it has none.
+// The spec is enabled if the server is to start with the gateway.
 type ServerTemplate func(profile, socket string) (services.Spec, bool)
 
 // serverSpecLocked returns the spec of a profile's sandbox server, or nil if it needs none.
@@ -22,7 +23,9 @@ func (g *Gateways) serverSpecLocked(name string, enabled bool) *services.Spec {
 		return nil
 	}
 	spec.Name, spec.Logs.Dir = paths.SandboxService(name), paths.SandboxLogs(string(g.Volume), name)
-	spec.Enabled = enabled
+	spec.Enabled = spec.Enabled && enabled
+	// A gateway that is the container's command has the container's stdout to itself.
+	spec.Logs.Console = spec.Logs.Console && name != g.Unsupervised
 	enterProfile(&spec.Process, g.Volume.At(name))
 	if name != profiles.Default {
 		spec.Process.Withhold = []string{"SANDBOX_API_"} // One port cannot serve two profiles.
@@ -46,21 +49,29 @@ func (g *Gateways) planServerLocked(name string, enabled bool, edit *services.Ap
 
 // registerServer adds a profile's sandbox server, if it needs one. With enabled, it is started.
 func (g *Gateways) registerServer(name string, enabled bool) {
-	if g.hasServer(name) && enabled {
-		g.raiseServer(name, withGateway)
+	if enabled {
+		g.raiseServerWithGateway(name)
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	edit := services.Apply{Reason: "it starts when it is needed"}
-	if enabled {
-		edit.Reason = withGateway
-	}
 	if g.planServerLocked(name, enabled, &edit); len(edit.Specs) > 0 {
+		if edit.Specs[0].Enabled {
+			edit.Reason = withGateway
+		}
 		g.Loop.Post(edit)
 	}
 }
 
 const withGateway = "it starts with the profile's gateway"
+
+// raiseServerWithGateway is raiseServer, unless servers start only on demand.
+func (g *Gateways) raiseServerWithGateway(name string) {
+	var spec *services.Spec
+	if g.locked(func() { spec = g.serverSpecLocked(name, true) }); spec != nil && spec.Enabled {
+		g.raiseServer(name, withGateway)
+	}
+}
 
 func (g *Gateways) hasServer(name string) (has bool) {
 	g.locked(func() { has = g.servers[name] != nil })

@@ -12,7 +12,7 @@ import (
 func noServer(string, string) (services.Spec, bool) { return services.Spec{}, false }
 
 func withServer(profile, socket string) (services.Spec, bool) {
-	return template(false)(profile, socket), true
+	return template(true)(profile, socket), true
 }
 
 func (f *fixture) awaitServer(want func(services.Status) bool) {
@@ -60,6 +60,18 @@ func TestTheServerStartsWithTheGatewayOrOnUseAndStopsOnlyAfterIt(t *testing.T) {
 	f.awaitServer(serverIs(services.Running))
 	f.await(services.Stopped)
 	check.Equal(t, f.need("nobody"), "")
+}
+
+func TestAServerOnDemandWaitsForACommand(t *testing.T) {
+	f := beforeBoot(t)
+	f.ServerTemplate = func(profile, socket string) (services.Spec, bool) { return template(false)(profile, socket), true }
+	f.Restore()
+	f.must(f.ask(services.ActionUp))
+	status, err := f.Loop.Status("sandbox:coder")
+	f.must(err)
+	check.Equal(t, status.WantedUp, false)
+	check.Equal(t, f.need("coder"), "sandbox:coder")
+	f.awaitServer(serverIs(services.Running))
 }
 
 func TestAStoppedBuiltInGatewayIsNotStartedByACommand(t *testing.T) {
