@@ -18,9 +18,17 @@ import (
 	"hermes-supervisor/internal/testutil/check"
 )
 
+// questions counts the requests for the engine's description.
+type questions struct{ atomic.Int64 }
+
+func (q *questions) Write(request []byte) (int, error) {
+	q.Add(int64(strings.Count(string(request), "/info HTTP/")))
+	return len(request), nil
+}
+
 // relay returns a socket of the test's own that leads to the engine, so that its mode can be changed.
 // While hung is set, it takes requests and answers none.
-func relay(t *testing.T, hung *atomic.Bool) string {
+func relay(t *testing.T, hung *atomic.Bool, asked *questions) string {
 	path := filepath.Join(secondengine.ShortTempDir(t), "docker.sock")
 	listener, err := net.Listen("unix", path)
 	harness.Must(t, err)
@@ -43,7 +51,7 @@ func relay(t *testing.T, hung *atomic.Bool) string {
 					return
 				}
 				go func() {
-					_, _ = io.Copy(engine, client) // Either side ends a connection by closing it.
+					_, _ = io.Copy(engine, io.TeeReader(client, asked)) // Either side ends a connection by closing it.
 					engine.Close()
 				}()
 				_, _ = io.Copy(client, engine)
@@ -56,7 +64,8 @@ func relay(t *testing.T, hung *atomic.Bool) string {
 func TestFaultsOfTheEngineAndTheSandboxes(t *testing.T) {
 	t.Parallel()
 	var hung atomic.Bool
-	socket := relay(t, &hung)
+	var asked questions
+	socket := relay(t, &hung, &asked)
 	c := start(t, harness.Options{Docker: true, Socket: socket, Env: []string{"TERMINAL_DOCKER_NETWORK=false"}})
 	c.Hermes(t, "profile", "create", "coder").OK()
 	container := func(t *testing.T, profile, task string) string {
@@ -79,6 +88,11 @@ func TestFaultsOfTheEngineAndTheSandboxes(t *testing.T) {
 		check.Contains(t, f.Fix, "restart it")
 		hung.Store(false)
 		c.clears(t, "docker")
+	})
+	t.Run("the engine is asked once for all profiles", func(t *testing.T) {
+		before := asked.Load()
+		c.examine(t)
+		same(t, "questions", asked.Load()-before, 1)
 	})
 	t.Run("a limit that the engine lacks", func(t *testing.T) {
 		if _, able := find(c.examine(t), "limits", doctor.OK, ""); able {
