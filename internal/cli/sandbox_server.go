@@ -34,7 +34,8 @@ func newSandboxServe(s *session) *cobra.Command {
 			return err
 		}
 		return gateway.RunBeside(cmd.Context(), options, gateway.Beside{Ready: ready, IdleAfter: func() time.Duration {
-			if terminal, err := settings.Load(p.Home); err == nil && terminal.Lifetime > 0 {
+			// A mistake in another key must not shorten the life of this server's sandboxes.
+			if terminal, _ := settings.LoadPartly(p.Home); terminal.Lifetime > 0 {
 				return max(terminal.Lifetime, time.Second)
 			}
 			return settings.Defaults(p.Home).Lifetime

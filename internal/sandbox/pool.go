@@ -163,7 +163,10 @@ func (p *Pool) Reset(ctx context.Context, task string, purge bool) error {
 		return err
 	}
 	defer t.unlock()
-	if err := p.remove(ctx, t, s, backend, purge, "the sandbox was reset"); err != nil || !purge {
+	if err := p.remove(ctx, t, s, backend, purge, "the sandbox was reset"); err != nil {
+		return err
+	}
+	if err := p.resetFormer(ctx, s, t.name); err != nil || !purge {
 		return err
 	}
 	return coded(s.SaveExtras(t.name, settings.Extras{}))
@@ -194,7 +197,7 @@ func (p *Pool) List(ctx context.Context, all bool) ([]Sandbox, error) {
 		return nil, err
 	}
 	list, err := backend.List(ctx, s, all)
-	return append([]Sandbox{}, list...), coded(err)
+	return append(append([]Sandbox{}, list...), p.listFormer(ctx, s, all)...), coded(err)
 }
 
 // Reap implements Service.
@@ -204,6 +207,7 @@ func (p *Pool) Reap(ctx context.Context, opts ReapOptions) ([]Sandbox, error) {
 		return nil, err
 	}
 	reaped, err := backend.Reap(ctx, s, opts)
+	reaped = append(reaped, p.reapFormer(ctx, s, opts)...)
 	for _, r := range reaped {
 		if !opts.DryRun {
 			p.emit(Event{Kind: EventReaped, Task: r.Task, ContainerID: r.ContainerID, Message: "removed an abandoned sandbox"})
