@@ -97,7 +97,7 @@ func (t diskTree) Read(path string, w io.Writer) error {
 	if err != nil {
 		return cannot("read", path, err)
 	}
-	defer syscall.Close(fd) //nolint:errcheck // It was only read.
+	defer syscall.Close(fd)
 	for {
 		n, err := onDisk(t.disk, func() (int, error) { return syscall.Read(fd, t.buffer) })
 		if n <= 0 {
