@@ -50,7 +50,7 @@ func statusOf(code sandbox.Code) int {
 		return http.StatusMethodNotAllowed
 	case CodeTooSlow:
 		return http.StatusRequestTimeout
-	case sandbox.CodeIsFolder, sandbox.CodeNotFolder, sandbox.CodeNotEmpty, sandbox.CodeOutdated:
+	case sandbox.CodeIsFolder, sandbox.CodeNotFolder, sandbox.CodeNotEmpty, sandbox.CodeOutdated, sandbox.CodeMismatch:
 		return http.StatusConflict
 	case CodeResultGone:
 		return http.StatusGone

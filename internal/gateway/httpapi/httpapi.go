@@ -92,6 +92,9 @@ func NewServer(opts Options) *Server {
 	for path, allowed := range methods {
 		s.mux.Handle(path, wrongMethod(strings.Join(allowed, ", ")))
 	}
+	// A client's settings often give this URL a trailing slash, and few clients follow a redirect of a POST.
+	s.mux.Handle("POST /mcp/{$}", handler(s.mcp))
+	s.mux.Handle("/mcp/{$}", wrongMethod(http.MethodPost))
 	s.mux.Handle("/", handler(func(_ http.ResponseWriter, r *http.Request) error {
 		return sandbox.Errorf(CodeNoRoute, "there is no route %q; GET /openapi.json lists them", r.URL.Path)
 	}))
