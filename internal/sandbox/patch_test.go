@@ -35,6 +35,7 @@ func TestPatchesFromTwoProcessesOrTwoSandboxesAllHold(t *testing.T) {
 	b := newBox(t)
 	clients := [2]sandbox.Service{b.Pool, b.Open(t, b.Backend(), sandbox.Hooks{})}
 	patchTogether(t, b, [2]string{}, clients)
+	check.Must(t, b.run(sandbox.Command{Task: "other", Line: "true"}).err)
 	patchTogether(t, b, [2]string{"", "other"}, clients)
 }
 

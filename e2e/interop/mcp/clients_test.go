@@ -122,3 +122,9 @@ func TestASilentCommandSendsProgress(t *testing.T) {
 		})
 	}
 }
+
+func TestANewTaskMayStartWithARead(t *testing.T) {
+	f := newFixture(t)
+	f.stdio(t, "reads", mcptest.Versions[0]).OK(t, "read_file", `{"path": "."}`, "is a folder")
+	f.stdio(t, "searches", mcptest.Versions[0]).OK(t, "search_files", `{"pattern": "x"}`, "no matches")
+}

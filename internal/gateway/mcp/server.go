@@ -50,15 +50,33 @@ func newServer(service sandbox.Service) *sdk.Server {
 	edits := &sdk.ToolAnnotations{OpenWorldHint: new(false)}
 	add(server, &sdk.Tool{Name: "terminal", Title: "Run a command", Description: terminalHelp}, t.terminal)
 	add(server, &sdk.Tool{Name: "process", Title: "Manage background jobs", Description: processHelp, Annotations: edits}, t.process)
-	add(server, &sdk.Tool{Name: "read_file", Title: "Read a file", Description: readHelp, Annotations: reads}, t.readFile)
+	add(server, &sdk.Tool{Name: "read_file", Title: "Read a file", Description: readHelp, Annotations: reads}, makingTask(service, t.readFile))
 	add(server, &sdk.Tool{Name: "write_file", Title: "Write a file", Description: writeHelp, Annotations: edits}, t.writeFile)
-	add(server, &sdk.Tool{Name: "patch", Title: "Edit a file", Description: patchHelp, Annotations: edits}, t.patch)
-	add(server, &sdk.Tool{Name: "search_files", Title: "Search files", Description: searchHelp, Annotations: reads}, t.search)
+	add(server, &sdk.Tool{Name: "patch", Title: "Edit a file", Description: patchHelp, Annotations: edits}, makingTask(service, t.patch))
+	add(server, &sdk.Tool{Name: "search_files", Title: "Search files", Description: searchHelp, Annotations: reads}, makingTask(service, t.search))
 	return server
 }
 
+// handler carries out a tool's call.
+type handler[Args any] func(context.Context, invocation, Args) (string, error)
+
+// makingTask lets a read be a task's first call. The Service refuses that as a likely typo, but here the task
+// comes from the client's settings, and a model usually looks around before it runs anything.
+func makingTask[Args any](service sandbox.Service, handle handler[Args]) handler[Args] {
+	return func(ctx context.Context, in invocation, args Args) (string, error) {
+		text, err := handle(ctx, in, args)
+		if failure, ok := errors.AsType[*sandbox.Error](err); !ok || failure.Message != sandbox.ErrUnknownTask(in.task).Error() {
+			return text, err
+		}
+		if _, err := service.Exec(ctx, sandbox.Command{Task: in.task, Line: ":", Stateless: true}, sandbox.Streams{Progress: in.progress}); err != nil {
+			return "", err
+		}
+		return handle(ctx, in, args)
+	}
+}
+
 // add registers a tool. A handler's error reaches the model as a result with IsError set.
-func add[Args any](server *sdk.Server, tool *sdk.Tool, handle func(context.Context, invocation, Args) (string, error)) {
+func add[Args any](server *sdk.Server, tool *sdk.Tool, handle handler[Args]) {
 	schema := schemaFor[Args]()
 	tool.InputSchema = schema
 	server.AddTool(tool, func(ctx context.Context, req *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
