@@ -30,7 +30,7 @@ RUN cp -R rootfs /out && cd /out \
  && mkdir -p opt/hermes/bin opt/hermes/libexec usr/local/bin etc/hermes/supervisor.d etc/ssl/certs \
  && go build -C /src -ldflags "-s -w -X hermes-supervisor/internal/version.Version=${VERSION}" \
       -o /out/opt/hermes/libexec/ ./cmd/... \
- && /src/scripts/overlay-tree opt/hermes/libexec opt/hermes/overlay && cp -a opt/hermes/overlay/command . \
+ && /src/scripts/overlay-tree opt/hermes/libexec opt/hermes/overlay && cp -a opt/hermes/overlay/command . && cp -a opt/hermes/overlay/usr/local/bin/s6-* usr/local/bin \
  && mv opt/hermes/libexec/supervisor init \
  && for name in hermes hermesctl; do \
       ln -s ../libexec/shim opt/hermes/bin/$name && ln -s /opt/hermes/libexec/shim usr/local/bin/$name; \

@@ -226,3 +226,15 @@ func relay(client *net.UnixConn) {
 	}()
 	_, _ = io.Copy(client, engine)
 }
+
+func TestAProfileThatRootMakesWhileRunningIsNamedWithItsChown(t *testing.T) {
+	t.Parallel()
+	const chown = "chown -R 10000:10000 /opt/data/profiles/late"
+	c := harness.Start(t, harness.Options{})
+	c.WaitState(t, "gateway-default", "running")
+	c.Sh(t, "mkdir -p /opt/data/profiles/late").OK()
+	c.WaitLog(t, chown)
+	c.Hermes(t, "-p", "late", "gateway", "start").Exits(1).Says(chown)
+	c.Sh(t, chown).OK()
+	c.Hermes(t, "-p", "late", "gateway", "restart").OK()
+}

@@ -12,6 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/sys/privilege"
 	"hermes-supervisor/internal/sys/safefile"
 )
 
@@ -32,7 +34,9 @@ type profileLock struct {
 // lockProfile takes the lock. With replace, it first ends the process that holds it.
 func lockProfile(ctx context.Context, p profiles.Profile, replace bool) (*profileLock, error) {
 	file, err := safefile.Open(filepath.Join(p.Home, lockFile), os.O_RDWR|os.O_CREATE|syscall.O_NOFOLLOW, 0o644)
-	if err != nil {
+	if advice := privilege.ChownAdvice(p.Home); err != nil && advice != "" {
+		return nil, exitcode.Errorf(exitcode.BadConfig, "cannot lock profile %s: %w; %s", p.Name, err, advice)
+	} else if err != nil {
 		return nil, fmt.Errorf("cannot lock profile %s: %w; remove that file, and check that uid %d may write to its folder", p.Name, err, os.Getuid())
 	}
 	l := &profileLock{profile: p, file: file}

@@ -111,7 +111,7 @@ func (s *supervisor) run(args []string) (code int, err error) {
 	}
 	cancel()
 	if end.reason != haltReason && (end.code != 0 || s.mode.hasCommand()) {
-		s.s6.ForgetExitCode()
+		s.s6.SetExitCode(end.code)
 	}
 	s.shutDown(end.reason)
 	return s.s6.ExitCode(end.code), err
@@ -144,6 +144,8 @@ func (s *supervisor) awaitEnd(instead <-chan struct{}) ending {
 			switch sig := signalOf(received); {
 			case asksToStop(sig):
 				return ending{codeBeforeCommand(sig, s.mode.hasCommand()), "it got signal " + parse.SignalName(sig)}
+			case (sig == syscall.SIGUSR1 || sig == syscall.SIGUSR2) && !s.mode.hasCommand() && s.s6.TakesHaltSignals():
+				return ending{0, "it got signal " + parse.SignalName(sig)}
 			case sig == syscall.SIGHUP && s.reloader != nil:
 				go s.reloader.reload() //nolint:errcheck // It logs its outcome.
 			case sig != syscall.SIGWINCH && s.mode.hasCommand():

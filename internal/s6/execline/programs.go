@@ -12,8 +12,11 @@ import (
 // DebianPrograms is where Debian keeps execline's programs, off the usual PATH.
 const DebianPrograms = "/usr/lib/execline/bin"
 
+// KeepOverlay says how to keep all the programs that come with s6-overlay.
+const KeepOverlay = "keep the lines that install s6-overlay and copy our tree over it"
+
 // Install says how to get execline.
-const Install = "install the execline package in the image (apt-get install execline, apk add execline)"
+const Install = KeepOverlay + ", or install the execline package in the image (apt-get install execline, apk add execline)"
 
 // IsProgram reports whether a name is that of a program that only execline provides.
 func IsProgram(name string) bool {

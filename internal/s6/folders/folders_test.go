@@ -37,6 +37,7 @@ func newReader(t *testing.T, trees ...tree) *Reader {
 	t.Helper()
 	settings, _ := ReadSettings(func(string) string { return "" })
 	settings.Etc = t.TempDir()
+	settings.Package = settings.Etc + "/package"
 	for _, files := range trees {
 		for name, text := range files {
 			path, mode := filepath.Join(settings.Etc, name), os.FileMode(0o644)
@@ -162,7 +163,13 @@ func TestBrokenFoldersAreNamedWithPathAndFix(t *testing.T) {
 		"huge file":            {[]tree{longrun("a"), {rc + "a/dependencies": strings.Repeat("a", 2<<20)}}, Broken, rc + "a/dependencies", "1 MB"},
 		"lock-fd":              {[]tree{longrun("a"), {rc + "a/lock-fd": "4"}}, Notice, rc + "a/lock-fd", "not supported"},
 		"fix-attrs.d":          {[]tree{{"fix-attrs.d/01": "/x"}}, Notice, "fix-attrs.d", "cont-init.d"},
-		"absent command":       {[]tree{{"cont-init.d/a": "#!/bin/sh\n# s6-cat\nwith-retries x"}}, Notice, "cont-init.d/a", "calls with-retries"},
+		"optional command":     {[]tree{{"cont-init.d/a": "#!/bin/sh\ncommand -v with-retries && with-retries x"}}, Notice, "cont-init.d/a", "copy our tree over it"},
+		"s6's own database":    {[]tree{{"cont-init.d/a": "#!/bin/sh\ns6-rc-db list all"}}, Notice, "cont-init.d/a", "cannot reach"},
+		"absent file":          {[]tree{{"cont-init.d/a": "#!/bin/sh\ncat /run/s6/cmdpid"}}, Notice, "cont-init.d/a", "/run/s6/cmdpid"},
+		"absent option":        {[]tree{{"cont-init.d/a": "#!/bin/sh\ns6-svc -wd -dx ."}}, Notice, "cont-init.d/a", "s6-svc -wd -dx"},
+		"no parent to give":    {[]tree{{"services.d/a/run": "#!/bin/sh\nps | grep s6-supervise"}}, Notice, "services.d/a/run", "$1"},
+		"changed stage":        {[]tree{{"package/" + sourcesDir + "/fix-attrs/up": "/mine"}}, Notice, "package/" + sourcesDir + "/fix-attrs/up", "oneshot"},
+		"absent command":       {[]tree{{"cont-init.d/a": "#!/bin/sh\n# s6-cat\nwith-retries x"}}, Broken, "cont-init.d/a", "calls with-retries"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newReader(t, c.files...)
@@ -258,4 +265,45 @@ func TestWhichScriptOfACommandLineRootWouldRun(t *testing.T) {
 			t.Errorf("%s: got %q", line, got)
 		}
 	}
+}
+
+func TestServicesAddedToTheStagesOfThePackage(t *testing.T) {
+	const sources = "package/" + sourcesDir + "/"
+	files := tree{
+		sources + "fix-attrs/dependencies.d/banner": "", sources + "legacy-cont-init/dependencies.d/fix-attrs": "",
+		sources + "base/contents.d/level": "", sources + "top/contents": "user\nlast\nbeside", sources + "last/dependencies": legacyServices,
+		"package/etc/s6-rc/scripts/job": script, "bundles/user/contents": "web",
+	}
+	for _, name := range []string{"banner", "level", "last", "beside"} {
+		files[sources+name+"/type"], files[sources+name+"/up"] = "oneshot", "/package/admin/s6-overlay/etc/s6-rc/scripts/job"
+	}
+	r := newReader(t, files, longrun("web", "base"))
+	r.Bundles = r.Etc + "/bundles"
+	set, graph := r.RC()
+	got := clean(t, set)
+	same(t, got["banner"].Process.Command, []string{r.Package + "/etc/s6-rc/scripts/job"})
+	same(t, got["web"].After, []string{"level"})
+	first, _ := graph.Select(UserBundle)
+	late, _ := graph.Select(LateBundle)
+	same(t, fmt.Sprint(graph.BeforeInit, first, late), "[banner] [beside level web] [last]")
+}
+
+func TestALongrunOfS6RCNeedNotBeExecutable(t *testing.T) {
+	r := newReader(t, longrun("a"))
+	check.Must(t, os.Chmod(r.Etc+"/"+rc+"a/run", 0o644))
+	for inPlace, want := range map[bool][]string{false: {"./run", "a"}, true: {"/bin/sh", "./run", "a"}} {
+		r.InPlace = inPlace
+		set, _ := r.RC()
+		same(t, clean(t, set)["a"].Process.Command, want)
+	}
+}
+
+func TestScriptsThatAScriptCallsOrSourcesAreReadToo(t *testing.T) {
+	r := newReader(t, longrun("a"), longrun("b"), tree{"job": script, "common": "ps | grep s6-supervise\nwith-retries true"})
+	check.Must(t, os.WriteFile(r.Etc+"/"+rc+"a/run", []byte("#!/bin/sh\nexec "+r.Etc+"/job"), 0o755))
+	check.Must(t, os.WriteFile(r.Etc+"/job", []byte("#!/bin/sh\n. "+r.Etc+"/common\n"+r.Etc+"/job"), 0o755))
+	r.Tools = "/tools"
+	set, _ := r.RC()
+	same(t, fmt.Sprint(set.Services[0].Process.Command, set.Services[1].Process.Command), "[/tools s6-supervise a ./run a] [./run b]")
+	same(t, fmt.Sprint(len(set.Problems), set.Problems[0].Place), "1"+r.Etc+"/common")
 }

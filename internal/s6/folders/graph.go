@@ -11,6 +11,8 @@ import (
 type Graph struct {
 	// AfterLegacy names the services that depend on those of services.d.
 	AfterLegacy []string
+	// BeforeInit names the services that cont-init.d depends on.
+	BeforeInit []string
 
 	// members holds, for each service and bundle, the longruns and oneshots that it stands for.
 	members map[string][]string

@@ -23,13 +23,14 @@ type linker struct {
 	open []string
 }
 
-func (r *reading) link(defined map[string]*definition) *Graph {
+func (r *reading) link(defined map[string]*definition, stages map[string][]mention) *Graph {
 	// s6-overlay's own services stand for stages of the boot, which keeps their order by itself.
 	for _, name := range []string{"base", "fix-attrs", "legacy-cont-init", legacyServices, "s6rc-oneshot-runner", "s6rc-fdholder", UserBundle, LateBundle} {
 		if defined[name] == nil {
 			defined[name] = new(definition)
 		}
 	}
+	defined["base"].contents = append(defined["base"].contents, stages["base"]...)
 	l := &linker{reading: r, defined: defined, graph: &Graph{members: make(map[string][]string), needs: make(map[string][]string)}}
 	l.names = slices.Sorted(maps.Keys(defined))
 	for _, name := range l.names {
@@ -47,6 +48,7 @@ func (r *reading) link(defined map[string]*definition) *Graph {
 		r.Problems.add(Fatal, defined[cycle[0]].Source, "these services depend on one another, so none could start: %s; remove one of the dependencies", strings.Join(cycle, " -> "))
 	}
 	l.graph.sort()
+	l.joinStages(stages)
 	for _, name := range l.graph.Needed(l.graph.members[UserBundle]) {
 		if slices.Contains(l.graph.AfterLegacy, name) {
 			r.Problems.add(Fatal, defined[name].Source, "it depends on %s, which start after the %s bundle that starts it; move it to the %s bundle", legacyServices, UserBundle, LateBundle)

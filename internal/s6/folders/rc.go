@@ -34,8 +34,13 @@ type definition struct {
 func (r *Reader) RC() (Set, *Graph) {
 	in := &reading{Reader: r}
 	defined := make(map[string]*definition)
-	for _, source := range []string{rcDir, bundlesDir} {
-		for _, dir := range in.entries(filepath.Join(r.Etc, source), true) {
+	stages, sources := make(map[string][]mention), filepath.Join(r.Package, sourcesDir)
+	for _, source := range []string{filepath.Join(r.Etc, rcDir), r.bundles(), sources} {
+		for _, dir := range in.entries(source, true) {
+			if name := filepath.Base(dir); source == sources && isStage(name) {
+				stages[name] = in.stage(dir)
+				continue
+			}
 			d, name, as := new(definition), filepath.Base(dir), in.runner(dir)
 			with(as, func() { d = in.define(dir, as) })
 			switch first := defined[name]; {
@@ -48,7 +53,7 @@ func (r *Reader) RC() (Set, *Graph) {
 			}
 		}
 	}
-	graph := in.link(defined)
+	graph := in.link(defined, stages)
 	return in.Set, graph
 }
 
@@ -87,6 +92,8 @@ func (r *reading) rcLongrun(dir string, as identity.Identity) Service {
 	if limit := r.millis(filepath.Join(dir, "timeout-down"), 0); limit != 0 {
 		grace = limit + r.KillGrace
 	}
+	r.anyMode = true
+	defer func() { r.anyMode = false }()
 	if r.longrun(s, s.Name, grace); s.Stop.Timeout == forever {
 		s.Stop.LeftoverTimeout = r.KillGrace
 	}
@@ -117,7 +124,11 @@ func (r *reading) rcOneshot(dir string, as identity.Identity) *services.Spec {
 func (r *reading) transition(path string) []string {
 	text, _ := r.text(path)
 	r.checkCalls(path, text)
-	return r.commandLine(path, text)
+	argv := r.commandLine(path, text)
+	for i, word := range argv {
+		argv[i] = r.inPackage(word)
+	}
+	return argv
 }
 
 // called checks the script that an argv names, where that is kept with the folders. Any other

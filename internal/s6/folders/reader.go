@@ -3,6 +3,7 @@
 package folders
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -32,6 +33,8 @@ type Reader struct {
 	// Env is the whole environment of a script, and Path its PATH.
 	Env  []string
 	Path string
+	// Tools is the program behind /command, or "".
+	Tools string
 	// Logs are the limits of every log. Its Dir is the folder that has logs/ in it, or "".
 	Logs services.Logs
 	// InPlace has services run in their own folders, where no copy can be made.
@@ -68,11 +71,14 @@ func (s Set) Specs() []*services.Spec {
 
 // InUse reports whether the image has anything for a reader to find.
 func (s Settings) InUse() bool {
-	return s.Hook != "" || slices.ContainsFunc([]string{initDir, finishDir, legacyDir, rcDir, bundlesDir, attrsDir}, func(dir string) bool {
+	bundles, _ := list(s.bundles()) // As below.
+	return s.Hook != "" || len(bundles) > 0 || s.hasAdditions() || slices.ContainsFunc([]string{initDir, finishDir, legacyDir, rcDir, attrsDir}, func(dir string) bool {
 		names, _ := list(filepath.Join(s.Etc, dir)) // A folder that cannot be listed holds no service.
 		return len(names) > 0
 	})
 }
+
+func (s Settings) bundles() string { return cmp.Or(s.Bundles, filepath.Join(s.Etc, bundlesDir)) }
 
 // The folders, beneath Etc.
 const (
@@ -88,6 +94,10 @@ const (
 type reading struct {
 	*Reader
 	Set
+	// anyMode is set while a longrun of s6-rc.d is read. s6-rc runs its scripts even if they are not executable.
+	anyMode bool
+	// readsParent is set when a script has been seen to look for s6-supervise.
+	readsParent bool
 }
 
 // list returns the names in a folder, in order and without hidden ones. A missing folder is empty.

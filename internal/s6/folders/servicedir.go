@@ -17,6 +17,9 @@ import (
 // permanentFailure is the exit code with which a finish script forbids a restart.
 const permanentFailure = 125
 
+// ParentTool is the name under which the tools' program stands in for a service's s6-supervise.
+const ParentTool = "s6-supervise"
+
 // Legacy returns the services of services.d.
 func (r *Reader) Legacy() Set {
 	in := &reading{Reader: r}
@@ -103,13 +106,15 @@ func (r *reading) longrun(s Service, called string, grace time.Duration) {
 	s.Process.Command = []string{"./run", called}
 	r.guardScripts(s.Spec, scriptsOf(s)...)
 	if exists(file("run")) {
-		s.Process.Command = append(r.script(file("run"), "./run"), called)
+		r.readsParent = false
+		s.Process.Command = append(r.longrunScript(s, "run"), called)
+		r.provideParent(s, called)
 	} else {
 		r.Problems.add(Broken, file("run"), "it is missing; add the script that starts the service, or remove the folder")
 	}
 	if exists(file("finish")) {
 		s.Finish = &services.Finish{
-			Command: r.script(file("finish"), "./finish"), More: []string{called},
+			Command: r.longrunScript(s, "finish"), More: []string{called},
 			Timeout: r.millis(file("timeout-finish"), 5000), GiveUpCode: permanentFailure,
 		}
 	}
@@ -128,13 +133,45 @@ func (r *reading) longrun(s Service, called string, grace time.Duration) {
 	}
 	for _, absent := range [][2]string{
 		{"lock-fd", "a service is never started while its last process runs"},
-		{"max-death-tally", "`hermesctl events` lists the exits"},
+		{"max-death-tally", "s6-svdt lists the last 100 exits"},
 		{"nosetsid", "every service has a session of its own"},
 		{"flag-newpidns", "call unshare from the run script"},
+		{"flag-timeout-killpg", "the whole group is always killed"},
 		{"template", "make a folder for each instance"},
 	} {
 		if exists(file(absent[0])) {
 			r.Problems.add(Notice, file(absent[0]), "this is not supported; %s", absent[1])
 		}
+	}
+}
+
+// longrunScript checks run or finish, and returns its argv. A copy of s6-rc.d is made executable, and
+// a script that is not copied is given to its interpreter.
+func (r *reading) longrunScript(s Service, name string) []string {
+	path := filepath.Join(s.Source, name)
+	argv := r.script(path, "./"+name)
+	if info, err := os.Stat(path); err != nil || info.Mode()&0o111 != 0 || !r.anyMode || s.Copy || len(argv) > 1 {
+		return argv
+	}
+	head, _ := readHead(path) // script has reported a failure.
+	program, argument, _, isScript := shebang(head)
+	switch {
+	case !isScript:
+		r.Problems.add(Broken, path, "it is not executable; run chmod +x %s", path)
+		return argv
+	case argument == "":
+		return []string{program, argv[0]}
+	}
+	return []string{program, argument, argv[0]}
+}
+
+// provideParent puts a process called `s6-supervise NAME` above a run script that reads its name from there.
+func (r *reading) provideParent(s Service, called string) {
+	switch {
+	case !r.readsParent:
+	case r.Tools == "":
+		r.Problems.add(Notice, filepath.Join(s.Source, "run"), "it looks for a parent s6-supervise, which takes the whole overlay tree; copy that, or use $1 as the service's name")
+	default:
+		s.Process.Command, s.Process.Proxied = append([]string{r.Tools, ParentTool, called}, s.Process.Command...), true
 	}
 }

@@ -12,8 +12,12 @@ import (
 // Settings are the S6_* variables.
 type Settings struct {
 	// Etc holds the folders: /etc, or that of S6_RUNTIME_PROFILE.
-	Etc  string
-	Hook string
+	Etc string
+	// Bundles, if set, takes the place of user-bundles.d.
+	Bundles string
+	// Package is s6-overlay's own folder.
+	Package string
+	Hook    string
 	// CommandPrefix goes before the container's command.
 	CommandPrefix []string
 	KeepEnv       bool
@@ -56,6 +60,7 @@ func ReadSettings(getenv func(string) string) (Settings, Problems) {
 		KeepEnv: on("S6_KEEP_ENV"), OnFailure: number("S6_BEHAVIOUR_IF_STAGE2_FAILS", 0), Verbosity: number("S6_VERBOSITY", 2),
 		AwaitLegacy: on("S6_CMD_WAIT_FOR_SERVICES"), BootLimit: millis("S6_CMD_WAIT_FOR_SERVICES_MAXTIME", 0),
 		LegacyGrace: millis("S6_SERVICES_GRACETIME", 3000), KillGrace: millis("S6_KILL_GRACETIME", 3000),
+		Bundles: strings.TrimSpace(getenv("S6_RUNTIME_BUNDLEDIR")), Package: findPackage(),
 		FinishLimit: millis("S6_KILL_FINISH_MAXTIME", 5000),
 	}
 	if profile := strings.TrimSpace(getenv("S6_RUNTIME_PROFILE")); profile != "" {
@@ -66,6 +71,7 @@ func ReadSettings(getenv func(string) string) (Settings, Problems) {
 		{"S6_CATCHALL_USER", "there is no catch-all logger"},
 		{"S6_CMD_USE_TERMINAL", "the command always has the terminal"},
 		{"S6_FIX_ATTRS_HIDDEN", "fix-attrs.d is not applied"},
+		{"S6_WAIT_FOR_CLOSING_FD", "wait for the container manager in a script of cont-init.d"},
 		{"S6_SYNC_DISKS", "call sync from a script in cont-finish.d"},
 	} {
 		if value := strings.TrimSpace(getenv(absent[0])); value != "" && value != "0" {

@@ -22,7 +22,11 @@ type folder struct {
 	// keep and, unless 0, total bound the archives' number and bytes. size bounds one file.
 	keep        int
 	size, total int64
-	warn        func(error)
+	// processor, if set, is the argv that each archive is passed through.
+	processor []string
+	warn      func(error)
+	// processed is closed when the last rotation's processor has ended. It is nil before the first.
+	processed chan struct{}
 
 	lock, current *os.File
 	written       int64
@@ -37,6 +41,9 @@ func (f *folder) open() (err error) {
 	}
 	if err := syscall.Flock(int(f.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
 		return fmt.Errorf("unable to lock %s: %w; another logger has it", f.dir, err)
+	}
+	if _, err := os.Stat(f.path(unprocessed)); err == nil {
+		f.archive() // The last logger was killed during its processor.
 	}
 	return f.openCurrent()
 }
@@ -88,15 +95,16 @@ func (f *folder) rotate() {
 		return
 	}
 	_ = f.current.Close() // Each write has reported its own failure.
+	f.awaitProcessor()
 	f.retry(func() error {
-		err := os.Rename(f.current.Name(), filepath.Join(f.dir, TAI64N(time.Now())+".s"))
+		err := os.Rename(f.current.Name(), f.path(unprocessed))
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
 		return err
 	})
 	f.retry(f.openCurrent)
-	f.prune()
+	f.archive()
 }
 
 // prune removes the oldest archives. One that stays is tried again at the next rotation.
@@ -114,6 +122,9 @@ func (f *folder) prune() {
 	}
 }
 
+func (f *folder) path(name string) string { return filepath.Join(f.dir, name) }
+
 func (f *folder) close() {
+	f.awaitProcessor()
 	_ = errors.Join(f.current.Close(), f.lock.Close()) // Each write has reported its own failure.
 }

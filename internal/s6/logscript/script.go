@@ -1,4 +1,4 @@
-// Package logscript carries out the directives of s6-log, but for processors and status files. It
+// Package logscript carries out the directives of s6-log, but for status files. It
 // keeps s6-log's file names, so that whatever reads an image's log folders goes on working.
 package logscript
 
@@ -23,6 +23,10 @@ type Script struct {
 type step struct {
 	pattern *regexp.Regexp
 	chooses bool
+	// unhandled chooses the lines that no action has taken yet, and only those.
+	unhandled bool
+	// alert marks each line as a message of s6-log's.
+	alert bool
 
 	format
 	// The lines go to folder, or without one to stream.
@@ -58,6 +62,12 @@ func Parse(directives []string, warn func(error)) (*Script, error) {
 		case kind == '/' || kind == '.':
 			limits.dir = word
 			act(&step{folder: new(limits)})
+		case kind == '!' || kind == '?':
+			limits.processor, err = processorCommand(kind, value)
+		case word == "f":
+			s.steps = append(s.steps, &step{unhandled: true})
+		case word == "2":
+			act(&step{stream: os.Stderr, alert: true})
 		case word == "1":
 			act(&step{stream: os.Stdout})
 		case word == "t" || word == "T":
@@ -83,7 +93,7 @@ func (f *folder) set(kind byte, value string) error {
 		f.size = max(int64(number), 4096)
 	case 'S':
 		f.total = int64(number)
-	case 'l', 'r': // They tune what is exact, or fixed, here.
+	case 'l', 'r', 'E': // They tune what is exact, or fixed, here.
 	default:
 		return errors.New("it is not supported; install the s6 package, whose s6-log is then used")
 	}
@@ -140,12 +150,17 @@ func (s *Script) Write(text []byte, longest int) {
 }
 
 func (s *Script) line(line []byte, tai, iso string) {
-	chosen := true
+	chosen, handled := true, false
 	for _, one := range s.steps {
 		switch {
+		case one.unhandled:
+			chosen = !handled
 		case one.pattern != nil && chosen != one.chooses && one.pattern.Match(line):
 			chosen = one.chooses
 		case one.pattern == nil && chosen:
+			if handled = true; one.alert {
+				one.batch = append(one.batch, "s6-log: alert: "...)
+			}
 			if one.tai {
 				one.batch = append(one.batch, tai...)
 			}

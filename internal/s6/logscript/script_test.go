@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"hermes-supervisor/internal/testutil/check"
 )
 
 func open(t *testing.T, directives ...string) *Script {
@@ -65,8 +67,32 @@ func TestSecondLoggerOfAFolderIsRefused(t *testing.T) {
 	}
 }
 
-func TestProcessorsAskForTheRealProgram(t *testing.T) {
-	if _, err := Parse([]string{"!gzip", "./log"}, nil); err == nil || !strings.Contains(err.Error(), "install the s6 package") {
+func TestArchivesPassThroughTheProcessor(t *testing.T) {
+	for processor, want := range map[string]string{
+		"!tr a-z A-Z": "ONE\nTWO\nthree\n", "?cat <&4; tee /dev/fd/5": "one\none\ntwo\nthree\n", "!false": "one\ntwo\nthree\n", "!": "one\ntwo\nthree\n",
+	} {
+		dir, warnings := t.TempDir(), 0
+		check.Must(t, os.WriteFile(dir+"/"+unprocessed, []byte("one\n"), 0o644))
+		s, err := Parse([]string{processor, dir}, func(error) { warnings++ })
+		check.Must(t, err)
+		check.Must(t, s.Open())
+		s.Write([]byte("two\n"), 100)
+		s.Rotate()
+		s.Write([]byte("three\n"), 100)
+		s.Close()
+		check.Equal(t, logged(t, dir, 100), want)
+		check.Equal(t, warnings > 0, processor == "!false")
+	}
+}
+
+func TestUnhandledLinesAreChosen(t *testing.T) {
+	errs, rest := t.TempDir(), t.TempDir()
+	open(t, "-", "+^E", errs, "f", rest).Write([]byte("E1\nok\n"), 100)
+	check.Equal(t, logged(t, errs, 100)+"|"+logged(t, rest, 100), "E1\n|ok\n")
+}
+
+func TestStatusFilesAskForTheRealProgram(t *testing.T) {
+	if _, err := Parse([]string{"=status", "./log"}, nil); err == nil || !strings.Contains(err.Error(), "install the s6 package") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -123,6 +123,12 @@ func (b boot) run(ctx context.Context, startOwn func()) (err error) {
 		}
 	}
 	b.register(p.rc, "the user bundle has not started it")
+	if early := b.graph.Needed(b.graph.BeforeInit); len(early) > 0 {
+		failures, err := b.awaitUp(ctx, b.want(early, true, "it comes before cont-init.d"))
+		if err = b.checkStage(ctx, failures, err); err != nil {
+			return err
+		}
+	}
 	if err := b.runScripts(ctx, p.scripts, false); err != nil {
 		return err
 	}

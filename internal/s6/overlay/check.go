@@ -16,7 +16,7 @@ func (o *Overlay) Check() (report string, ok bool) {
 		return "", true
 	}
 	rc, _ := o.reader.RC()
-	problems, count := slices.Concat(o.problems, o.reader.CheckPath()), 0
+	problems, count := slices.Concat(o.problems, o.reader.CheckPath(), checkRun()), 0
 	for _, set := range []folders.Set{o.reader.HookScript(), o.reader.InitScripts(), rc, o.reader.Legacy(), o.reader.FinishScripts()} {
 		set = o.claim(set)
 		problems, count = append(problems, set.Problems...), count+len(set.Services)

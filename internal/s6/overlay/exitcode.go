@@ -1,6 +1,8 @@
 package overlay
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"strconv"
 	"strings"
@@ -10,11 +12,29 @@ import (
 	"hermes-supervisor/internal/sys/safefile"
 )
 
-// ForgetExitCode removes an exit code that a script has left, because a later cause has one of its own.
-func (o *Overlay) ForgetExitCode() {
-	if o.tools != "" || o.active {
-		_ = privilege.AsRoot(func() error { return os.Remove(paths.S6ExitCode) }) // Mostly there is none.
+// SetExitCode replaces the exit code that a script may have left, because a later cause has one of its own.
+// Finish scripts read it, and may change it again.
+func (o *Overlay) SetExitCode(code int) {
+	if o.tools == "" && !o.active {
+		return
 	}
+	o.Flush()
+	_ = privilege.AsRoot(func() error { return writeExitCode(code) }) // Without the file, the caller's own code counts.
+}
+
+// writeExitCode leaves no file if it fails. It makes a new one, so it follows no link that a script has put there.
+func writeExitCode(code int) error {
+	next := paths.S6ExitCode + ".new"
+	_ = os.Remove(next) // Mostly there is none.
+	f, err := os.OpenFile(next, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err == nil {
+		_, err = fmt.Fprintln(f, code)
+		err = errors.Join(err, f.Close())
+	}
+	if err == nil {
+		return os.Rename(next, paths.S6ExitCode)
+	}
+	return errors.Join(err, os.Remove(paths.S6ExitCode))
 }
 
 // ExitCode returns the exit code that a script has left, or otherwise.

@@ -52,6 +52,8 @@ type Overlay struct {
 	// tools is the program behind /command, or "" without it.
 	tools  string
 	active bool
+	// namedScanner is set when this process passes for s6-overlay's PID 1.
+	namedScanner bool
 	// disk does the work under /run, in order and off the way of the services' starts.
 	disk *workqueue.Pool
 	loop *services.Loop
@@ -89,7 +91,7 @@ func New(options Options) *Overlay {
 	if target, err := filepath.EvalSymlinks(filepath.Join(paths.S6Commands, "s6-svstat")); err == nil && filepath.Base(target) == paths.S6Tools {
 		o.tools = target
 	}
-	o.reader = folders.Reader{User: o.User, Admin: o.User, Path: scriptPath(os.Getenv("PATH"))}
+	o.reader = folders.Reader{User: o.User, Admin: o.User, Path: scriptPath(os.Getenv("PATH")), Tools: o.tools}
 	if os.Geteuid() == 0 && o.User.UID != 0 {
 		o.reader.Admin = identity.Identity{Name: "root", Home: "/root", Groups: []int{0}}
 	}
@@ -111,6 +113,9 @@ func (o *Overlay) Logger() zerolog.Logger {
 	}
 	return o.Log
 }
+
+// TakesHaltSignals reports whether USR1 and USR2 stop the container. BusyBox's halt and poweroff send them to PID 1.
+func (o *Overlay) TakesHaltSignals() bool { return o.namedScanner && !o.Gateways }
 
 // Command returns the container's command, after the words of S6_CMD_ARG0.
 func (o *Overlay) Command(argv []string) []string {
@@ -143,7 +148,7 @@ func (o *Overlay) Prepare(env []string, logs services.Logs) error {
 	if err := errors.Join(o.makeRunFolders(), o.writeEnvironment(env)); err != nil {
 		o.reader.InPlace = true
 		o.Log.Warn().Msg("/run cannot be written, so services work in their own folders, scripts see the whole environment, " +
-			"and there is no " + paths.S6Halt + "; add --tmpfs /run:exec, or let this user write /run")
+			"and there is no " + paths.S6Halt + "; add " + ownRunFlag() + ", or let this user write /run")
 	} else if o.reader.InPlace = !mayExecute("/run"); !o.reader.KeepEnv {
 		o.writtenEnv = slices.Clone(env)
 		o.reader.Env = slices.DeleteFunc(env, func(entry string) bool {
@@ -152,7 +157,7 @@ func (o *Overlay) Prepare(env []string, logs services.Logs) error {
 	}
 	o.linkWithContenv()
 	o.takeScannerName()
-	err := o.report(slices.Concat(o.problems, o.reader.CheckPath()))
+	err := o.report(slices.Concat(o.problems, o.reader.CheckPath(), checkRun()))
 	if err != nil || o.reader.Hook != "" {
 		return err
 	}
@@ -166,6 +171,7 @@ func (o *Overlay) takeScannerName() {
 	if os.Getpid() != 1 || o.tools == "" || o.Alone || !o.HasFolders() {
 		return
 	}
+	o.namedScanner = true
 	if err := os.WriteFile("/proc/self/comm", []byte("s6-svscan"), 0); err != nil {
 		o.Log.Warn().Err(err).Msg("cannot name this process s6-svscan, so a program that looks for s6 will not find it")
 	}

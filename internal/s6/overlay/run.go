@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"hermes-supervisor/internal/s6/folders"
 	"hermes-supervisor/internal/sys/paths"
 )
 
@@ -41,9 +42,34 @@ func (o *Overlay) makeRunFolders() error {
 		err = os.Chmod(paths.S6Scan, 0o775|fs.ModeSticky)
 	}
 	if o.tools != "" {
-		err = errors.Join(err, os.Symlink(o.tools, paths.S6Halt))
+		for _, name := range []string{"halt", "poweroff", "reboot"} {
+			err = errors.Join(err, os.Symlink(o.tools, filepath.Join(filepath.Dir(paths.S6Halt), name)))
+		}
 	}
-	return err
+	workdir, _ := os.Getwd() // A folder that is gone has no name.
+	return errors.Join(err, writeExitCode(0), os.WriteFile(paths.S6Workdir, []byte(workdir+"\n"), 0o644))
+}
+
+// ownRunFlag is the flag of `docker run` that gives this user a /run of its own.
+func ownRunFlag() string {
+	if os.Geteuid() == 0 {
+		return "--tmpfs /run:exec"
+	}
+	return fmt.Sprintf("--tmpfs /run:exec,uid=%d,gid=%d", os.Geteuid(), os.Getegid())
+}
+
+// checkRun names what s6-overlay would repair about /run, with its setuid helper, before any script looks.
+func checkRun() (problems folders.Problems) {
+	var run syscall.Stat_t
+	if uid := os.Geteuid(); uid != 0 && syscall.Stat("/run", &run) == nil && int(run.Uid) != uid {
+		text := fmt.Sprintf("it belongs to uid %d, and scripts may expect it to be this user's; add %s", run.Uid, ownRunFlag())
+		problems = append(problems, folders.Problem{Severity: folders.Notice, Place: "/run", Text: text})
+	}
+	if target, err := filepath.EvalSymlinks("/var/run"); err == nil && target == "/var/run" {
+		text := "it is not a link to /run, so /var/run/s6 and /var/run/service do not exist; run `rm -r /var/run && ln -s /run /var/run` in the Dockerfile"
+		problems = append(problems, folders.Problem{Severity: folders.Notice, Place: "/var/run", Text: text})
+	}
+	return problems
 }
 
 // wipe removes a tree, follows no link, and leaves alone whatever is mounted in it.
@@ -73,6 +99,7 @@ func mayExecute(dir string) bool {
 func (o *Overlay) linkWithContenv() {
 	if o.tools != "" {
 		_ = os.Symlink(filepath.Join(paths.S6Commands, "with-contenv"), "/usr/bin/with-contenv")
+		_ = syscall.Rmdir("/var/run") // Only an empty folder gives way.
 		_ = os.Symlink("/run", "/var/run")
 	}
 }

@@ -1,23 +1,28 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"sync"
 
 	"hermes-supervisor/internal/services"
 	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/sys/privilege"
 )
 
 // UnsavedError says that a gateway was started or stopped, but the next boot will not know.
 type UnsavedError struct {
 	Profile string
 	Cause   error
+	// Fix, if set, says what to do.
+	Fix string
 }
 
 func (e *UnsavedError) Error() string {
-	fix := "make room on the data volume or make it writable"
+	fix := cmp.Or(e.Fix, "make room on the data volume or make it writable")
 	if errors.Is(e.Cause, errDiskHangs) {
 		fix = "bring its disk or file server back"
 	}
@@ -40,10 +45,14 @@ func (g *Gateways) record(gw *gateway, running bool) error {
 // remember notes an intent, and how the attempt to save it ended.
 func (g *Gateways) remember(gw *gateway, running bool, err error) error {
 	g.locked(func() { gw.running, gw.open, gw.unsaved = running, true, err != nil })
-	if err != nil {
-		return &UnsavedError{Profile: gw.profile.Name, Cause: err}
+	if err == nil {
+		return nil
 	}
-	return nil
+	unsaved := &UnsavedError{Profile: gw.profile.Name, Cause: err}
+	if errors.Is(err, fs.ErrPermission) { // So the disk answers.
+		unsaved.Fix = cmp.Or(privilege.ChownAdvice(gw.profile.Home), "give that file to the owner of "+gw.profile.Home+" with chown")
+	}
+	return unsaved
 }
 
 // settle hands the intent back to desired_state. The caller holds the profile's lock, and the

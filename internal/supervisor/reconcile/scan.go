@@ -8,6 +8,7 @@ import (
 
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/supervisor/watch"
+	"hermes-supervisor/internal/sys/privilege"
 )
 
 // Watch follows the profile folders that appear and vanish, until ctx ends.
@@ -81,6 +82,9 @@ func (g *Gateways) compare(onDisk []string) (added, gone []string) {
 func (g *Gateways) adopt(gw *gateway) error {
 	if _, err := g.Volume.Get(gw.profile.Name); err != nil || g.registered(gw) {
 		return err
+	}
+	if advice := privilege.ChownAdvice(gw.profile.Home); advice != "" {
+		g.Log.Warn().Str("profile", gw.profile.Name).Msg("its gateway will not be able to write: " + advice)
 	}
 	var unlisted bool
 	g.locked(func() { unlisted = g.unlisted })

@@ -14,6 +14,10 @@ const (
 	S6Halt = "/run/s6/basedir/bin/halt"
 	// S6ExitCode is the file in which a script leaves the container's exit code.
 	S6ExitCode = "/run/s6-linux-init-container-results/exitcode"
+	// S6Workdir is the file that names the container's working folder.
+	S6Workdir = "/run/s6/workdir"
+	// S6Package is where s6-overlay keeps its own files. It is a link to a folder that has the version in its name.
+	S6Package = "/package/admin/s6-overlay"
 	// S6LegacyCopies and S6RCCopies hold the working folders of services.d and of s6-rc.d.
 	S6LegacyCopies = "/run/s6/legacy-services"
 	S6RCCopies     = "/run/s6-rc/servicedirs"
