@@ -1,3 +1,4 @@
+//nolint:misspell // The misspellings are the inputs.
 package settings
 
 import (
