@@ -146,3 +146,13 @@ func TestAnExitAfterASignalToRestartIsNoCrash(t *testing.T) {
 		w.is("a", Failed)
 	}
 }
+
+func TestSignalsThatAProxyCannotPassOnGoToItsGroup(t *testing.T) {
+	w := newWorld(t, longrun("a", func(s *Spec) { s.Process.Proxied = true }))
+	for signal, group := range map[syscall.Signal]bool{syscall.SIGHUP: false, syscall.SIGSTOP: true, syscall.SIGCONT: true, syscall.SIGKILL: true} {
+		effects, _ := w.machine.Handle(w.now, Send{Name: "a", Signal: signal})
+		if want := (Signal{Name: "a", PID: 1, Signal: signal, Group: group}); len(effects) != 1 || effects[0] != want {
+			t.Errorf("got %v, want %v", effects, want)
+		}
+	}
+}

@@ -54,8 +54,8 @@ type Process struct {
 	CleanEnv bool
 	// KeepGroup spares what is left of the process group when the main process ends, until the shutdown.
 	KeepGroup bool
-	// Proxied is set when the main process only passes signals on to its child. Those that cannot be passed on
-	// go to the whole group.
+	// Proxied is set when the main process only passes signals on to its child. KILL and STOP cannot be
+	// passed on, so they go to the whole group, as does the CONT that undoes a STOP.
 	Proxied bool
 	// Guard, if set, is asked before each start of the command or of its finish command.
 	Guard Guard

@@ -335,7 +335,7 @@ func (m *Machine) signal(s *service, signal syscall.Signal, group bool) {
 	if signal == syscall.SIGSTOP || signal == syscall.SIGCONT {
 		s.process.paused = signal == syscall.SIGSTOP
 	}
-	group = group || (s.process.spec.Process.Proxied && uncatchable(signal))
+	group = group || (s.process.spec.Process.Proxied && (uncatchable(signal) || signal == syscall.SIGCONT))
 	m.emit(Signal{Name: s.spec.Name, PID: s.process.pid, Signal: signal, Group: group})
 }
 
