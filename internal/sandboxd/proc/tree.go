@@ -79,14 +79,26 @@ func (t Tree) members(known map[int]int64) []procstat.Stat {
 	return slices.DeleteFunc(members, func(p procstat.Stat) bool { return p.Zombie && p.Threads == 1 })
 }
 
-// scanning keeps many trees that end at once from needing a thread each.
-var scanning sync.Mutex
+// scan is the last reading of /proc. Trees that end at once share readings, so that they need
+// neither a thread nor a pass over all processes each.
+var scan struct {
+	sync.Mutex
+	began time.Time
+	found []procstat.Stat
+}
 
-// processes returns all processes, oldest first.
+// processes returns all processes, oldest first, from a reading that began after the call. The
+// caller must not change them.
 func processes() []procstat.Stat {
-	scanning.Lock()
-	defer scanning.Unlock()
+	called := time.Now()
+	scan.Lock()
+	defer scan.Unlock()
+	if scan.began.After(called) {
+		return scan.found
+	}
+	scan.began = time.Now()
 	all := procstat.All()
 	slices.SortStableFunc(all, func(a, b procstat.Stat) int { return cmp.Or(cmp.Compare(a.Born, b.Born), a.PID-b.PID) })
+	scan.found = all
 	return all
 }
