@@ -16,7 +16,7 @@ const DebianPrograms = "/usr/lib/execline/bin"
 const KeepOverlay = "keep the lines that install s6-overlay and copy our tree over it"
 
 // Install says how to get execline.
-const Install = KeepOverlay + ", or install the execline package in the image (apt-get install execline, apk add execline)"
+const Install = "install the execline package in the image (apt-get install execline, apk add execline) or, better, " + KeepOverlay
 
 // IsProgram reports whether a name is that of a program that only execline provides.
 func IsProgram(name string) bool {
