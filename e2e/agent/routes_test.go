@@ -7,7 +7,9 @@ package agent
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"hermes-supervisor/e2e/harness"
@@ -45,8 +47,33 @@ func standIn(t *testing.T) string {
 	return harness.BuildFolder(t, dir, "BASE_IMAGE="+harness.DebianImage(t))
 }
 
-// image builds the agent's image with the supervisor in it.
+// images holds each route's image once it is built. Building costs more than most of the tests.
+var images = struct {
+	sync.Mutex
+	tags map[route]string
+}{tags: map[route]string{}}
+
+func TestMain(m *testing.M) {
+	m.Run()
+	for _, tag := range images.tags {
+		_ = exec.Command("docker", "rmi", "--no-prune", tag).Run() // One that stays has the tests' label.
+	}
+}
+
+// image returns the agent's image with the supervisor in it.
 func (r route) image(t *testing.T) string {
+	t.Helper()
+	images.Lock()
+	defer images.Unlock()
+	if images.tags[r] == "" {
+		tag := "hermes-e2e:" + harness.Name() // The builder's own tag goes when this test ends.
+		harness.Docker(t, "tag", r.build(t), tag).OK()
+		images.tags[r] = tag
+	}
+	return images.tags[r]
+}
+
+func (r route) build(t *testing.T) string {
 	t.Helper()
 	if r == overlay {
 		return harness.Build(t, "FROM "+standIn(t)+"\nCOPY --from="+harness.Image()+" /opt/hermes/overlay/ /\n", nil)
