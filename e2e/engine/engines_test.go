@@ -18,7 +18,7 @@ func TestARemoteEngineOverTLSThatIsRestartedAndPruned(t *testing.T) {
 	t.Parallel()
 	flags, certificates := secondengine.TLS(t, "192.0.2.1")
 	remote := secondengine.Start(t, append(flags, "--iptables=false")...)
-	image := harness.BusyboxImage(t)
+	image := harness.Build(t, "FROM "+harness.BusyboxImage(t)+"\nRUN echo home >/root/given && echo tmp >/tmp/given", nil)
 	remote.Load(t, image)
 
 	in := install{harness.Start(t, harness.Options{Env: []string{
@@ -33,7 +33,7 @@ func TestARemoteEngineOverTLSThatIsRestartedAndPruned(t *testing.T) {
 		in.Data.Write(t, "certs/"+name, text)
 	}
 
-	in.run(t, "echo work > f; touch /installed").OK()
+	in.run(t, "echo work > f; touch /installed; cat ~/given /tmp/given; rm ~/given").Prints("home\ntmp")
 	contains(t, in.status(t).Workspace, "remote engine")
 	same(t, "a workspace on this disk", in.Data.Exists(workspace), false)
 
@@ -44,7 +44,7 @@ func TestARemoteEngineOverTLSThatIsRestartedAndPruned(t *testing.T) {
 
 	remote.Docker(t, "stop", in.id(t)).OK()
 	remote.Docker(t, "system", "prune", "--force").OK()
-	in.run(t, "cat f").Says("was removed").Prints("work")
+	in.run(t, "cat f; ls ~").Says("was removed").Prints("work")
 
 	in.set(t, "credential_files: [certs/ca.pem]")
 	in.run(t, "true").Exits(125).Says("credential_files", "remote")

@@ -53,6 +53,9 @@ var errTaken = errors.New("another server has the folder")
 func serve(at place) error {
 	syscall.Umask(0o022)
 	inherited := readHandover()
+	if at.contained && os.Getuid() == 0 {
+		_ = setUp(at) // Commands can run without it.
+	}
 	debug.SetMemoryLimit(48 << 20)
 	s := &server{at: at, reaper: proc.NewReaper(), disk: make(semaphore, diskSlots), recovered: make(chan struct{}), ended: make(chan os.Signal, 1)}
 	s.searching = make(semaphore, searchSlots)

@@ -51,6 +51,8 @@ type Backend struct {
 	process string
 	survey  atomic.Pointer[survey]
 
+	hiddenCache hiddenCache
+
 	mu         sync.Mutex
 	location   *location
 	abilities  *spec.Abilities

@@ -36,6 +36,14 @@ func (c *connection) create(ctx context.Context, old *container.InspectResponse)
 	if err != nil {
 		return nil, err
 	}
+	hidden, err := c.hidden(ctx, image)
+	if err == nil {
+		err = c.seedVolumesOnce(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	image = hidden.image
 	request := c.spec.Request(image, abilities)
 	if err := c.makeFolders(request.Config.User); err != nil {
 		return nil, err
@@ -60,7 +68,7 @@ func (c *connection) create(ctx context.Context, old *container.InspectResponse)
 	} else if err != nil {
 		return nil, err
 	}
-	s, err := c.launch(ctx, id, request.Config.User)
+	s, err := c.launch(ctx, id, request.Config.User, hidden)
 	if err != nil {
 		return nil, err
 	}
@@ -82,8 +90,8 @@ func (c *connection) request(ctx context.Context, r spec.Request) (string, error
 }
 
 // launch starts a new container, and removes it if that fails.
-func (c *connection) launch(ctx context.Context, id, user string) (*stream, error) {
-	err := c.start(ctx, id, user)
+func (c *connection) launch(ctx context.Context, id, user string, hidden *hiddenFiles) (*stream, error) {
+	err := c.startWith(ctx, id, user, hidden)
 	var s *stream
 	if err == nil {
 		s, err = c.attach(ctx, id)
@@ -99,21 +107,41 @@ func (c *connection) launch(ctx context.Context, id, user string) (*stream, erro
 }
 
 func (c *connection) start(ctx context.Context, id, user string) error {
+	hidden, err := c.hiddenOf(ctx, id)
+	if err != nil {
+		return err
+	}
+	return c.startWith(ctx, id, user, hidden)
+}
+
+func (c *connection) startWith(ctx context.Context, id, user string, hidden *hiddenFiles) error {
 	if err := c.makeFolders(user); err != nil {
 		return err
 	}
-	if err := c.copySandboxd(ctx, id); err != nil {
+	if err := c.seed(ctx, hidden); unanswered(err) {
+		return err
+	} else if err != nil {
+		c.report(sandbox.EventWarning, id, fmt.Sprintf("the task's folders may lack the image's files, which could not be copied: %v", err))
+	}
+	if err := c.makeFolders(user); err != nil { // Seeding replaces them.
+		return err
+	}
+	setup, err := c.setupFiles(hidden, user)
+	if err != nil {
+		return mark(failed("prepare the image's files", err), errNotSetUp)
+	}
+	if err := c.copySandboxd(ctx, id, setup...); err != nil {
 		return mark(err, errNoStart)
 	}
-	err := c.engine.do(ctx, changeTimeout, func(ctx context.Context, api *client.Client) error {
+	err = c.engine.do(ctx, changeTimeout, func(ctx context.Context, api *client.Client) error {
 		return api.ContainerStart(ctx, id, container.StartOptions{})
 	})
 	if err != nil {
 		return mark(failed("start the sandbox", err), errNoStart)
 	}
 	c.saveRecord(id)
-	if closed := c.spec.Closed(user); len(closed) > 0 {
-		return c.runAsRoot(ctx, id, append([]string{"chmod", "1777"}, closed...))
+	if !spec.IsRoot(user) { // Under root, the server does this itself.
+		return c.runAsRoot(ctx, id, []string{sandbox.SandboxdPath, "setup"})
 	}
 	return nil
 }

@@ -81,9 +81,9 @@ func (b *Backend) ownImage(ctx context.Context) (spec.Image, error) {
 func imageOf(ref string, found image.InspectResponse) spec.Image {
 	c := found.Config
 	if c == nil {
-		return spec.Image{Ref: ref}
+		return spec.Image{Ref: ref, ID: found.ID}
 	}
-	return spec.Image{Ref: ref, User: c.User, Entrypoint: c.Entrypoint, Env: c.Env, Labels: c.Labels, Volumes: slices.Sorted(maps.Keys(c.Volumes))}
+	return spec.Image{Ref: ref, ID: found.ID, User: c.User, Entrypoint: c.Entrypoint, Env: c.Env, Labels: c.Labels, Volumes: slices.Sorted(maps.Keys(c.Volumes))}
 }
 
 func (c *connection) pull(ctx context.Context) error {

@@ -17,13 +17,13 @@ import (
 	"hermes-supervisor/internal/sandbox"
 )
 
-func (c *connection) copySandboxd(ctx context.Context, id string) error {
+func (c *connection) copySandboxd(ctx context.Context, id string, extra ...extraFile) error {
 	// With a read-only root the engine takes files only for a folder that is a volume.
 	into, prefix := "/", sandbox.SandboxdDir[1:]
 	if c.spec.ReadOnly() {
 		into, prefix = sandbox.SandboxdDir, ""
 	}
-	archive, err := c.sandboxdArchive(prefix)
+	archive, err := c.sandboxdArchive(prefix, extra...)
 	if err != nil {
 		return mark(sandbox.Errorf(sandbox.CodeFailed, "cannot read sandboxd, which must lie beside this program: %w", err), errNotSetUp)
 	}
@@ -34,7 +34,7 @@ func (c *connection) copySandboxd(ctx context.Context, id string) error {
 }
 
 // sandboxdArchive streams the program from its file, so that a gateway never holds it in memory.
-func (b *Backend) sandboxdArchive(prefix string) (io.ReadCloser, error) {
+func (b *Backend) sandboxdArchive(prefix string, extra ...extraFile) (io.ReadCloser, error) {
 	name, err := b.sandboxd()
 	if err != nil {
 		return nil, err
@@ -51,12 +51,21 @@ func (b *Backend) sandboxdArchive(prefix string) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, errors.Join(err, program.Close())
 	}
+	contents := map[string][]byte{}
+	for _, file := range extra {
+		headers = append(headers, tar.Header{Name: path.Join(prefix, file.name), Mode: 0o600, Size: int64(len(file.content))})
+		contents[path.Join(prefix, file.name)] = file.content
+	}
 	headers = append(headers, tar.Header{Name: path.Join(prefix, path.Base(sandbox.SandboxdPath)), Mode: 0o755, Size: info.Size()})
 	var start bytes.Buffer
 	w := tar.NewWriter(&start)
 	for _, header := range headers {
 		header.ModTime = info.ModTime().Truncate(time.Second)
-		if err := w.WriteHeader(&header); err != nil {
+		err := w.WriteHeader(&header)
+		if content := contents[header.Name]; err == nil && len(content) > 0 {
+			_, err = w.Write(content)
+		}
+		if err != nil {
 			return nil, errors.Join(err, program.Close())
 		}
 	}

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -101,23 +102,32 @@ func (b *Backend) makeHelper(ctx context.Context, dir string, m mount.Mount, arg
 	} else if err != nil {
 		return "", err
 	}
+	id, err := b.createHelper(ctx, image, argv, []mount.Mount{m})
+	return id, failed("make a container to reach "+dir+" as root", err)
+}
+
+func (b *Backend) createHelper(ctx context.Context, image spec.Image, argv []string, mounts []mount.Mount) (string, error) {
+	p, err := b.locate(ctx)
+	if err != nil {
+		return "", err
+	}
 	b.markAlive()
 	id := spec.Identity{Install: p.install, Profile: b.opts.Profile, Task: helperTask, Process: b.process}
 	config := &container.Config{
-		Image: image.Ref, User: "0:0", Entrypoint: argv, WorkingDir: "/", Labels: id.Labels(),
+		Image: cmp.Or(image.ID, image.Ref), User: "0:0", Entrypoint: argv, WorkingDir: "/", Labels: id.Labels(),
 		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
 	}
 	host := &container.HostConfig{
-		Mounts: []mount.Mount{m}, NetworkMode: network.NetworkNone, SecurityOpt: []string{"no-new-privileges"},
+		Mounts: mounts, NetworkMode: network.NetworkNone, SecurityOpt: []string{"no-new-privileges"},
 		CapDrop: []string{"ALL"}, CapAdd: []string{"CHOWN", "DAC_OVERRIDE", "FOWNER"}, Tmpfs: map[string]string{},
 	}
 	for _, volume := range image.Volumes {
-		host.Tmpfs[volume] = ""
+		host.Tmpfs[path.Clean(volume)] = ""
 	}
 	made, err := call(context.WithoutCancel(ctx), b.engine, changeTimeout, func(ctx context.Context, c *client.Client) (container.CreateResponse, error) {
 		return c.ContainerCreate(ctx, config, host, nil, nil, "hermes-"+naming.Hash(rand.Text()))
 	})
-	return made.ID, failed("make a container to reach "+dir+" as root", err)
+	return made.ID, err
 }
 
 // erase removes a folder, with what a sandbox left in it as root.

@@ -127,13 +127,17 @@ func (sp *Spec) ReadOnly() bool { return sp.host.ReadonlyRootfs }
 
 // Image is what matters of the image that a sandbox will run.
 type Image struct {
-	Ref        string
+	Ref, ID    string
 	StandIn    bool
 	User       string
 	Entrypoint []string
 	Env        []string
 	Volumes    []string
 	Labels     map[string]string
+	// Large lists the folders whose files would take too much of a tmpfs.
+	Large []string
+	// OwnsHome says that the container's user has a home folder in the image.
+	OwnsHome bool
 }
 
 func (im Image) sets(variable string) bool {
@@ -154,9 +158,7 @@ func (sp *Spec) Request(im Image, engine Abilities) Request {
 	config.Image = im.Ref
 	config.Labels = sp.labels(im)
 	config.WorkingDir = settings.Workspace
-	if config.User == "" {
-		config.User = im.User
-	}
+	config.User = sp.User(im)
 	config.Env = append(sp.environment(im, config.User), config.Env...)
 	config.Healthcheck = &container.HealthConfig{Test: []string{"NONE"}}
 	if config.StopSignal == "" {
@@ -176,7 +178,7 @@ func (sp *Spec) Request(im Image, engine Abilities) Request {
 
 	sp.harden(&host)
 	sp.limit(&host, engine)
-	sp.addTmpfs(&host, im, ownInit, config.User)
+	sp.addTmpfs(&config, &host, im, ownInit)
 	return Request{Config: &config, Host: &host, Network: sp.connect(&host)}
 }
 
@@ -205,14 +207,14 @@ func (sp *Spec) labels(im Image) map[string]string {
 
 func (sp *Spec) environment(im Image, user string) []string {
 	var env []string
-	// A user named in the image keeps the home it has there, unless a tmpfs hides that.
-	hasHome := sp.persistent && user != sp.hostUser && (im.sets("HOME") || !numeric(user))
+	// A user of the image keeps the home that it has there. In memory, that must be one which it can write to.
+	hasHome := user != sp.hostUser && (sp.persistent && (im.sets("HOME") || !numeric(user)) || !sp.persistent && im.OwnsHome)
 	if !IsRoot(user) && !hasHome {
 		env = append(env, "HOME="+home)
 	}
-	// Git refuses a repository whose top folder belongs to someone else, as this one does.
-	if len(sp.Folders) > 0 && user != sp.hostUser && !im.sets("GIT_CONFIG_PARAMETERS") {
-		env = append(env, "GIT_CONFIG_PARAMETERS='safe.directory="+settings.Workspace+"'")
+	// Git refuses a repository that belongs to someone else, as a mounted one does. This holds where /etc/gitconfig cannot be written.
+	if !im.sets("GIT_CONFIG_PARAMETERS") {
+		env = append(env, "GIT_CONFIG_PARAMETERS='safe.directory=*'")
 	}
 	return env
 }

@@ -23,10 +23,17 @@ func tmpfsCap(size, memory int64) int64 {
 	return size
 }
 
-func (sp *Spec) addTmpfs(host *container.HostConfig, im Image, ownInit bool, user string) {
-	host.Tmpfs = maps.Clone(host.Tmpfs)
+// addTmpfs adds the mounts that are in memory. Where the image has too much for that, it adds an
+// anonymous volume, which the engine fills and removes with the container.
+func (sp *Spec) addTmpfs(config *container.Config, host *container.HostConfig, im Image, ownInit bool) {
+	host.Tmpfs, config.Volumes = maps.Clone(host.Tmpfs), maps.Clone(sp.config.Volumes)
+	user := config.User
 	add := func(target, options string, size int64) {
-		if _, added := host.Tmpfs[target]; !added && !sp.taken(target) {
+		switch _, added := host.Tmpfs[target]; {
+		case added || sp.taken(target):
+		case slices.Contains(im.Large, target):
+			config.Volumes[target] = struct{}{}
+		default:
 			host.Tmpfs[target] = fmt.Sprintf("rw,nosuid,%s,size=%s", options, sizeOption(tmpfsCap(size, host.Memory)))
 		}
 	}
@@ -79,13 +86,20 @@ func sizeOption(size int64) string {
 
 // Closed lists the mounts that only root can write to when the container starts, and that must be
 // opened to its user. The uid of a user known by name is not known before then.
-func (sp *Spec) Closed(user string) []string {
+func (sp *Spec) Closed(user string, im Image) []string {
 	var targets []string
 	if sp.IsOtherUser(user) {
 		targets = slices.Clone(sp.VolumeTargets)
 	}
 	if !sp.persistent && !IsRoot(user) && !numeric(user) {
 		targets = append(targets, slices.DeleteFunc([]string{settings.Workspace, "/home", home}, sp.taken)...)
+	}
+	for _, target := range im.Large {
+		// An anonymous volume has the image's owner, where a tmpfs would have had the user.
+		isShared := target == "/tmp" || target == "/var/tmp" || target == "/run"
+		if !IsRoot(user) && !isShared && !sp.taken(target) && (user != im.User || !slices.Contains(im.Volumes, target)) {
+			targets = append(targets, target)
+		}
 	}
 	return targets
 }
