@@ -210,7 +210,9 @@ func TestGPUsAreAskedForAsTheDockerCLIAsks(t *testing.T) {
 		if !strings.HasSuffix(r.URL.Path, "/containers/create") || json.NewDecoder(r.Body).Decode(&request) != nil {
 			return false
 		}
-		asked <- request
+		if request.Labels["hermes-task-id"] == "default" { // The image is first read through another container.
+			asked <- request
+		}
 		return refuse(w, http.StatusBadRequest, "no such device")
 	}))
 	in := start(t, harness.Options{Socket: p.Socket}, "container_disk: 0", `docker_extra_args: [--gpus, all, --gpus, '"device=0,1"']`)

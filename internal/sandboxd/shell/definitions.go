@@ -161,7 +161,7 @@ func (s State) Load(login Definitions, line string, env Env) Loaded {
 	maps.Copy(all, login)
 	maps.Copy(all, s.Defined)
 	maps.DeleteFunc(all, func(_ string, statement wire.Exact) bool { return statement == "" })
-	given, needed := maps.Clone(all), all.neededBy(line, env)
+	given, needed := maps.Clone(all), all.neededBy(line, env, s.Defined)
 	maps.DeleteFunc(given, func(key string, _ wire.Exact) bool {
 		name, isVariable := strings.CutPrefix(key, kindVariable)
 		_, exported := env[name]
@@ -170,18 +170,18 @@ func (s State) Load(login Definitions, line string, env Env) Loaded {
 	return Loaded{Given: given, login: login, all: all}
 }
 
-// neededBy reports whether a line gets the functions.
-func (d Definitions) neededBy(line string, env Env) bool {
-	size := 0
+// neededBy reports whether a line gets the functions. If all are a login shell's, it must name one.
+func (d Definitions) neededBy(line string, env Env, byCommands Definitions) bool {
+	size, hasOwn := 0, false
 	for key, statement := range d {
 		if name, ok := strings.CutPrefix(key, kindFunction); ok {
 			if name == "command_not_found_handle" || strings.HasSuffix(string(statement), "declare -fx "+name+"\n") {
 				return true
 			}
-			size += len(statement)
+			size, hasOwn = size+len(statement), hasOwn || byCommands[key] != ""
 		}
 	}
-	if size <= alwaysLoaded {
+	if size == 0 || hasOwn && size <= alwaysLoaded {
 		return true
 	}
 	for word := range words(line) {
