@@ -53,7 +53,7 @@ var errTaken = errors.New("another server has the folder")
 func serve(at place) error {
 	syscall.Umask(0o022)
 	inherited := readHandover()
-	if at.contained && os.Getuid() == 0 {
+	if at.contained {
 		_ = setUp(at) // Commands can run without it.
 	}
 	debug.SetMemoryLimit(48 << 20)

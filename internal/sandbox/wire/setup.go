@@ -10,10 +10,12 @@ const (
 	SetupDoneName = "setup.done"
 )
 
-// Setup is what sandboxd does as root before a container's first command.
+// Setup is what sandboxd does before a container's first command.
 type Setup struct {
 	// Fill lists tmpfs mounts that hide files of the image. SetupArchive names the tar for each.
 	Fill []string `json:"fill,omitempty"`
+	// UserFills leaves Fill to the container's user, since root may be unable to give files away there.
+	UserFills bool `json:"user_fills,omitempty"`
 	// Open lists folders that every user is to write to.
 	Open []string `json:"open,omitempty"`
 	// Account is added to /etc/passwd and /etc/group, where those lack its ids.

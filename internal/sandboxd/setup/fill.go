@@ -77,6 +77,9 @@ func create(root *os.Root, name string, header *tar.Header, content io.Reader) e
 // stamp sets the owner last, since root may lack the capability to change another user's file.
 func stamp(root *os.Root, name string, header *tar.Header) error {
 	var err error
+	if header.Typeflag == tar.TypeDir && os.Getuid() != 0 {
+		header.Mode |= 0o700 // Its files are yet to be written.
+	}
 	if header.Typeflag != tar.TypeSymlink {
 		err = errors.Join(root.Chmod(name, header.FileInfo().Mode()), root.Chtimes(name, header.ModTime, header.ModTime))
 	}

@@ -1,5 +1,5 @@
 // Package setup gives a container that has just started what its mounts and its user took away
-// from the image. It runs as root.
+// from the image.
 package setup
 
 import (
@@ -18,9 +18,13 @@ import (
 )
 
 // Run carries out the wire.Setup in dir, once for each start of the container. A step that fails
-// does not stop the others.
+// does not stop the others. Any user but root only fills the mounts.
 func Run(dir string) error {
-	done, err := os.OpenFile(filepath.Join(dir, wire.SetupDoneName), os.O_RDWR, 0)
+	isRoot, note, flags := os.Getuid() == 0, wire.SetupDoneName, os.O_RDWR
+	if !isRoot {
+		note, flags = filepath.Join("state", note+"."+strconv.Itoa(os.Getuid())), flags|os.O_CREATE
+	}
+	done, err := os.OpenFile(filepath.Join(dir, note), flags, 0o600)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil // The backend asks for nothing.
 	} else if err != nil {
@@ -38,6 +42,11 @@ func Run(dir string) error {
 	data, err := os.ReadFile(filepath.Join(dir, wire.SetupName))
 	if err == nil {
 		err = json.Unmarshal(data, &plan)
+	}
+	if !isRoot {
+		plan = wire.Setup{Fill: plan.Fill}
+	} else if plan.UserFills {
+		plan.Fill = nil
 	}
 	for i, folder := range plan.Fill {
 		err = errors.Join(err, fill(folder, filepath.Join(dir, wire.SetupArchive(i))))

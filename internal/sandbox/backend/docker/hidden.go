@@ -84,6 +84,9 @@ func (c *connection) hidden(ctx context.Context, im spec.Image) (*hiddenFiles, e
 		}
 	}
 	im.Large, im.OwnsHome = files.image.Large, files.image.OwnsHome
+	if files.account != nil {
+		im.UID = files.account.Uid
+	}
 	return &hiddenFiles{image: im, folders: files.folders, account: files.account}, nil
 }
 
@@ -128,10 +131,10 @@ func (c *connection) readHidden(ctx context.Context, im spec.Image, limits map[s
 	return files, group.Wait()
 }
 
-// isClosed reports whether the image keeps its own user out of a folder.
+// isClosed reports whether the image keeps its own user out of a file or folder.
 func (h *hiddenFiles) isClosed(top *tar.Header) bool {
 	a := h.account
-	return top != nil && a != nil && !spec.IsRoot(h.image.User) && top.Uid != a.Uid && top.Mode&0o001 == 0 && (top.Gid != a.Gid || top.Mode&0o010 == 0)
+	return top != nil && a != nil && !spec.IsRoot(h.image.User) && top.Uid != a.Uid && top.Mode&0o005 == 0 && (top.Gid != a.Gid || top.Mode&0o050 == 0)
 }
 
 // readImage passes a tar of a path in a container to read, unless the path is missing.
@@ -215,7 +218,11 @@ func (c *connection) readAccount(ctx context.Context, id string, files *hiddenFi
 // devices, setuid bits, and what another mount covers. A user that the settings chose gets the files.
 func (c *connection) copyFolder(w *tar.Writer, r io.Reader, files *hiddenFiles, target, prefix string) error {
 	given := files.account != nil && c.spec.User(files.image) != files.image.User
-	isLeftOut := func(name string) bool { return c.spec.IsMounted(target, path.Join(target, name)) }
+	var closed []string
+	isLeftOut := func(name string) bool {
+		return c.spec.IsMounted(target, path.Join(target, name)) ||
+			slices.ContainsFunc(closed, func(top string) bool { return top == "." || name == top || strings.HasPrefix(name, top+"/") })
+	}
 	for entries := tar.NewReader(r); ; {
 		from, err := entries.Next()
 		if errors.Is(err, io.EOF) {
@@ -224,6 +231,9 @@ func (c *connection) copyFolder(w *tar.Writer, r io.Reader, files *hiddenFiles, 
 			return err
 		}
 		name := belowTop(from.Name)
+		if prefix == "." && !given && !isLeftOut(name) && files.isClosed(from) {
+			closed = append(closed, name) // The user fills a tmpfs, and would own the copy.
+		}
 		header := &tar.Header{
 			Typeflag: from.Typeflag, Name: path.Join(prefix, name), Linkname: from.Linkname, Size: from.Size, ModTime: from.ModTime,
 			Mode: from.Mode & (0o1000 | int64(fs.ModePerm)), Uid: from.Uid, Gid: from.Gid,

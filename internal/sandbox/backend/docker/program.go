@@ -53,7 +53,7 @@ func (b *Backend) sandboxdArchive(prefix string, extra ...extraFile) (io.ReadClo
 	}
 	contents := map[string][]byte{}
 	for _, file := range extra {
-		headers = append(headers, tar.Header{Name: path.Join(prefix, file.name), Mode: 0o600, Size: int64(len(file.content))})
+		headers = append(headers, tar.Header{Name: path.Join(prefix, file.name), Mode: file.mode, Size: int64(len(file.content))})
 		contents[path.Join(prefix, file.name)] = file.content
 	}
 	headers = append(headers, tar.Header{Name: path.Join(prefix, path.Base(sandbox.SandboxdPath)), Mode: 0o755, Size: info.Size()})

@@ -138,6 +138,8 @@ type Image struct {
 	Large []string
 	// OwnsHome says that the container's user has a home folder in the image.
 	OwnsHome bool
+	// UID is that user's, if the image knows its name.
+	UID int
 }
 
 func (im Image) sets(variable string) bool {

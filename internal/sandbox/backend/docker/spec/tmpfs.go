@@ -38,16 +38,19 @@ func (sp *Spec) addTmpfs(config *container.Config, host *container.HostConfig, i
 		}
 	}
 	// A tmpfs takes the mode of the folder beneath it, so its owner is what lets a user write.
-	own := "exec"
+	var owner string
 	if uid, _, _ := strings.Cut(user, ":"); numeric(user) && !IsRoot(user) {
-		own += ",uid=" + uid
+		owner = ",uid=" + uid
+	} else if im.UID != 0 {
+		owner = ",uid=" + strconv.Itoa(im.UID)
 	}
+	own := "exec" + owner
 	add("/tmp", "exec", 512*units.MiB)
 	add("/var/tmp", "noexec", 256*units.MiB)
 	if ownInit {
 		add("/run", own, 64*units.MiB)
 	}
-	add("/run", "noexec", 64*units.MiB)
+	add("/run", "noexec"+owner, 64*units.MiB)
 	if !sp.persistent {
 		add(settings.Workspace, own, 10*units.GiB)
 		add("/home", own, units.GiB)
