@@ -97,6 +97,9 @@ func (sp *Spec) Closed(user string, im Image) []string {
 	if !sp.persistent && !IsRoot(user) && !numeric(user) {
 		targets = append(targets, slices.DeleteFunc([]string{settings.Workspace, "/home", home}, sp.taken)...)
 	}
+	if !IsRoot(user) { // The user fills them, whatever mode they have in the image.
+		targets = append(targets, slices.DeleteFunc([]string{"/tmp", "/var/tmp"}, sp.taken)...)
+	}
 	for _, target := range im.Large {
 		// An anonymous volume has the image's owner, where a tmpfs would have had the user.
 		isShared := target == "/tmp" || target == "/var/tmp" || target == "/run"
