@@ -8,7 +8,11 @@ services:
     # Gateways get 25 s to finish their work.
     stop_grace_period: 30s
     security_opt:
-      - no-new-privileges:true
+      - no-new-privileges:${HERMES_NO_NEW_PRIVILEGES:-true}
+      # SELinux would deny it the engine's socket and the data folder.
+      - label=disable
+    # So would userns-remap. Neither confines a container that controls the engine.
+    userns_mode: host
     # Passed on only when they are set.
     environment:
       - HERMES_UID
@@ -17,4 +21,4 @@ services:
       - ${HERMES_DATA:-~/.hermes}:/opt/data
       # Sandboxes are containers on the host's engine. This mount gives the service user
       # control of that engine.
-      - /var/run/docker.sock:/var/run/docker.sock
+      - ${HERMES_DOCKER_SOCKET:-/var/run/docker.sock}:/var/run/docker.sock
