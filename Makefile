@@ -4,9 +4,11 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PREFIX  ?= /usr/local
 BIN     := bin
 # Which end-to-end tests to run: make e2e PKG=./e2e/users RUN=TestShim ARGS=-v
-PKG     ?= $(sort $(dir $(wildcard ./e2e/*/*_test.go)))
+PKG     ?= $(filter-out ./e2e/platforms/,$(sort $(dir $(wildcard ./e2e/*/*_test.go))))
 RUN     ?= .
 ARGS    ?=
+# Which of docker-current, podman, arm64 and vm `make test-platforms` runs; by default all.
+PLATFORM ?=
 
 # With the Dockerfile's flags everywhere, building, linting, the end-to-end tests and the stand-in
 # for the Go image share their compiled packages. Nothing here keeps debug information.
@@ -17,7 +19,7 @@ MODULES := . e2e deploy/manifest
 
 export IMAGE VERSION GOFLAGS
 
-.PHONY: build install image overlay dist up down tools test test-full unit e2e bench soak lint tidy clean help
+.PHONY: build install image overlay dist up down tools test test-full test-platforms unit e2e bench soak lint tidy clean help
 
 build: ## Build the programs into bin/
 	$(STATIC) go build -ldflags '-s -w -X hermes-supervisor/internal/version.Version=$(VERSION)' -o '$(BIN)/' ./cmd/...
@@ -57,6 +59,10 @@ e2e: tools ## Rebuild the image, pulling nothing, and run the end-to-end tests
 	OFFLINE=1 scripts/build-image $(IMAGE) -q
 	$(STATIC) E2E_IMAGE=$(IMAGE) go test -C e2e -vet=off -tags e2e -count=1 -p 2 -parallel 4 -timeout 60m -run '$(value RUN)' $(ARGS) $(patsubst ./e2e/%,./%,$(PKG))
 
+test-platforms: tools ## Test on current engines, in a VM and as arm64; PLATFORM=podman picks one
+	OFFLINE=1 scripts/build-image $(IMAGE) -q
+	$(STATIC) E2E_IMAGE=$(IMAGE) E2E_PLATFORM='$(or $(PLATFORM),all)' go test -C e2e -vet=off -tags e2e -count=1 -v -timeout 90m -run '$(value RUN)' $(ARGS) ./platforms
+
 soak: export SOAK_TIME ?= 10m
 soak: export SOAK_SEED ?= $(shell date +%s)
 soak: ## Run 50 profiles under random faults for SOAK_TIME (10m); SOAK_SEED repeats a run
@@ -78,4 +84,4 @@ clean: ## Remove bin/ and dist/
 	rm -rf bin dist
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-14s %s\n", $$1, $$2}' Makefile

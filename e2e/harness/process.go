@@ -205,10 +205,16 @@ func (p *Process) Ended() bool {
 // Wait waits for it to exit.
 func (p *Process) Wait() Result {
 	p.t.Helper()
+	return p.WaitUpTo(Timeout)
+}
+
+// WaitUpTo is Wait for a step that may take longer than Timeout.
+func (p *Process) WaitUpTo(timeout time.Duration) Result {
+	p.t.Helper()
 	select {
 	case <-p.ended:
-	case <-time.After(Timeout):
-		p.t.Fatalf("still running after %v: %v", Timeout, p.result(-1))
+	case <-time.After(timeout):
+		p.t.Fatalf("still running after %v: %v", timeout, p.result(-1))
 	}
 	return p.result(p.cmd.ProcessState.ExitCode())
 }

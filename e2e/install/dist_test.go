@@ -18,7 +18,7 @@ import (
 func TestMakeDist(t *testing.T) {
 	harness.Slow(t)
 	t.Parallel()
-	checkout := clone(t)
+	checkout := harness.Clone(t, version)
 	compile(t, checkout, "dist")
 	dist := filepath.Join(t.TempDir(), "dist")
 	harness.Must(t, os.Rename(filepath.Join(checkout, "dist"), dist))

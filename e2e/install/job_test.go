@@ -15,22 +15,6 @@ import (
 
 const version = "v1.2.3-rc1"
 
-// clone commits the working tree to a new repository, tags it, and clones that by its URL.
-func clone(t *testing.T) string {
-	t.Helper()
-	origin, dir := t.TempDir(), t.TempDir()
-	git := func(args ...string) {
-		t.Helper()
-		harness.Command(t, nil, "git", append([]string{"-c", "user.name=test", "-c", "user.email=", "-c", "commit.gpgSign=false"}, args...)...).OK()
-	}
-	git("init", "--bare", origin)
-	git("--git-dir", origin, "-C", harness.Root(), "--work-tree=.", "add", "--all")
-	git("--git-dir", origin, "-C", harness.Root(), "--work-tree=.", "commit", "-m", "Release")
-	git("--git-dir", origin, "tag", version)
-	git("clone", "file://"+origin, dir)
-	return dir
-}
-
 // makeArgs are the arguments for env that run make without what an outer make has exported.
 func makeArgs(dir string, args ...string) []string {
 	return append([]string{"-u", "VERSION", "-u", "MAKEFLAGS", "make", "-C", dir}, args...)

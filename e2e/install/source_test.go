@@ -22,7 +22,7 @@ const owner = "65534"
 
 func TestMakeInstall(t *testing.T) {
 	t.Parallel()
-	checkout, home := clone(t), secondengine.ShortTempDir(t)
+	checkout, home := harness.Clone(t, version), secondengine.ShortTempDir(t)
 	prefix := filepath.Join(home, "my tools")
 	compile(t, checkout, "build")
 	harness.Must(t, os.RemoveAll(filepath.Join(checkout, "bin"))) // make install has to build them itself.
