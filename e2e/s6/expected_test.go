@@ -3,6 +3,7 @@
 package s6
 
 import (
+	"strings"
 	"testing"
 
 	"hermes-supervisor/e2e/harness"
@@ -37,6 +38,15 @@ func TestWhatScriptsExpectOfS6Overlay(t *testing.T) {
 	inOrder(t, c.Logs(t).Stdout, "early ran", "the code is 0", "named ended with 256 10", "worker cleaned up", "last sees 137")
 
 	harness.Run(t, with(options(image), []string{"--user", "1000:1001"}, "--check")).Exits(0).Says("--tmpfs /run:exec,uid=1000,gid=1001")
+}
+
+func TestAnImageWithNoFoldersHearsNothingOfWhoOwnsRun(t *testing.T) {
+	t.Parallel()
+	image := swapped(t, harness.BusyboxImage(t), "", tree{})
+	got := harness.Run(t, with(options(image), []string{"--user", "1000", "--tmpfs", "/run:mode=1777"}, "echo", "ran")).Exits(0).Says("ran")
+	if strings.Contains(got.Stdout+got.Stderr, "scripts may expect") {
+		t.Error(got)
+	}
 }
 
 func TestBusyBoxPoweroffStopsTheContainer(t *testing.T) {

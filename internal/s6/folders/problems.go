@@ -39,3 +39,16 @@ func (p *Problems) add(severity Severity, place, format string, args ...any) {
 func (p Problems) Reach(severity Severity) bool {
 	return slices.ContainsFunc(p, func(one Problem) bool { return one.Severity >= severity })
 }
+
+// Distinct returns each problem once, with the highest severity that it was given.
+func (p Problems) Distinct() (distinct Problems) {
+	index := make(map[string]int)
+	for _, one := range p {
+		if i, seen := index[one.String()]; seen {
+			distinct[i].Severity = max(distinct[i].Severity, one.Severity)
+		} else {
+			index[one.String()], distinct = len(distinct), append(distinct, one)
+		}
+	}
+	return distinct
+}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"hermes-supervisor/internal/s6/calls"
 	"hermes-supervisor/internal/s6/execline"
 	"hermes-supervisor/internal/services"
 	"hermes-supervisor/internal/sys/identity"
@@ -123,7 +124,7 @@ func (r *reading) rcOneshot(dir string, as identity.Identity) *services.Spec {
 // transition returns the argv in an up or down file.
 func (r *reading) transition(path string) []string {
 	text, _ := r.text(path)
-	r.checkCalls(path, text)
+	r.checkCalls(path, calls.Execline(text))
 	argv := r.commandLine(path, text)
 	for i, word := range argv {
 		argv[i] = r.inPackage(word)

@@ -40,7 +40,7 @@ func (r *reading) script(path, name string) []string {
 		r.Problems.add(Broken, path, "its #! line ends in CRLF; save it with LF line ends (dos2unix %s)", path)
 		return argv
 	}
-	r.checkCalls(path, body)
+	r.checkCalls(path, scriptCommands(head))
 	return append(r.interpreter(path, program, argument, body), argv...)
 }
 

@@ -16,12 +16,12 @@ func (o *Overlay) Check() (report string, ok bool) {
 		return "", true
 	}
 	rc, _ := o.reader.RC()
-	problems, count := slices.Concat(o.problems, o.reader.CheckPath(), checkRun()), 0
+	problems, count := slices.Concat(o.problems, o.reader.CheckPath(), o.checkRun()), 0
 	for _, set := range []folders.Set{o.reader.HookScript(), o.reader.InitScripts(), rc, o.reader.Legacy(), o.reader.FinishScripts()} {
 		set = o.claim(set)
 		problems, count = append(problems, set.Problems...), count+len(set.Services)
 	}
-	for _, problem := range problems {
+	for _, problem := range problems.Distinct() {
 		if problem.Severity == folders.Notice {
 			report += "warning: "
 		}
@@ -36,10 +36,13 @@ func (o *Overlay) Check() (report string, ok bool) {
 	return report + fmt.Sprintf("The s6 folders are valid: %d service(s) and script(s).\n", count), true
 }
 
-// report logs problems, and returns those that end the boot.
+// report logs the problems that no earlier stage has logged, and returns those that end the boot.
 func (o *Overlay) report(problems folders.Problems) error {
 	var fatal []string
-	for _, problem := range problems {
+	for _, problem := range problems.Distinct() {
+		if problem.Severity != folders.Fatal && !o.isNew(problem) {
+			continue
+		}
 		switch problem.Severity {
 		case folders.Fatal:
 			fatal = append(fatal, problem.String())
@@ -53,4 +56,13 @@ func (o *Overlay) report(problems folders.Problems) error {
 		return nil
 	}
 	return exitcode.With(exitcode.BadConfig, errors.New(strings.Join(fatal, "\n")))
+}
+
+// isNew notes a problem, and reports whether it had not been noted before.
+func (o *Overlay) isNew(problem folders.Problem) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	seen := o.reported[problem]
+	o.reported[problem] = true
+	return !seen
 }

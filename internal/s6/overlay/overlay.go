@@ -75,6 +75,8 @@ type Overlay struct {
 	graph *folders.Graph
 	// scriptedEnv is the container's environment after the init scripts.
 	scriptedEnv []string
+	// reported holds the problems that the boot has logged.
+	reported map[folders.Problem]bool
 }
 
 // New looks at the image and the S6_* variables. It changes nothing.
@@ -83,6 +85,7 @@ func New(options Options) *Overlay {
 		Options: options, disk: workqueue.New(Threads), released: make(chan struct{}), booted: make(chan struct{}),
 		scanDir: paths.S6Scan, variables: envdir.Container(),
 		known: make(map[string]folders.Service), graph: new(folders.Graph), entries: make(map[string][]string),
+		reported: make(map[folders.Problem]bool),
 	}
 	// A supervisor that was given a run folder of its own, beside an init, leaves the system's folders to that init.
 	if guest := os.Getenv("SUPERVISOR_RUN_DIR") != "" && os.Getpid() != 1 && os.Getppid() != 1; guest || (o.Alone && !o.InitScripts) {
@@ -157,7 +160,7 @@ func (o *Overlay) Prepare(env []string, logs services.Logs) error {
 	}
 	o.linkWithContenv()
 	o.takeScannerName()
-	err := o.report(slices.Concat(o.problems, o.reader.CheckPath(), checkRun()))
+	err := o.report(slices.Concat(o.problems, o.reader.CheckPath(), o.checkRun()))
 	if err != nil || o.reader.Hook != "" {
 		return err
 	}

@@ -59,7 +59,10 @@ func ownRunFlag() string {
 }
 
 // checkRun names what s6-overlay would repair about /run, with its setuid helper, before any script looks.
-func checkRun() (problems folders.Problems) {
+func (o *Overlay) checkRun() (problems folders.Problems) {
+	if !o.HasFolders() {
+		return nil
+	}
 	var run syscall.Stat_t
 	if uid := os.Geteuid(); uid != 0 && syscall.Stat("/run", &run) == nil && int(run.Uid) != uid {
 		text := fmt.Sprintf("it belongs to uid %d, and scripts may expect it to be this user's; add %s", run.Uid, ownRunFlag())

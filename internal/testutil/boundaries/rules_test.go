@@ -35,7 +35,7 @@ var programs = map[string]links{
 	"cmd/supervisor": {
 		packages: `
 			internal/supervisor/... internal/services internal/profiles internal/logs internal/config/...
-			internal/s6/envdir internal/s6/execline internal/s6/folders internal/s6/overlay
+			internal/s6/calls internal/s6/envdir internal/s6/execline internal/s6/folders internal/s6/overlay
 			internal/control internal/sys/... internal/text/... internal/version`,
 		modules: `
 			github.com/fsnotify/fsnotify github.com/mattn/go-colorable github.com/mattn/go-isatty
