@@ -303,12 +303,15 @@ func uncatchable(signal syscall.Signal) bool {
 }
 
 // grace returns what a service's other processes get when its main process has ended on a stop. A group that is
-// kept gets none until the shutdown, and then only if there is no finish command, whose job that may be.
+// kept gets none until the shutdown, and then only if there is no finish command, whose job that may be. It then
+// gets TERM, as under s6: the stop signal is the main process's own, and may mean something else to the others.
 func (m *Machine) grace(s *service, signal syscall.Signal) Grace {
 	spec := s.process.spec
 	switch {
 	case spec.Process.KeepGroup && (!m.closing || spec.Finish != nil):
 		return Grace{}
+	case spec.Process.KeepGroup:
+		signal = syscall.SIGTERM
 	case s.process.finishing:
 		return Grace{signal, cmp.Or(spec.Finish.Timeout, spec.Stop.Timeout)}
 	}

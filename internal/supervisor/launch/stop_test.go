@@ -1,6 +1,7 @@
 package launch_test
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -39,18 +40,22 @@ func TestAStopReachesAndWaitsForWhatTheMainProcessStarted(t *testing.T) {
 		line string
 		keep bool
 		stop services.Event
+		// signal, if set, is the stop signal.
+		signal syscall.Signal
 	}{
-		"after cd":                 {line: "cd . && ./w; true", stop: down},
-		"in a pipeline":            {line: "./w 2>/dev/null | cat", stop: down},
-		"in the background":        {line: "./w & wait", stop: down},
-		"in another process group": {line: "bash -c 'set -m; ./w & wait'; true", stop: down},
-		"the stop signal by hand":  {line: "./w; true", stop: services.Send{Name: "a", Signal: syscall.SIGTERM}},
-		"a kept group at shutdown": {line: "./w; true", keep: true, stop: services.Shutdown{}},
+		"after cd":                               {line: "cd . && ./w; true", stop: down},
+		"in a pipeline":                          {line: "./w 2>/dev/null | cat", stop: down},
+		"in the background":                      {line: "./w & wait", stop: down},
+		"in another process group":               {line: "bash -c 'set -m; ./w & wait'; true", stop: down},
+		"the stop signal by hand":                {line: "./w; true", stop: services.Send{Name: "a", Signal: syscall.SIGTERM}},
+		"a kept group at shutdown":               {line: "./w; true", keep: true, stop: services.Shutdown{}},
+		"a kept group, with another stop signal": {line: "./w; true", keep: true, stop: services.Shutdown{}, signal: syscall.SIGUSR1},
+		"a job that ignores the stop signal":     {line: "./w & exec sleep 1000", stop: down, signal: syscall.SIGQUIT},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			spec, has := workerSpec(t, c.line)
-			spec.Process.KeepGroup = c.keep
+			spec.Process.KeepGroup, spec.Stop.Signal = c.keep, cmp.Or(c.signal, syscall.SIGTERM)
 			rig := launchtest.Start(t, nil)
 			rig.Apply(spec)
 			check.Eventually(t, "the worker", func() bool { return has("pid") })

@@ -70,7 +70,7 @@ func (r *Reaper) checkLeftovers() (remain bool) {
 	r.mu.Unlock()
 	sessions := listSessions()
 	for pid, left := range round {
-		if r.step(pid, left, left.members(pid, sessions)) {
+		if r.step(pid, left, left.members(pid, sessions), left.ignoring(sessions[pid])) {
 			left.exited(left.exit)
 		} else {
 			remain = true
@@ -80,7 +80,7 @@ func (r *Reaper) checkLeftovers() (remain bool) {
 }
 
 // step moves one child's leftovers on, and reports whether the wait for them is over.
-func (r *Reaper) step(pid int, left *leftovers, members []int) (over bool) {
+func (r *Reaper) step(pid int, left *leftovers, members, ignoring []int) (over bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	send := func(sig syscall.Signal) {
@@ -102,9 +102,21 @@ func (r *Reaper) step(pid int, left *leftovers, members []int) (over bool) {
 		// Only once: what a process starts in order to clean up must not get the signal.
 		left.signalled = true
 		send(left.grace.Signal)
+		for _, other := range ignoring {
+			_ = syscall.Kill(other, syscall.SIGTERM)
+		}
 		send(syscall.SIGCONT)
 	}
 	return false
+}
+
+// ignoring returns those of a session that need TERM because they ignore the signal that is due. A shell has
+// its background jobs ignore INT and QUIT, so they would sit out the timeout and get only KILL.
+func (l *leftovers) ignoring(session []int) []int {
+	if l.signalled || l.grace.Signal == syscall.SIGTERM {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(session), func(pid int) bool { return !procstat.Ignores(pid, l.grace.Signal) })
 }
 
 // members returns the leftovers of the child pid that are outside its process group, where a shell with

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"syscall"
 )
 
 // Stat is one process.
@@ -35,6 +36,15 @@ func Read(pid int) (Stat, error) {
 		return Stat{}, fmt.Errorf("%s is cut short", path)
 	}
 	return stat, nil
+}
+
+// Ignores reports whether a process has set a signal to be ignored. It is false for one that has ended.
+func Ignores(pid int, sig syscall.Signal) bool {
+	text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status")
+	_, text, _ = bytes.Cut(text, []byte("\nSigIgn:\t"))
+	text, _, _ = bytes.Cut(text, []byte("\n"))
+	mask, err := strconv.ParseUint(string(text), 16, 64)
+	return err == nil && mask>>(sig-1)&1 == 1
 }
 
 // PIDs returns the id of every visible process, or none if /proc is not mounted.
