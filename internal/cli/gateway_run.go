@@ -12,7 +12,9 @@ import (
 	"hermes-supervisor/internal/gateway"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/sys/identity"
 	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/sys/userns"
 	"hermes-supervisor/internal/text/parse"
 )
 
@@ -31,7 +33,7 @@ gateway instead of a second one. With no supervisor, it runs in the foreground.`
 	replace := cmd.Flags().Bool("replace", false, "end the gateway that the profile already has, and take its place")
 	cmd.Flags().Bool("no-supervise", false, "as the container's command: do not restart the gateway, and exit when it does")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if os.Geteuid() == 0 && !parse.EnvOn("HERMES_ALLOW_ROOT_GATEWAY") {
+		if os.Geteuid() == 0 && !rootIsServiceUser() && !parse.EnvOn("HERMES_ALLOW_ROOT_GATEWAY") {
 			return exitcode.Errorf(exitcode.BadConfig, "refusing to run the gateway as root, whose files the service user could not use; run it as the service user (without HERMES_DOCKER_EXEC_AS_ROOT or `user: root`), or set HERMES_ALLOW_ROOT_GATEWAY=1")
 		}
 		p, err := s.profile()
@@ -50,6 +52,12 @@ gateway instead of a second one. With no supervisor, it runs in the foreground.`
 		return gateway.Run(cmd.Context(), options, *replace)
 	}
 	return cmd
+}
+
+// rootIsServiceUser reports whether root is an ordinary user of the host, and the one that the supervisor chose.
+func rootIsServiceUser() bool {
+	user, err := identity.Read(paths.FindRunDir().Identity())
+	return err == nil && user.UID == 0 && userns.Current().Kind == userns.Rootless
 }
 
 // startSupervised leaves the gateway to the supervisor, if there is one.

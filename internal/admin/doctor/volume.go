@@ -17,6 +17,7 @@ import (
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sys/privilege"
 	"hermes-supervisor/internal/sys/safefile"
+	"hermes-supervisor/internal/sys/userns"
 	"hermes-supervisor/internal/text/shellquote"
 )
 
@@ -59,13 +60,15 @@ func unwritable(dir string, cause error) Finding {
 	switch err := unix.Stat(dir, &stat); {
 	case errors.Is(cause, unix.EROFS):
 		f.Fix = "mount the volume without :ro; if it was, the host has found errors on that disk"
+	case !errors.Is(err, unix.ENOENT) && userns.Current().Denial(stat.Uid) != "":
+		f.Fix = userns.Current().Denial(stat.Uid)
 	case err != nil:
 		f.Fix = "mount a volume there, or correct HERMES_HOME"
 	case int(stat.Uid) != os.Geteuid():
 		f.Message += fmt.Sprintf(" (it belongs to uid %d)", stat.Uid)
 		f.Fix = localWording().restart + fmt.Sprintf(", which settles the owner; or, as root, run `chown %d:%d %s`", os.Geteuid(), os.Getegid(), shellquote.IfNeeded(dir))
 	default:
-		f.Fix = "run `chmod u+rwx " + shellquote.IfNeeded(dir) + "`; under SELinux, add :z to the mount"
+		f.Fix = "run `chmod u+rwx " + shellquote.IfNeeded(dir) + "`"
 	}
 	return f
 }

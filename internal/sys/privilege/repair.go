@@ -49,8 +49,7 @@ type repair struct {
 }
 
 func newRepair(dir string, user identity.Identity) *repair {
-	gid, _ := gidFromEnv() // ServiceUser has reported a bad value.
-	r := &repair{dir: dir, user: user, fixGroup: gid == user.GID && gid != 0, links: make(map[uint64][]string)}
+	r := &repair{dir: dir, user: user, fixGroup: isChosenGroup(user.GID), links: make(map[uint64][]string)}
 	if mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(dir)); err == nil {
 		r.mounts = make(map[string]bool)
 		for _, mount := range mounts {

@@ -3,6 +3,7 @@ package privilege
 import (
 	"cmp"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"hermes-supervisor/internal/sys/exitcode"
 	"hermes-supervisor/internal/sys/identity"
+	"hermes-supervisor/internal/sys/userns"
 )
 
 // ServiceUser decides who services run as. configured is the configuration's `user:`, or "" for the user who
@@ -24,7 +26,7 @@ func ServiceUser(configured, dataDir string) (identity.Identity, error) {
 	if err != nil {
 		return identity.Identity{}, exitcode.With(exitcode.BadConfig, err)
 	}
-	user, err := remap(account, dataDir)
+	user, err := remap(account, dataDir, userns.Current().Kind)
 	if err != nil {
 		return identity.Identity{}, exitcode.With(exitcode.BadConfig, err)
 	}
@@ -73,24 +75,25 @@ func home(user identity.Identity, dataDir string) string {
 }
 
 // remap gives an account the ids set in the environment, or else those of the volume's owner.
-func remap(account identity.Identity, dataDir string) (identity.Identity, error) {
-	uid, err := idFromEnv("HERMES_UID", "PUID")
+func remap(account identity.Identity, dataDir string, namespace userns.Kind) (identity.Identity, error) {
+	uid, err := idFromEnv(namespace, "HERMES_UID", "PUID")
 	if err != nil {
 		return account, err
 	}
-	gid, err := gidFromEnv()
+	gid, err := idFromEnv(namespace, "HERMES_GID", "PGID")
 	if err != nil {
 		return account, err
 	}
-	var volume unix.Stat_t
-	if uid == 0 && gid == 0 && account.UID != 0 && dataDir != "" {
-		// A link that root does not own must not decide which user the services run as.
-		if resolved := resolve(dataDir); resolved.foreignLink() == "" && unix.Lstat(resolved.end, &volume) == nil && volume.Uid != 0 {
-			uid, gid = int(volume.Uid), int(volume.Gid)
-		}
+	if uid == unset && gid == unset && account.UID != 0 && dataDir != "" {
+		uid, gid = volumeOwner(dataDir, namespace == userns.Rootless && account.Name == identity.Service)
 	}
 	user := account
-	user.UID, user.GID = cmp.Or(uid, account.UID), cmp.Or(gid, account.GID)
+	if uid != unset {
+		user.UID = uid
+	}
+	if gid != unset {
+		user.GID = gid
+	}
 	user.Groups = []int{user.GID}
 	for _, group := range account.Groups {
 		if group != account.GID && group != user.GID {
@@ -100,10 +103,32 @@ func remap(account identity.Identity, dataDir string) (identity.Identity, error)
 	return user, nil
 }
 
-func gidFromEnv() (int, error) { return idFromEnv("HERMES_GID", "PGID") }
+// unset stands for an id that nothing has chosen.
+const unset = -1
 
-// idFromEnv returns the id in the first of the variables that is set, or 0 if none is.
-func idFromEnv(names ...string) (int, error) {
+// volumeOwner returns the ids that the data folder's owner asks for. Root asks for none, unless
+// rootIsUser: a rootless engine shows its user's own folder as root's, and it must stay theirs.
+func volumeOwner(dataDir string, rootIsUser bool) (uid, gid int) {
+	var volume, above unix.Stat_t
+	// A link that root does not own must not decide which user the services run as.
+	switch resolved := resolve(dataDir); {
+	case resolved.foreignLink() != "" || unix.Lstat(resolved.end, &volume) != nil:
+	case volume.Uid != 0:
+		return int(volume.Uid), cmp.Or(int(volume.Gid), unset)
+	case rootIsUser && unix.Lstat(filepath.Dir(resolved.end), &above) == nil && above.Dev != volume.Dev:
+		return 0, 0
+	}
+	return unset, unset
+}
+
+// isChosenGroup reports whether the environment asks for this group.
+func isChosenGroup(gid int) bool {
+	chosen, err := idFromEnv(userns.Current().Kind, "HERMES_GID", "PGID")
+	return err == nil && chosen == gid
+}
+
+// idFromEnv returns the id in the first of the variables that is set.
+func idFromEnv(namespace userns.Kind, names ...string) (int, error) {
 	for _, name := range names {
 		// docker run --env-file keeps quotes and carriage returns.
 		value := strings.Trim(os.Getenv(name), " \t\r\"'")
@@ -112,14 +137,14 @@ func idFromEnv(names ...string) (int, error) {
 		}
 		id, err := strconv.ParseUint(value, 10, 16)
 		switch {
-		case err == nil && id == 0:
+		case err == nil && id == 0 && namespace != userns.Rootless:
 			return 0, exitcode.Errorf(exitcode.BadConfig, "%s=0 would give the services root's rights; unset it, or set it to an id from 1 to 65534 (`id` on the host shows yours)", name)
 		case err != nil || id > 65534:
 			return 0, exitcode.Errorf(exitcode.BadConfig, "%s=%q is not a number from 1 to 65534; `id` on the host shows yours", name, value)
 		}
 		return int(id), nil
 	}
-	return 0, nil
+	return unset, nil
 }
 
 // addedGroups are those of --group-add: this process's groups that are not root's own.

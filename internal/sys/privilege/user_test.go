@@ -11,6 +11,7 @@ import (
 
 	"hermes-supervisor/internal/sys/exitcode"
 	"hermes-supervisor/internal/sys/identity"
+	"hermes-supervisor/internal/sys/userns"
 	"hermes-supervisor/internal/testutil/check"
 )
 
@@ -40,9 +41,39 @@ func TestRemap(t *testing.T) {
 		setenv(t, test.env)
 		want := hermes
 		want.UID, want.GID, want.Groups = test.want[0], test.want[1], []int{test.want[1], 44}
-		if got, err := remap(hermes, dir); err != nil || !cmp.Equal(got, want) {
+		if got, err := remap(hermes, dir, userns.Host); err != nil || !cmp.Equal(got, want) {
 			t.Errorf("%q on a volume of %v: got %+v, %v", test.env, test.owner, got, err)
 		}
+	}
+}
+
+func TestOnlyOnARootlessEngineMayTheServiceUserBeRoot(t *testing.T) {
+	const mounted = "/dev" // Like a volume, it is root's and a file system of its own.
+	other := hermes
+	other.Name = "www-data"
+	for name, test := range map[string]struct {
+		env, dir  string
+		account   identity.Identity
+		namespace userns.Kind
+		want      int
+	}{
+		"asked for":               {"HERMES_UID=0,HERMES_GID=0", "", hermes, userns.Rootless, 0},
+		"the user's own folder":   {"", mounted, hermes, userns.Rootless, 0},
+		"another id is asked for": {"HERMES_UID=7,HERMES_GID=7", mounted, hermes, userns.Rootless, 7},
+		"a folder of the image":   {"", "", hermes, userns.Rootless, 10000},
+		"an image's own account":  {"", mounted, other, userns.Rootless, 10000},
+		"the host's root":         {"", mounted, hermes, userns.Host, 10000},
+		"root under userns-remap": {"", mounted, hermes, userns.Remapped, 10000},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if dir := folder(t); test.dir == "" {
+				test.dir = dir
+			}
+			setenv(t, test.env)
+			got, err := remap(test.account, test.dir, test.namespace)
+			check.Must(t, err)
+			check.Equal(t, [2]int{got.UID, got.GID}, [2]int{test.want, test.want})
+		})
 	}
 }
 

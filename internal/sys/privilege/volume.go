@@ -11,6 +11,7 @@ import (
 
 	"hermes-supervisor/internal/sys/exitcode"
 	"hermes-supervisor/internal/sys/identity"
+	"hermes-supervisor/internal/sys/userns"
 )
 
 // PrepareVolume creates the data folder if it is missing, makes user the owner of the product's entries in
@@ -79,15 +80,18 @@ func unwritable(dir string, user identity.Identity, denied, cause error) error {
 	chown := fmt.Sprintf("run `chown %d:%d` on the host's folder", user.UID, user.GID)
 	var stat unix.Stat_t
 	statErr := unix.Stat(dir, &stat)
+	confinement := userns.Current().Denial(stat.Uid)
 	switch {
 	case errors.Is(denied, unix.EROFS) || errors.Is(cause, unix.EROFS):
 		return fmt.Errorf("%s: it is read-only; mount a volume there, without :ro", problem)
+	case confinement != "" && !errors.Is(statErr, unix.ENOENT):
+		return fmt.Errorf("%s: %s", problem, confinement)
 	case statErr != nil:
 		return fmt.Errorf("%s: %w; mount a volume there, or make the folder and give it to that user", problem, cmp.Or(cause, statErr))
 	case !isType(stat, unix.S_IFDIR):
 		return fmt.Errorf("%s: it is not a folder; mount a folder or a volume there", problem)
 	case int(stat.Uid) == user.UID:
-		return fmt.Errorf("%s (mode %04o): %w; run `chmod u+rwx` on it and check the folders above it, or under SELinux add :z to the mount", problem, stat.Mode&0o7777, denied)
+		return fmt.Errorf("%s (mode %04o): %w; run `chmod u+rwx` on it and check the folders above it", problem, stat.Mode&0o7777, denied)
 	case os.Geteuid() != 0:
 		return fmt.Errorf("%s, which belongs to uid %d; %s, or leave out --user and set HERMES_UID", problem, stat.Uid, chown)
 	}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/sys/userns"
 )
 
 // diagnose gives the cause of a failed connection, and the fix. The client's own errors do not
@@ -36,6 +37,8 @@ func diagnose(host string, err error) error {
 	case err == nil:
 		_ = conn.Close()
 		return errors.New("the connection broke, as it does when the engine restarts; try again")
+	case errors.Is(err, fs.ErrPermission) && userns.Current().Denial(stat.Uid) != "":
+		return errors.New("no permission: " + userns.Current().Denial(stat.Uid))
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("no permission for uid %d; the socket must be writable by its group, and %s %d", os.Getuid(), advice.join, stat.Gid)
 	}
@@ -56,6 +59,10 @@ func adviceFor(socket string) advice {
 	mount := "add -v /var/run/docker.sock:" + socket + " to this container"
 	return advice{
 		missing: "not mounted; " + mount, notSocket: "not a socket, so the path on the host was wrong or the engine was down; " + mount,
-		join: "this container needs --group-add", start: "start the engine and, if it made a new socket, restart this container",
+		join:  "this container needs --group-add",
+		start: "start the engine and, if it made a new socket, restart this container; with live-restore, " + mountSocketFolder,
 	}
 }
+
+// mountSocketFolder is the mount that outlasts a restart of the engine, which makes a new socket.
+const mountSocketFolder = "mount the socket's folder in place of the socket: -v /var/run:/host/run:ro -e DOCKER_HOST=unix:///host/run/docker.sock"
