@@ -144,7 +144,7 @@ func (c claims) address(readErr error) (string, error) {
 	case c.Email == "":
 		return "", errors.New("the issuer gave no e-mail address; allow this client the email scope")
 	case bool(c.Unverified):
-		return "", fmt.Errorf("the issuer has not verified %s", c.Email)
+		return "", fmt.Errorf("the issuer has not verified %s; have it send email_verified: true (Authentik needs a scope mapping for that)", c.Email)
 	}
 	return c.Email, nil
 }
