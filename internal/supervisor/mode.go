@@ -51,12 +51,15 @@ func chooseMode(args []string, c *config.Config) mode {
 	case isGatewayRun(args):
 		unsupervised := slices.Contains(args, "--no-supervise") || parse.EnvOn("HERMES_GATEWAY_NO_SUPERVISE")
 		return mode{bootstrap: true, unsupervised: unsupervised}
-	case len(args) == 0, verbs.Ours(args[0]), strings.HasPrefix(args[0], "-"), (named || c.App != "") && !isProgram(args[0]):
+	case len(args) == 0, isOurVerb(args[0]), strings.HasPrefix(args[0], "-"), (named || c.App != "") && !isProgram(args[0]):
 		return mode{command: append([]string{"hermes"}, args...), alone: true, initScripts: c.App != "" && verbs.ForApp(args, true)}
 	}
 	state := strings.TrimSpace(os.Getenv("HERMES_GATEWAY_BOOTSTRAP_STATE"))
 	return mode{command: args, bootstrap: strings.EqualFold(state, profiles.Running)}
 }
+
+// isOurVerb leaves "registry" to an image that has a program of that name, as a registry's own image does.
+func isOurVerb(word string) bool { return verbs.Ours(word) && (word != "registry" || !isProgram(word)) }
 
 // isGatewayRun is false for a request for help, and for one that names a profile.
 func isGatewayRun(args []string) bool {

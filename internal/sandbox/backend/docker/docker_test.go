@@ -223,9 +223,11 @@ func TestAnUnusableEngineIsExplained(t *testing.T) {
 }
 
 func TestAPullThatFailsHalfWayIsAnError(t *testing.T) {
-	messages := `{"status":"Downloading","id":"a","progressDetail":{"current":1,"total":2}} {"error":"no space left on device"}`
-	if err := followPull(strings.NewReader(messages), func() {}, func(string) {}); err == nil || err.Error() != "no space left on device" {
-		t.Errorf("got %v", err)
+	for _, last := range []string{`{"error":"no space left on device"}`, `{"errorDetail":{"message":"no space left on device"}}`} {
+		messages := `{"status":"Downloading","id":"a","progressDetail":{"current":1,"total":2}} ` + last
+		if err := followPull(strings.NewReader(messages), func() {}, func(string) {}); err == nil || err.Error() != "no space left on device" {
+			t.Errorf("%s: got %v", last, err)
+		}
 	}
 }
 

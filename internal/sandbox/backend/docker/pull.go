@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -123,13 +124,15 @@ func followPull(messages io.Reader, onMessage func(), progress func(string)) err
 		var m struct {
 			ID, Status, Error string
 			ProgressDetail    layer
+			// Newer engines leave Error out.
+			ErrorDetail struct{ Message string }
 		}
 		if err := decoder.Decode(&m); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
-		} else if m.Error != "" {
-			return errors.New(m.Error)
+		} else if problem := cmp.Or(m.ErrorDetail.Message, m.Error); problem != "" {
+			return errors.New(problem)
 		}
 		onMessage()
 		switch m.Status {

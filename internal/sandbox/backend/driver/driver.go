@@ -63,6 +63,24 @@ type RootFiles interface {
 	ReadTar(ctx context.Context, dir string) (io.ReadCloser, error)
 }
 
+// Registries is implemented by a Driver that pulls images with saved logins.
+type Registries interface {
+	// Login has the engine check a password, and saves it for the profile.
+	Login(ctx context.Context, registry, user, password string) (Login, error)
+	// Logout removes a login from the file that Login writes.
+	Logout(registry string) (login Login, found bool, err error)
+	// Logins lists those that the profile's pulls use.
+	Logins() ([]Login, error)
+}
+
+// Login is a saved login, without its password.
+type Login struct {
+	Registry string `json:"registry"`
+	// User is empty if a credential helper keeps the login.
+	User string `json:"user"`
+	File string `json:"file"`
+}
+
 // SharedEngine is implemented by a Driver that can spare the engine the same questions for each profile.
 type SharedEngine interface {
 	// DiagnoseOther is Diagnose for another profile with the same Engine, from the answers that
@@ -74,6 +92,10 @@ type SharedEngine interface {
 type Diagnosis struct {
 	// Host is the engine's address. It is empty for a backend that has no engine.
 	Host string
+	// Platform names the engine, its version, and what sets it apart.
+	Platform string
+	// Advice is what the platform calls for, given the profile's settings and this process's mounts.
+	Advice []Advice
 	// SettingsErr is why the profile's settings give no sandbox.
 	SettingsErr error
 	// Unsupported are the limits that the settings ask for and the engine cannot apply.
@@ -86,6 +108,13 @@ type Diagnosis struct {
 	Abandoned []sandbox.Sandbox
 	// Strays are the profile's workspaces that Hermes Agent left outside the volume.
 	Strays []Stray
+}
+
+// Advice is something to know or to change on one platform.
+type Advice struct {
+	Problem, Fix string
+	// Serious is set when something fails, or will, without the fix.
+	Serious bool
 }
 
 // Stray is a workspace that Hermes Agent, from inside a container, had the engine make at that
