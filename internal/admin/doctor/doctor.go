@@ -130,6 +130,7 @@ func examine(ctx context.Context, o Options) *examiner {
 		for _, kind := range backend.Kinds() {
 			e.run(ctx, kind.Name, func(ctx context.Context) string { return e.checkEngines(ctx, kind) })
 		}
+		e.run(ctx, "platform", e.checkPlatform)
 		e.run(ctx, "limits", e.checkLimits)
 		e.run(ctx, "leftovers", e.checkLeftovers)
 	}

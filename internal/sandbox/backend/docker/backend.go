@@ -53,13 +53,15 @@ type Backend struct {
 
 	hiddenCache hiddenCache
 
-	mu         sync.Mutex
-	location   *location
-	abilities  *spec.Abilities
-	alive      *os.File // holds the lock that shows this process to be alive
-	tasks      map[string]taskState
-	downloads  map[pullKey]*download
-	pullFailed time.Time // when the default image last could not be pulled
+	mu        sync.Mutex
+	location  *location
+	detected  *spec.Engine
+	alive     *os.File // holds the lock that shows this process to be alive
+	tasks     map[string]taskState
+	downloads map[pullKey]*download
+	// pullFailed is when the default image last could not be pulled, and pullFailure why.
+	pullFailed  time.Time
+	pullFailure error
 }
 
 // taskState is what this process has seen of a task's container. Only messages depend on it.

@@ -59,6 +59,8 @@ type connection struct {
 	spec     *spec.Spec
 	// loss is the one line that tells the caller what happened to the sandbox they had.
 	loss sandbox.Event
+	// memoryWaits is set when a lower memory limit was held back.
+	memoryWaits bool
 }
 
 // Connect brings the task's container to the running state and opens a stream into it.
@@ -75,7 +77,7 @@ func (b *Backend) Connect(ctx context.Context, s settings.Settings, req sandbox.
 			return stream, nil
 		}
 		if !errors.Is(err, errRetry) || tries > 3 && time.Since(start) > timeout {
-			return nil, failed("prepare the sandbox", err)
+			return nil, c.withHint(failed("prepare the sandbox", err))
 		}
 		if err := pause(ctx); err != nil {
 			return nil, err
@@ -110,8 +112,13 @@ func (c *connection) try(ctx context.Context) (*stream, error) {
 		c.explainReplacement(found)
 		return c.create(ctx, found)
 	}
+	if next.starts() {
+		if _, err := c.fit(ctx); err != nil {
+			return nil, err
+		}
+	}
 	var s *stream
-	if next == stepStart && c.Reinstall && found.ID == c.Previous && failedByItself(found.State) {
+	if next == stepStart && c.Reinstall && found.ID == c.Previous && c.failedByItself(found.State) {
 		// It ended before sandboxd could greet. If it is new, another would do the same.
 		if err = c.withFinalOutput(ctx, found); c.updateTask(c.Task, func(*taskState) {}).made == found.ID {
 			c.discard(ctx, found.ID, found.Name)
@@ -157,7 +164,7 @@ func (c *connection) reuse(ctx context.Context, found *container.InspectResponse
 	if err != nil {
 		return nil, c.unlessChanged(ctx, found, next, err)
 	}
-	if c.Purpose.Keeps() && !c.fitsAsItIs(found) {
+	if c.memoryWaits || c.Purpose.Keeps() && !c.fitsAsItIs(found) {
 		s.fits = "" // The next command comes back for the change.
 	}
 	c.noticeOutsideChange(found, next)
@@ -178,7 +185,7 @@ func (c *connection) unlessChanged(ctx context.Context, before *container.Inspec
 		return lookErr
 	case tried.starts() && nextStep(&now, c.spec) == stepStart && (errors.Is(err, errNoStart) || errors.Is(err, errNotSetUp)):
 		return err
-	case tried.starts() && failedByItself(now.State):
+	case tried.starts() && c.failedByItself(now.State):
 		return c.withFinalOutput(ctx, &now)
 	case !tried.starts() && now.State.Status == before.State.Status && now.State.StartedAt == before.State.StartedAt && !errdefs.IsConflict(err):
 		return err
@@ -187,8 +194,10 @@ func (c *connection) unlessChanged(ctx context.Context, before *container.Inspec
 }
 
 // failedByItself tells a program that failed from a `docker stop`, a `docker kill` or a lost engine.
-func failedByItself(state *container.State) bool {
-	return state.Status == container.StateExited && (state.OOMKilled || !slices.Contains([]int{0, 137, 143, 255}, state.ExitCode))
+// Code 255 is a lost engine's, and also that of a program which could not be executed.
+func (c *connection) failedByItself(state *container.State) bool {
+	refused := state.ExitCode == 255 && c.spec.MayNotExecute()
+	return state.Status == container.StateExited && (state.OOMKilled || refused || !slices.Contains([]int{0, 137, 143, 255}, state.ExitCode))
 }
 
 const resumed = "the sandbox was paused and has been resumed; nothing was lost"

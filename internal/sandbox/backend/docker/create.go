@@ -28,7 +28,7 @@ var (
 
 // create makes the container, in place of old if there is one. Old goes only once the image is at hand.
 func (c *connection) create(ctx context.Context, old *container.InspectResponse) (*stream, error) {
-	abilities, err := c.limits(ctx)
+	engine, err := c.fit(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +44,12 @@ func (c *connection) create(ctx context.Context, old *container.InspectResponse)
 		return nil, err
 	}
 	image = hidden.image
-	request := c.spec.Request(image, abilities)
+	targets, err := c.resolveTargets(ctx, image)
+	if err != nil {
+		return nil, err
+	}
+	request := c.spec.Request(image, engine.Abilities)
+	request.Retarget(targets)
 	if err := c.makeFolders(request.Config.User); err != nil {
 		return nil, err
 	}
@@ -57,10 +62,12 @@ func (c *connection) create(ctx context.Context, old *container.InspectResponse)
 		c.markAlive()
 	}
 	id, err := c.request(ctx, request)
-	if err != nil && abilities.Disk && !unanswered(err) && !errdefs.IsConflict(err) {
-		abilities.Disk = false
-		if id, err = c.request(ctx, c.spec.Request(image, abilities)); err == nil {
-			c.setAbilities(abilities)
+	if err != nil && engine.Disk && !unanswered(err) && !errdefs.IsConflict(err) {
+		engine.Disk = false
+		request = c.spec.Request(image, engine.Abilities)
+		request.Retarget(targets)
+		if id, err = c.request(ctx, request); err == nil {
+			c.setPlatform(engine)
 		}
 	}
 	if errdefs.IsConflict(err) {
@@ -75,7 +82,8 @@ func (c *connection) create(ctx context.Context, old *container.InspectResponse)
 	c.updateTask(c.Task, func(m *taskState) { m.made = id })
 	c.report(sandbox.EventCreated, id, fmt.Sprintf("made the sandbox %s from %s", c.spec.Identity.Name(), image.Ref))
 	c.finish(id)
-	for _, warning := range slices.Concat(standInNotice(c.spec.Identity, image.StandIn), c.spec.Warnings, spec.LackingNotice(c.lackingForCaller(abilities))) {
+	lacking := spec.LackingNotice(c.lackingForCaller(engine.Abilities))
+	for _, warning := range slices.Concat(c.standInNotice(c.spec.Identity, image.StandIn), c.spec.Warnings, c.spec.EngineWarnings(), lacking) {
 		c.report(sandbox.EventWarning, id, warning)
 	}
 	return s, nil

@@ -22,9 +22,9 @@ func (b *Backend) Engine(settings.Settings) string {
 
 // survey is what an engine has said that holds for every profile on it.
 type survey struct {
-	location  *location
-	abilities spec.Abilities
-	all       []container.Summary
+	location *location
+	engine   spec.Engine
+	all      []container.Summary
 }
 
 // surveyed returns the survey, asking the engine the first time.
@@ -37,7 +37,7 @@ func (b *Backend) surveyed(ctx context.Context) (*survey, error) {
 	if v.location, err = b.locate(ctx); err != nil {
 		return nil, err
 	}
-	if v.abilities, err = b.limits(ctx); err != nil {
+	if v.engine, err = b.platform(ctx); err != nil {
 		return nil, err
 	}
 	if v.all, err = b.list(ctx, map[string]string{spec.LabelAgent: "1"}); err != nil {
@@ -86,12 +86,14 @@ func (b *Backend) diagnoseFrom(ctx context.Context, v *survey, s settings.Settin
 	if err != nil {
 		return driver.Diagnosis{}, err
 	}
-	d := driver.Diagnosis{Host: strings.TrimPrefix(p.host, "unix://"), Strays: strays(v.all, p, s)}
+	d := driver.Diagnosis{Host: strings.TrimPrefix(p.host, "unix://"), Platform: v.engine.String(), Advice: adviceOn(v.engine, p.setup), Strays: strays(v.all, p, s)}
 	if sp, err := b.plan(ctx, s, sandbox.DefaultTask); err != nil {
 		d.SettingsErr = err
 	} else {
-		for _, key := range sp.Lacking(v.abilities) {
-			d.Unsupported = append(d.Unsupported, unsupported(key))
+		sp.On(v.engine)
+		d.Advice = append(d.Advice, sp.Advice()...)
+		for _, key := range sp.Lacking(v.engine.Abilities) {
+			d.Unsupported = append(d.Unsupported, unsupported(v.engine, key))
 		}
 	}
 	labels := b.profileLabels(p)
@@ -120,9 +122,17 @@ func strays(all []container.Summary, p *location, s settings.Settings) (found []
 	return found
 }
 
-func unsupported(key string) driver.Limit {
-	if key == "container_disk" {
-		return driver.Limit{Key: key, Needs: "its storage on btrfs, on ZFS, or on XFS with pquota", Common: true}
+func unsupported(engine spec.Engine, key string) driver.Limit {
+	limit := driver.Limit{Key: key, Needs: "the cgroup controller for it", Common: key == "container_disk"}
+	switch {
+	case limit.Common && engine.ContainerdStore:
+		limit.Needs = "a classic storage driver with quotas (overlay2 on XFS with pquota, btrfs or ZFS), because the containerd image store ignores the size"
+	case limit.Common:
+		limit.Needs = "its storage on btrfs, on ZFS, or on XFS with pquota"
+	case engine.Rootless && engine.CgroupV2:
+		limit.Needs = "systemd to delegate the controller to its user (Delegate=cpu memory pids, in a drop-in for user@.service)"
+	case engine.Rootless:
+		limit.Needs = "cgroup v2 and systemd, because it is rootless"
 	}
-	return driver.Limit{Key: key, Needs: "the cgroup controller for it (on rootless Docker, cgroup v2 with delegation)"}
+	return limit
 }

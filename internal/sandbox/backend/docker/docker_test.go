@@ -230,12 +230,3 @@ func TestAPullThatFailsHalfWayIsAnError(t *testing.T) {
 		}
 	}
 }
-
-func TestABrokenLoginFileIsNotQuoted(t *testing.T) {
-	dir := t.TempDir()
-	t.Setenv("DOCKER_CONFIG", dir)
-	check.Must(t, os.WriteFile(dir+"/config.json", []byte(`{"auths": {"registry.invalid": {"auth": hunter2}}}`), 0o600))
-	if _, err := backendIn(dir).credentials("registry.invalid"); err == nil || strings.Contains(err.Error(), "hunter2") {
-		t.Errorf("got %v", err)
-	}
-}

@@ -116,6 +116,7 @@ func (c *connection) readHidden(ctx context.Context, im spec.Image, limits map[s
 		group.Go(func() error {
 			return c.readImage(ctx, id, target+"/", func(r io.Reader) error {
 				folder, err := readFolder(r, limit)
+				c.spec.Unmap(folder.top)
 				mu.Lock()
 				defer mu.Unlock()
 				if target == spec.Home && files.isClosed(folder.top) {
@@ -209,6 +210,7 @@ func (c *connection) readAccount(ctx context.Context, id string, files *hiddenFi
 	}
 	return c.readImage(ctx, id, account.Home, func(r io.Reader) error {
 		top, err := tar.NewReader(r).Next()
+		c.spec.Unmap(top)
 		files.image.OwnsHome = err == nil && top.Typeflag == tar.TypeDir && top.Uid == account.Uid
 		return err
 	})
@@ -230,6 +232,7 @@ func (c *connection) copyFolder(w *tar.Writer, r io.Reader, files *hiddenFiles, 
 		} else if err != nil {
 			return err
 		}
+		c.spec.Unmap(from)
 		name := belowTop(from.Name)
 		if prefix == "." && !given && !isLeftOut(name) && files.isClosed(from) {
 			closed = append(closed, name) // The user fills a tmpfs, and would own the copy.

@@ -22,12 +22,20 @@ import (
 // pullRetry is how long the stand-in image is used without trying the default one again.
 const pullRetry = time.Minute
 
-func standInNotice(id spec.Identity, standIn bool) []string {
+// standInNotice gives the cause only in the process that tried the pull.
+func (b *Backend) standInNotice(id spec.Identity, standIn bool) []string {
 	if !standIn {
 		return nil
 	}
-	return []string{"the default image " + settings.DefaultImage + " could not be pulled, so the sandbox runs this container's own image, " +
-		"which has few tools; set terminal.docker_image, or run " + resetCommand(id) + " once it can be pulled"}
+	notice := "the default image " + settings.DefaultImage + " could not be pulled, so the sandbox runs this container's own image, " +
+		"which has few tools; set terminal.docker_image, or run " + resetCommand(id) + " once it can be pulled"
+	b.mu.Lock()
+	failure := b.pullFailure
+	b.mu.Unlock()
+	if failure != nil {
+		notice += fmt.Sprintf(" (it was tried %v: %s)", b.findLogin(hubDomain), reason(failure))
+	}
+	return []string{notice}
 }
 
 // image returns the image for a new sandbox, pulling it if need be.
@@ -52,8 +60,7 @@ func (c *connection) image(ctx context.Context) (spec.Image, error) {
 		}
 	}
 	return spec.Image{}, sandbox.Errorf(sandbox.CodeNoImage, "%w", c.settings.Errorf("docker_image",
-		"cannot pull %s: %s; check the name, the engine's network and, for a private registry, the login in %s",
-		name, reason(err), c.credentialsFile()))
+		"cannot pull %s: %s", name, reason(err)))
 }
 
 func (b *Backend) inspectImage(ctx context.Context, name string) (image.InspectResponse, error) {
@@ -75,7 +82,12 @@ func (b *Backend) ownImage(ctx context.Context) (spec.Image, error) {
 		return imageOf(p.imageName, found), nil
 	}
 	found, err := b.inspectImage(ctx, p.imageID)
-	return imageOf(p.imageID, found), err
+	if !errdefs.IsNotFound(err) {
+		return imageOf(p.imageID, found), err
+	}
+	// The containerd store drops an image when a rebuild takes its name, even if a container runs it.
+	found, err = b.inspectImage(ctx, p.imageName)
+	return imageOf(p.imageName, found), err
 }
 
 func imageOf(ref string, found image.InspectResponse) spec.Image {
@@ -92,10 +104,10 @@ func (c *connection) pull(ctx context.Context) error {
 		return errors.New("the engine does not have it, and docker_extra_args has --pull never")
 	}
 	c.mu.Lock()
-	failedLately := time.Since(c.pullFailed) < pullRetry
+	failedLately, failure := time.Since(c.pullFailed) < pullRetry, c.pullFailure
 	c.mu.Unlock()
 	if name == settings.DefaultImage && failedLately {
-		return errors.New("it failed less than a minute ago")
+		return fmt.Errorf("it failed less than a minute ago (%s); try again after that minute", reason(failure))
 	}
 	named, err := reference.ParseNormalizedNamed(name)
 	if err != nil {
@@ -105,9 +117,17 @@ func (c *connection) pull(ctx context.Context) error {
 	if p := c.spec.Platform; p != nil {
 		options.Platform = path.Join(p.OS, p.Architecture, p.Variant)
 	}
-	if options.RegistryAuth, err = c.credentials(reference.Domain(named)); err != nil {
-		c.report(sandbox.EventWarning, "", fmt.Sprintf("pulling without a login, as %s gives none: %v", c.credentialsFile(), err))
-	}
+	domain := reference.Domain(named)
+	login := c.findLogin(domain)
+	options.RegistryAuth = login.auth
 	c.report(sandbox.EventProgress, "", "pulling "+name)
-	return c.awaitPull(ctx, name, options, func(line string) { c.report(sandbox.EventProgress, "", name+": "+line) })
+	err = c.awaitPull(ctx, name, options, func(line string) { c.report(sandbox.EventProgress, "", name+": "+line) })
+	if err != nil && !unanswered(err) {
+		return fmt.Errorf("%s (it was tried %v); check the name and the engine's network and, for a private image, run `%s registry login %s -u USER`",
+			reason(err), login, hermesFor(c.opts.Profile), domain)
+	}
+	if err == nil && len(login.problems) > 0 {
+		c.report(sandbox.EventWarning, "", fmt.Sprintf("%s was pulled %v", name, login))
+	}
+	return err
 }

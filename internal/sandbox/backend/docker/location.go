@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/docker/docker/api/types/container"
 	"github.com/moby/sys/mountinfo"
 
 	"hermes-supervisor/internal/sandbox/backend/docker/spec"
@@ -22,6 +23,7 @@ type location struct {
 	install      string
 	// imageID and imageName are this container's image, if the engine runs this container.
 	imageID, imageName string
+	setup              setup
 }
 
 // locate works out the location once for each engine. A failure is not remembered, and never taken
@@ -45,7 +47,7 @@ func (b *Backend) locate(ctx context.Context) (*location, error) {
 		return nil, failed("find this container's folders on the Docker host", err)
 	}
 	b.mu.Lock()
-	b.location, b.abilities = p, nil
+	b.location, b.detected = p, nil
 	b.mu.Unlock()
 	return p, nil
 }
@@ -68,6 +70,7 @@ func (b *Backend) fillLocation(ctx context.Context, p *location) error {
 		return err
 	case self != nil:
 		p.paths, p.imageID, p.imageName = pathsOf(self), self.Image, self.Config.Image
+		p.setup = setupOf(self, p, socket)
 	case local && (!inContainer(mounts) || engineIsInThisContainer(socket)):
 		p.paths = spec.SamePaths()
 	default:
@@ -85,6 +88,15 @@ func (b *Backend) fillLocation(ctx context.Context, p *location) error {
 	}
 	p.install = naming.Hash(id, where)
 	return nil
+}
+
+func setupOf(self *container.InspectResponse, p *location, socket string) setup {
+	socket, _ = filepath.EvalSymlinks(socket) // An address that is no path matches no mount.
+	data := p.paths.MountOf(p.volume)
+	return setup{
+		socketIsMount: socket != "" && p.paths.MountOf(socket).Here == socket, dataIsBind: data.There != "" && data.Volume == "",
+		lacksHealthcheck: self.Config.Healthcheck == nil, isRoot: os.Getuid() == 0,
+	}
 }
 
 func (p *location) site(s settings.Settings) spec.Site {

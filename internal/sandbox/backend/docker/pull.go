@@ -82,7 +82,7 @@ func (b *Backend) startPull(ctx context.Context, key pullKey, options image.Pull
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		if d.err != nil && !unanswered(d.err) && key.name == settings.DefaultImage {
-			b.pullFailed = time.Now()
+			b.pullFailed, b.pullFailure = time.Now(), d.err
 		}
 		delete(b.downloads, key)
 		close(d.done)

@@ -31,7 +31,15 @@ const helperTask = "hermes.maintenance"
 // No sandbox should be using the folder. Links in it are not followed.
 func (b *Backend) Reclaim(ctx context.Context, dir string) error {
 	const script = `chown -hR "$0" "$1" && chmod -R u+rwX "$1"`
-	owner := fmt.Sprintf("%d:%d", os.Getuid(), os.Getgid())
+	p, err := b.locate(ctx)
+	if err != nil {
+		return err
+	}
+	engine, err := b.platform(ctx)
+	if err != nil {
+		return err
+	}
+	owner := engine.OwnUser(fmt.Sprintf("%d:%d", os.Getuid(), os.Getgid()), p.paths)
 	id, err := b.makeHelper(ctx, dir, mount.Mount{Target: "/mnt"}, []string{"sh", "-c", script, owner, "/mnt"})
 	if err != nil {
 		return err
@@ -111,6 +119,10 @@ func (b *Backend) createHelper(ctx context.Context, image spec.Image, argv []str
 	if err != nil {
 		return "", err
 	}
+	engine, err := b.platform(ctx)
+	if err != nil {
+		return "", err
+	}
 	b.markAlive()
 	id := spec.Identity{Install: p.install, Profile: b.opts.Profile, Task: helperTask, Process: b.process}
 	config := &container.Config{
@@ -121,6 +133,7 @@ func (b *Backend) createHelper(ctx context.Context, image spec.Image, argv []str
 		Mounts: mounts, NetworkMode: network.NetworkNone, SecurityOpt: []string{"no-new-privileges"},
 		CapDrop: []string{"ALL"}, CapAdd: []string{"CHOWN", "DAC_OVERRIDE", "FOWNER"}, Tmpfs: map[string]string{},
 	}
+	engine.Unconfine(host)
 	for _, volume := range image.Volumes {
 		host.Tmpfs[path.Clean(volume)] = ""
 	}

@@ -21,10 +21,12 @@ func (b *Backend) Status(ctx context.Context, s settings.Settings, task string) 
 	if err != nil {
 		return sandbox.Status{}, err
 	}
-	abilities, err := b.limits(ctx)
+	engine, err := b.platform(ctx)
 	if err != nil {
 		return sandbox.Status{}, err
 	}
+	sp.On(engine)
+	abilities := engine.Abilities
 	found, err := b.find(ctx, sp.Identity)
 	if err != nil {
 		return sandbox.Status{}, err
@@ -43,7 +45,7 @@ func (b *Backend) Status(ctx context.Context, s settings.Settings, task string) 
 		status.ReplacePending = !sp.Matches(found.Config.Labels, found.HostConfig)
 		status.Notices = b.differences(ctx, sp, found, abilities)
 	}
-	status.Notices = slices.Concat(status.Notices, sp.Warnings, spec.LackingNotice(sp.Lacking(abilities)))
+	status.Notices = slices.Concat(status.Notices, sp.Warnings, sp.EngineWarnings(), spec.LackingNotice(sp.Lacking(abilities)))
 	return status, nil
 }
 
@@ -57,15 +59,19 @@ func (b *Backend) differences(ctx context.Context, sp *spec.Spec, found *contain
 	if now, err := b.inspectImage(ctx, sp.Image); sameName && err == nil && now.ID != found.Image {
 		pending = append(pending, "the image tagged "+sp.Image)
 	}
-	return append(standInNotice(sp.Identity, sameName && labels[spec.LabelStandIn] != ""), pendingNotice(sp.Identity, pending)...)
+	return append(b.standInNotice(sp.Identity, sameName && labels[spec.LabelStandIn] != ""), pendingNotice(sp.Identity, pending)...)
+}
+
+func hermesFor(profile string) string {
+	if profile == "default" {
+		return "hermes"
+	}
+	return "hermes -p " + profile
 }
 
 // resetCommand is what to type to reset this very sandbox.
 func resetCommand(id spec.Identity) string {
-	command := "hermes sandbox reset"
-	if id.Profile != "default" {
-		command = "hermes -p " + id.Profile + " sandbox reset"
-	}
+	command := hermesFor(id.Profile) + " sandbox reset"
 	if id.Task != sandbox.DefaultTask {
 		command += " --task " + naming.Clean(id.Task)
 	}

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"maps"
 	"path"
 	"path/filepath"
@@ -21,10 +22,10 @@ const (
 
 // User is who runs the commands in a container of the image.
 func (sp *Spec) User(im Image) string {
-	if sp.config.User != "" {
-		return sp.config.User
+	if sp.config.User == sp.hostUser {
+		return sp.engine.OwnUser(sp.hostUser, sp.site.Paths)
 	}
-	return im.User
+	return cmp.Or(sp.config.User, im.User)
 }
 
 // TmpfsTargets lists where a tmpfs of ours would hide the image's files.

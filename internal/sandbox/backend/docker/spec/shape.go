@@ -16,7 +16,7 @@ import (
 // settings.Replaces. Its mounts of the agent's folders are taken as they are, so that a change to
 // those ends nobody's work.
 func (sp *Spec) Matches(labels map[string]string, host *container.HostConfig) bool {
-	theirs := slices.DeleteFunc(slices.Clone(host.Mounts), func(m mount.Mount) bool {
+	theirs := slices.DeleteFunc(slices.Concat(host.Mounts, sp.relabelled(host)), func(m mount.Mount) bool {
 		return slices.ContainsFunc(sp.host.Mounts, func(asked mount.Mount) bool { return asked.Target == m.Target })
 	})
 	return labels[LabelShape] == sp.shape(sp.agentMounts) || labels[LabelShape] == sp.shape(theirs)

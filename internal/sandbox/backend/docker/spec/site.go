@@ -38,14 +38,15 @@ func SamePaths() Paths { return Paths{Mounts: []Mount{{Here: "/", There: "/"}}} 
 
 // OnEngine translates a clean absolute path. It is false if the engine cannot see that path.
 func (p Paths) OnEngine(path string) (string, bool) {
-	m := p.mountOf(path)
+	m := p.MountOf(path)
 	if m.There == "" {
 		return "", false
 	}
 	return filepath.Join(m.There, strings.TrimPrefix(path, m.Here)), true
 }
 
-func (p Paths) mountOf(path string) Mount {
+// MountOf returns the innermost mount that holds a clean absolute path.
+func (p Paths) MountOf(path string) Mount {
 	var best Mount
 	for _, m := range p.Mounts {
 		if hostpath.Within(m.Here, path) && len(m.Here) > len(best.Here) {

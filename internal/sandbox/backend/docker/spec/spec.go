@@ -52,6 +52,7 @@ type Spec struct {
 	hostUser string
 	diskMB   int64
 	site     Site
+	engine   Engine
 }
 
 // PullPolicy says when an image is pulled.
@@ -179,6 +180,7 @@ func (sp *Spec) Request(im Image, engine Abilities) Request {
 	}
 
 	sp.harden(&host)
+	sp.relabel(&host)
 	sp.limit(&host, engine)
 	sp.addTmpfs(&config, &host, im, ownInit)
 	return Request{Config: &config, Host: &host, Network: sp.connect(&host)}
@@ -245,9 +247,12 @@ func IsRoot(user string) bool {
 	return name == "" || name == "0" || name == "root"
 }
 
-// IsOtherUser reports whether a container's user is neither root nor the owner of its folders.
+// IsOtherUser reports whether a container's user is neither the engine's root nor the owner of its folders.
 func (sp *Spec) IsOtherUser(user string) bool {
-	return !IsRoot(user) && (user != sp.hostUser || sp.site.Paths.Remote)
+	if sp.isRemapped() && !sp.site.Paths.Remote {
+		return true
+	}
+	return !IsRoot(user) && (user != sp.engine.OwnUser(sp.hostUser, sp.site.Paths) || sp.site.Paths.Remote)
 }
 
 func numeric(user string) bool {

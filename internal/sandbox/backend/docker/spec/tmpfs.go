@@ -40,9 +40,9 @@ func (sp *Spec) addTmpfs(config *container.Config, host *container.HostConfig, i
 	// A tmpfs takes the mode of the folder beneath it, so its owner is what lets a user write.
 	var owner string
 	if uid, _, _ := strings.Cut(user, ":"); numeric(user) && !IsRoot(user) {
-		owner = ",uid=" + uid
+		owner = "," + sp.engine.tmpfsOwner(uid)
 	} else if im.UID != 0 {
-		owner = ",uid=" + strconv.Itoa(im.UID)
+		owner = "," + sp.engine.tmpfsOwner(strconv.Itoa(im.UID))
 	}
 	own := "exec" + owner
 	add("/tmp", "exec", 512*units.MiB)
