@@ -83,9 +83,24 @@ func TestAPrivateImageIsPulledWithTheUsersLogin(t *testing.T) {
 	harness.Docker(t, "rmi", "--no-prune", image).OK()
 
 	in := start(t, harness.Options{NoSandboxImage: true}, "docker_image: "+image)
-	in.run(t, "true").Exits(125).Says(image, "/opt/data/.docker/config.json")
+	in.run(t, "true").Exits(125).Says(image, "without a login", "hermes registry login "+address)
 	same(t, "containers", len(in.Sandboxes(t)), 0)
 	in.Data.Write(t, ".docker/config.json", "\ufeff"+login)
+	in.run(t, "echo ran").Says("pulling " + image).Prints("ran")
+
+	hermes := func(line string) harness.Result { return in.Exec(t, "sh", "-c", line) }
+	hermes("hermes sandbox reset && rm -r /opt/data/.docker && mkdir -m 700 /opt/data/.docker").OK()
+	harness.Docker(t, "rmi", "--no-prune", image).OK()
+	in.run(t, "true").Exits(125).Says("may not read /opt/data/.docker/config.json")
+	hermes("rmdir /opt/data/.docker").OK()
+	in.Data.Write(t, ".docker/config.json", `{"credsStore": "desktop"}`)
+	in.run(t, "true").Exits(125).Says("docker-credential-desktop")
+	logIn := " | hermes registry login " + address + " -u tester"
+	hermes("echo wrong" + logIn).Exits(1).Says("nothing was saved")
+	refused := hermes("true" + logIn + " -p " + registryPassword).Exits(1).Says("standard input")
+	same(t, "the password in an error", strings.Contains(refused.Stderr, registryPassword), false)
+	hermes("echo " + registryPassword + logIn).Exits(0).Says("Logged in")
+	hermes("hermes registry list").Exits(0).Says(address, "tester")
 	in.run(t, "echo ran").Says("pulling " + image).Prints("ran")
 	same(t, "the password in the log", strings.Contains(in.Logs(t).String(), registryPassword), false)
 }

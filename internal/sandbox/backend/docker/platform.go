@@ -16,6 +16,7 @@ import (
 	"github.com/docker/docker/client"
 	"golang.org/x/sync/errgroup"
 
+	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/backend/docker/spec"
 	"hermes-supervisor/internal/sandbox/backend/driver"
 )
@@ -120,7 +121,7 @@ func (c *connection) fit(ctx context.Context) (spec.Engine, error) {
 // withHint adds to a failure what the platform has to do with it.
 func (c *connection) withHint(err error) error {
 	if hint := c.spec.Hint(err.Error()); hint != "" && !unanswered(err) {
-		return fmt.Errorf("%w; %s", err, hint)
+		return sandbox.Errorf(sandbox.CodeOf(err), "%w; %s", err, hint)
 	}
 	return err
 }
