@@ -63,10 +63,17 @@ func resolve(path string) resolution {
 	return w
 }
 
+// isRoot reports whether a file's owner is root, or stands for root in the image. Under userns-remap, a
+// container with --userns=host sees the image's files, / included, with an id above those of users.
+func isRoot(uid uint32) bool {
+	var top unix.Stat_t
+	return uid == 0 || uid > Nobody && unix.Stat("/", &top) == nil && uid == top.Uid
+}
+
 // foreignLink returns the first link in the path that root does not own, or "".
 func (w resolution) foreignLink() string {
 	for _, s := range w.steps {
-		if isType(s.stat, unix.S_IFLNK) && s.stat.Uid != 0 {
+		if isType(s.stat, unix.S_IFLNK) && !isRoot(s.stat.Uid) {
 			return s.path
 		}
 	}

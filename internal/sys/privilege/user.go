@@ -113,7 +113,7 @@ func volumeOwner(dataDir string, rootIsUser bool) (uid, gid int) {
 	// A link that root does not own must not decide which user the services run as.
 	switch resolved := resolve(dataDir); {
 	case resolved.foreignLink() != "" || unix.Lstat(resolved.end, &volume) != nil:
-	case volume.Uid != 0:
+	case !isRoot(volume.Uid):
 		return int(volume.Uid), cmp.Or(int(volume.Gid), unset)
 	case rootIsUser && unix.Lstat(filepath.Dir(resolved.end), &above) == nil && above.Dev != volume.Dev:
 		return 0, 0
