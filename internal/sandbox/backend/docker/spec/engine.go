@@ -96,6 +96,15 @@ func (e Engine) tmpfsOwner(uid string) string {
 	return "uid=" + uid
 }
 
+// cpuUpdate sets a running container's CPU limit. Podman ignores NanoCPUs there, and reports it again from a quota.
+func (e Engine) cpuUpdate(nano int64) *container.Resources {
+	if e.Podman {
+		const period = 100_000 // microseconds
+		return &container.Resources{CPUPeriod: period, CPUQuota: nano / (1e9 / period)}
+	}
+	return &container.Resources{NanoCPUs: nano}
+}
+
 // relabel has SELinux open the sandbox's own folders, and the profile's, to containers. Only a bind
 // in -v form can ask for that. A label outlasts the container, so folders elsewhere keep theirs.
 func (sp *Spec) relabel(host *container.HostConfig) {

@@ -68,6 +68,13 @@ func TestPodmanGivesATmpfsToTheUserInItsOwnWords(t *testing.T) {
 	}
 }
 
+func TestPodmanGetsANewCPULimitAsAQuota(t *testing.T) {
+	have := request(t, "").Host.Resources
+	for engine, want := range map[Engine]container.Resources{{}: {NanoCPUs: 5e8}, {Podman: true}: {CPUPeriod: 100000, CPUQuota: 50000}} {
+		same(t, engine.String(), planOn(t, engine, "container_cpu: 0.5").Updates(have, able), []Update{{"container_cpu", &want}})
+	}
+}
+
 func TestSELinuxRelabelsOnlyWhatIsOnTheDataVolume(t *testing.T) {
 	const terminal = "docker_volumes: ['/srv/code:/code'], docker_extra_args: [--mount, 'type=bind,src=/home/kim,dst=/kim']"
 	r := planOn(t, Engine{SELinux: true}, terminal).Request(Image{}, able)

@@ -95,7 +95,7 @@ func (sp *Spec) Updates(have container.Resources, engine Abilities) []Update {
 		return nano
 	}
 	if cpus(want.NanoCPUs) != cpus(have.NanoCPUs) && engine.CPU && want.CPUQuota == 0 && want.CPUPeriod == 0 {
-		updates = append(updates, Update{"container_cpu", &container.Resources{NanoCPUs: cpus(want.NanoCPUs)}})
+		updates = append(updates, Update{"container_cpu", sp.engine.cpuUpdate(cpus(want.NanoCPUs))})
 	}
 	if want.Memory != have.Memory && want.Memory == 0 {
 		updates = append(updates, Update{Key: "container_memory"})
