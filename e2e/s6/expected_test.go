@@ -49,6 +49,15 @@ func TestAnImageWithNoFoldersHearsNothingOfWhoOwnsRun(t *testing.T) {
 	}
 }
 
+func TestABootAsAnotherUserGivesTheFlagForRunOnce(t *testing.T) {
+	t.Parallel()
+	image := swapped(t, harness.BusyboxImage(t), "", tree{"etc/cont-init.d/a": sh("true")})
+	got := harness.Run(t, with(options(image), []string{"--user", "1000"}, "true")).Exits(0)
+	if strings.Count(got.Stdout+got.Stderr, "--tmpfs /run:exec,uid=1000") != 1 {
+		t.Error(got)
+	}
+}
+
 func TestBusyBoxPoweroffStopsTheContainer(t *testing.T) {
 	t.Parallel()
 	image := swapped(t, harness.BusyboxImage(t), "", tree{"etc/services.d/a/run": sh("kill -USR2 1; exec sleep 1000")})

@@ -32,7 +32,7 @@ func Shell(text string) []Command {
 // Execline returns the commands of an execline script.
 func Execline(text string) []Command {
 	p := parser{text: text, execline: true}
-	commands := make([]Command, 1)
+	commands := []Command{{}}
 	for t := p.next(); t.word != ""; t = p.next() {
 		if last := &commands[len(commands)-1]; t.word == "{" || t.word == "}" {
 			commands = append(commands, Command{})

@@ -36,7 +36,7 @@ func (r *reading) checkCalls(path string, commands []calls.Command) {
 	u := &usage{functions: make(map[string]bool), reached: map[string]bool{path: true}}
 	u.add(path, commands)
 	read := []string{path}
-	for i := 0; i < len(u.commands); i++ {
+	for i := 0; i < len(u.commands); i++ { //nolint:intrange // The list grows as scripts are read.
 		words := u.commands[i].Words
 		for j, word := range words {
 			r.readsParent = r.readsParent || strings.Contains(word, ParentTool)

@@ -148,7 +148,8 @@ func (o *Overlay) Prepare(env []string, logs services.Logs) error {
 	if err := os.Setenv("PATH", o.reader.Path); err != nil { // For the command, and the configuration's services.
 		return err
 	}
-	if err := errors.Join(o.makeRunFolders(), o.writeEnvironment(env)); err != nil {
+	writable := errors.Join(o.makeRunFolders(), o.writeEnvironment(env)) == nil
+	if !writable {
 		o.reader.InPlace = true
 		o.Log.Warn().Msg("/run cannot be written, so services work in their own folders, scripts see the whole environment, " +
 			"and there is no " + paths.S6Halt + "; add " + ownRunFlag() + ", or let this user write /run")
@@ -160,7 +161,11 @@ func (o *Overlay) Prepare(env []string, logs services.Logs) error {
 	}
 	o.linkWithContenv()
 	o.takeScannerName()
-	err := o.report(slices.Concat(o.problems, o.reader.CheckPath(), o.checkRun()))
+	problems := slices.Concat(o.problems, o.reader.CheckPath())
+	if writable { // Otherwise the warning above has given the same advice.
+		problems = append(problems, o.checkRun()...)
+	}
+	err := o.report(problems)
 	if err != nil || o.reader.Hook != "" {
 		return err
 	}
