@@ -82,7 +82,9 @@ func TestTheWorkspaceIsFoundFromAnotherContainersNetwork(t *testing.T) {
 func TestTheWorkspaceIsFoundOutsideAContainer(t *testing.T) {
 	t.Parallel()
 	c, programs := harness.Create(t, harness.Options{Docker: true}), t.TempDir()
-	harness.Docker(t, "cp", c.Name+":/opt/hermes/libexec/.", programs).OK()
+	// Docker 28 cannot copy from a container that has a mount beneath /var/run, as c has.
+	source := harness.Create(t, harness.Options{NoData: true})
+	harness.Docker(t, "cp", source.Name+":/opt/hermes/libexec/.", programs).OK()
 	harness.Command(t, nil, "env", "SUPERVISOR_DATA_DIR="+c.Data.Dir, "SUPERVISOR_RUN_DIR="+t.TempDir(), "TERMINAL_DOCKER_IMAGE="+c.SandboxImage,
 		programs+"/hermesctl", "sandbox", "exec", "--", "echo here > f").OK()
 	same(t, "the file in the profile", c.Data.Read(t, workspace+"f"), "here\n")
@@ -249,7 +251,7 @@ func TestAWrongSettingIsNamedAndLeavesNothingBehind(t *testing.T) {
 		"docker_extra_args: [--device, /dev/no-such-device]":            "/dev/no-such-device",
 		"docker_extra_args: [--network, no-such-network]":               "no-such-network",
 		"docker_extra_args: [--user, no-such-user]":                     "no-such-user",
-		"docker_volumes: ['/opt/data/config.yaml:/etc']":                "not a directory",
+		"docker_volumes: ['/opt/data/config.yaml:/etc']":                " a directory", // "not a" up to Docker 20.10, "is a" on 28
 		"docker_volumes: ['/opt/data/" + workspace + "link:/followed']": "is a link",
 	} {
 		in.set(t, line)

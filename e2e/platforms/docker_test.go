@@ -49,6 +49,9 @@ func testDockerCurrent(t *testing.T) {
 		in.leavesNothing(t)
 	})
 
+	t.Run("rootless", func(t *testing.T) { readmeRootless(t, startMachine(t, "up", "rootless").as("bob")) })
+	t.Run("userns-remap", func(t *testing.T) { readmeUnderRemap(t, startMachine(t, "up", "userns-remap").as("alice")) })
+
 	t.Run("live-restore", func(t *testing.T) {
 		root := startMachine(t, "up", "live-restore")
 		alice := root.as("alice")
@@ -61,6 +64,23 @@ func testDockerCurrent(t *testing.T) {
 		in.exec(t, "cat /workspace/app/f").Prints("hi")
 		in.purges(t)
 	})
+}
+
+func readmeRootless(t *testing.T, user account) {
+	user.sh(t, "docker info --format '{{.SecurityOptions}}'").Exits(0).Says("name=rootless")
+	user.load(t, harness.Image(), image)
+	in := followReadme(t, user, makeUpLoaded)
+	in.writesAsTheUser(t, "~/.hermes")
+	in.purges(t)
+	in.leavesNothing(t)
+}
+
+func readmeUnderRemap(t *testing.T, user account) {
+	user.sh(t, "docker info --format '{{.SecurityOptions}}'").Exits(0).Says("name=userns")
+	user.load(t, harness.Image(), image)
+	in := followReadme(t, user, makeUpLoaded)
+	in.purges(t)
+	in.leavesNothing(t)
 }
 
 func dockerfileDefault(t *testing.T, argument string) string {

@@ -19,12 +19,8 @@ func testVM(t *testing.T) {
 	t.Run("deb", func(t *testing.T) { testDeb(t, root, release+".deb") })
 	t.Run("rootless", func(t *testing.T) { testRootless(t, root, release+".tar.gz") })
 	t.Run("userns-remap", func(t *testing.T) {
-		root.sh(t, "engine start userns-remap; docker info --format '{{.SecurityOptions}}'").Exits(0).Says("name=userns")
-		alice := root.as("alice")
-		alice.load(t, harness.Image(), image)
-		in := followReadme(t, alice, makeUpLoaded)
-		in.purges(t)
-		in.leavesNothing(t)
+		root.sh(t, "engine start userns-remap").OK()
+		readmeUnderRemap(t, root.as("alice"))
 		root.sh(t, "engine stop").OK()
 	})
 	t.Run("podman", func(t *testing.T) {
@@ -71,15 +67,7 @@ func testDeb(t *testing.T, root account, deb string) {
 func testRootless(t *testing.T, root account, archive string) {
 	root.sh(t, "engine start rootless").OK()
 	bob := root.as("bob")
-	bob.sh(t, "docker info --format '{{.SecurityOptions}}'").Exits(0).Says("name=rootless")
-
-	t.Run("the README", func(t *testing.T) {
-		bob.load(t, harness.Image(), image)
-		in := followReadme(t, bob, makeUpLoaded)
-		in.writesAsTheUser(t, "~/.hermes")
-		in.purges(t)
-		in.leavesNothing(t)
-	})
+	t.Run("the README", func(t *testing.T) { readmeRootless(t, bob) })
 	t.Run("the archive", func(t *testing.T) {
 		const env = "DOCKER_HOST=unix://$XDG_RUNTIME_DIR/docker.sock "
 		bob.sh(t, "mkdir -p ~/.local; tar -C ~/.local --strip-components=1 -xf "+bob.copyIn(t, archive)).OK()
