@@ -51,6 +51,7 @@ func testDockerCurrent(t *testing.T) {
 
 	t.Run("rootless", func(t *testing.T) { readmeRootless(t, startMachine(t, "up", "rootless").as("bob")) })
 	t.Run("userns-remap", func(t *testing.T) { readmeUnderRemap(t, startMachine(t, "up", "userns-remap").as("alice")) })
+	t.Run("set-ups", testEngineSetups)
 
 	t.Run("live-restore", func(t *testing.T) {
 		root := startMachine(t, "up", "live-restore")

@@ -24,6 +24,12 @@ func testPodman(t *testing.T) {
 		in.coder(t, "config set terminal.container_pids 100").OK()
 		in.exec(t, "cat /sys/fs/cgroup/pids.max /sys/fs/cgroup/pids/pids.max 2>/dev/null; true").Prints("100")
 	})
+	t.Run("a changed CPU limit is applied", func(t *testing.T) {
+		in.coder(t, "config set terminal.container_cpu 0.5").OK()
+		in.exec(t, "cat /sys/fs/cgroup/cpu.max /sys/fs/cgroup/cpu/cpu.cfs_quota_us 2>/dev/null | cut -d' ' -f1").Prints("50000")
+		in.coder(t, "sandbox status | grep -c container_cpu || true").Prints("0")
+		in.coder(t, "doctor").Exits(0).Says("Podman 5")
+	})
 	t.Run("purge", in.purges)
 	t.Run("as the user, with no workspace kept", func(t *testing.T) {
 		in.coder(t, "config set terminal.docker_run_as_host_user true").OK()
