@@ -57,8 +57,9 @@ func (p *Pool) removeIdle(name string) {
 		return
 	}
 	defer p.leave(t, s)
-	jobs, _ := p.Jobs(p.ctx, name) // A sandbox that does not answer runs none that can be used.
-	if slices.ContainsFunc(jobs, func(j Job) bool { return j.State == JobRunning }) || t.lock(p.ctx) != nil {
+	// A sandbox that cannot be asked may be running a job. Leaving the task starts the timer for another try.
+	jobs, err := p.Jobs(p.ctx, name)
+	if err != nil || slices.ContainsFunc(jobs, func(j Job) bool { return j.State == JobRunning }) || t.lock(p.ctx) != nil {
 		return
 	}
 	defer t.unlock()
