@@ -3,6 +3,7 @@
 package services
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -57,6 +58,20 @@ func TestEditsApplyLiveAndAnInvalidOneChangesNothing(t *testing.T) {
 	}
 	harness.Docker(t, "kill", "-s", "HUP", c.Name).OK()
 	harness.Eventually(t, "HUP reloads", func() bool { return strings.Count(c.Logs(t).Stderr, "the configuration was reloaded") == 2 })
+
+	// A slow program writes the file in place, as with `generate > FILE`.
+	const added = "  added: {command: sleep infinity}\n"
+	file, err := os.Create(filepath.Join(c.ConfigDir, "50-test.yaml"))
+	harness.Must(t, err)
+	defer file.Close()
+	harness.Eventually(t, "status reports the writer", func() bool { return strings.Contains(c.Status(t).ConfigError, "open for writing") })
+	c.Hermes(t, "service", "reload").Exits(1).Says("50-test.yaml", "open for writing")
+	_, err = file.WriteString(plain(kept + added).Config)
+	harness.Must(t, errors.Join(err, file.Close()))
+	c.WaitState(t, "added", "running")
+	if c.Service(t, "kept").PID != before["kept"] {
+		t.Error("a half-written file restarted a service")
+	}
 }
 
 func TestEditedGatewayTemplateRestartsOnlyRunningGateways(t *testing.T) {

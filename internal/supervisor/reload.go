@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"context"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"hermes-supervisor/internal/services"
 	"hermes-supervisor/internal/supervisor/watch"
 	"hermes-supervisor/internal/sys/privilege"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 const (
@@ -62,14 +64,14 @@ func (r *reloader) watch(ctx context.Context, watcher *watch.Watcher) {
 func (r *reloader) applyIfChanged() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	sources, err := r.read()
+	sources, err := r.read(r.access)
 	if err == nil && r.problem() == nil && sources.Equal(r.current.Sources()) {
 		return
 	}
 	for {
 		time.Sleep(configSteady)
 		before, failed := sources, err != nil
-		if sources, err = r.read(); (err != nil) == failed && sources.Equal(before) {
+		if sources, err = r.read(r.accessWhole); (err != nil) == failed && sources.Equal(before) {
 			break
 		}
 	}
@@ -85,7 +87,7 @@ func (r *reloader) applyIfChanged() {
 func (r *reloader) reload() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	sources, err := r.read()
+	sources, err := r.read(r.accessWhole)
 	if err == nil {
 		err = r.apply(sources)
 	}
@@ -103,13 +105,25 @@ func (r *reloader) report(err error) {
 	r.s.journal.Reload("the configuration was reloaded", false)
 }
 
-func (r *reloader) read() (config.Sources, error) {
+func (r *reloader) read(access config.Access) (config.Sources, error) {
 	sources := r.current.Sources()
-	return config.Read(sources.Main, sources.HasMain(), func(path string, read func() error) error {
-		if privilege.Writable(path, r.s.user) {
-			return read()
+	return config.Read(sources.Main, sources.HasMain(), access)
+}
+
+func (r *reloader) access(path string, read func() error) error {
+	if privilege.Writable(path, r.s.user) {
+		return read()
+	}
+	return privilege.AsRoot(read)
+}
+
+// accessWhole is for files that are about to be applied. Half a file may be valid, and lack services or their `user`.
+func (r *reloader) accessWhole(path string, read func() error) error {
+	return r.access(path, func() error {
+		if safefile.HasWriter(path) {
+			return fmt.Errorf("use %s while a program has it open for writing; it is applied when that has finished", path)
 		}
-		return privilege.AsRoot(read)
+		return read()
 	})
 }
 

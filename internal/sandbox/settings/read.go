@@ -11,8 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"hermes-supervisor/internal/sys/safefile"
 )
 
@@ -20,8 +18,6 @@ const (
 	// settleTime is how long a read waits for a file that seems to be half written.
 	settleTime   = time.Second
 	pollInterval = 20 * time.Millisecond
-	// writerTimeout is how long a file that is open for writing, and does not change, counts as half written.
-	writerTimeout = time.Minute
 )
 
 var (
@@ -60,31 +56,11 @@ func ReadFile(path string) ([]byte, error) {
 
 // isWhole reports whether the file has no writer, and still holds data.
 func isWhole(path string, data []byte) bool {
-	if hasWriter(path) {
+	if safefile.HasWriter(path) {
 		return false
 	}
 	again, err := safefile.Read(path)
 	return err == nil && slices.Equal(data, again)
-}
-
-// hasWriter asks for a read lease, which the kernel refuses while a file is open for writing. It
-// cannot tell for another user's file, or on a network file system, which refuses for other reasons.
-func hasWriter(path string) bool {
-	f, err := safefile.Open(path, os.O_RDONLY, 0)
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	if _, err := unix.FcntlInt(f.Fd(), unix.F_SETLEASE, unix.F_RDLCK); !errors.Is(err, unix.EAGAIN) {
-		// A child that is being started shares the descriptor, so closing it is not enough.
-		_, _ = unix.FcntlInt(f.Fd(), unix.F_SETLEASE, unix.F_UNLCK)
-		return false
-	}
-	var disk unix.Statfs_t
-	if unix.Fstatfs(int(f.Fd()), &disk) != nil || slices.Contains([]uint32{unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC}, uint32(disk.Type)) {
-		return false
-	}
-	return time.Since(modifiedAt(path)) < writerTimeout
 }
 
 // isSettled reports whether neither of a profile's files has changed lately.
