@@ -48,8 +48,12 @@ func loadSettled(home string, lookupEnv func(string) (string, bool)) (Settings, 
 	for deadline := time.Now().Add(settleTime); ; time.Sleep(pollInterval) {
 		s, emptied, err := loadOnce(home, lookupEnv)
 		lost := slices.DeleteFunc(slices.Clone(remembered), func(entry string) bool { return slices.Contains(s.decisive, entry) })
-		if err != nil || len(lost) == 0 {
+		if len(lost) == 0 {
 			return s, err
+		}
+		if err != nil {
+			// A mistake in one file must not hide that the other is empty, or mending it would forget the lost keys.
+			return s, errors.Join(err, checkLost(home, lost, emptied))
 		}
 		if time.Now().After(deadline) || isSettled(home) {
 			return s, checkLost(home, lost, emptied)
@@ -80,10 +84,10 @@ func loadOnce(home string, lookupEnv func(string) (string, bool)) (s Settings, e
 		}
 	}
 	s.decisive = s.listDecisive(secrets)
-	if !s.hasTerminal {
+	if s.lacksTerminal && configErr == nil {
 		emptied = append(emptied, configName)
 	}
-	if len(env) == 0 {
+	if len(env) == 0 && envErr == nil {
 		emptied = append(emptied, envName)
 	}
 	return s, emptied, err

@@ -159,12 +159,32 @@ func TestAFileThatHasLostAllItsSettingsIsRefused(t *testing.T) {
 			lastRead.Delete(path) // The record must do, as in a new process.
 			if _, err := Load(dir); !errors.Is(err, ErrIncomplete) {
 				t.Errorf("got %v", err)
+			} else {
+				check.Contains(t, err.Error(), "remove "+filepath.Join(dir, RecordName))
 			}
 			check.Must(t, os.Remove(filepath.Join(dir, RecordName)))
 			_, err := Load(dir)
 			check.Must(t, err)
 		})
 	}
+}
+
+func TestAMistakeElsewhereDoesNotHideAnEmptiedFile(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	config := filepath.Join(dir, "config.yaml")
+	write(t, config, closed)
+	RememberEdit(dir)
+	write(t, config, closed+"\t[")
+	_, err := Load(dir)
+	refused(t, "bad syntax", err, "not valid YAML")
+	check.Equal(t, errors.Is(err, ErrIncomplete), false)
+
+	write(t, config, "# Only the first line is written.\n")
+	write(t, filepath.Join(dir, ".env"), "TERMINAL_TIMEOUT=soonish")
+	_, err = Load(dir)
+	refused(t, "both", err, "TERMINAL_TIMEOUT", "no `terminal:` line")
+	check.Equal(t, errors.Is(err, ErrIncomplete), true)
 }
 
 func TestRemovingAKeyByHandWorks(t *testing.T) {

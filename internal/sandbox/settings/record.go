@@ -68,8 +68,12 @@ func RememberEdit(home string) {
 func checkLost(home string, lost, emptied []string) error {
 	for _, line := range lost {
 		if file, key, _ := strings.Cut(line, " "); slices.Contains(emptied, file) {
-			return fmt.Errorf("%s set %.60s, and is now missing or has no settings, so %w; put them back or, to go on with the defaults, remove %s",
-				filepath.Join(home, file), key, ErrIncomplete, filepath.Join(home, RecordName))
+			state := "is now missing or empty"
+			if file == configName {
+				state = "is now missing or has no `terminal:` line"
+			}
+			return fmt.Errorf("%s set %.60s, and %s, so %w; put the settings back or, to go on with the defaults, remove %s",
+				filepath.Join(home, file), key, state, ErrIncomplete, filepath.Join(home, RecordName))
 		}
 	}
 	return nil

@@ -65,7 +65,7 @@ type Settings struct {
 	sources        map[string]string
 	overridden     map[string]override
 	externalSkills []string // absolute
-	hasTerminal    bool
+	lacksTerminal  bool     // It is false for a config.yaml that does not parse.
 	partial        bool
 	// decisive is what Remember stores.
 	decisive []string
@@ -91,7 +91,7 @@ func parsePartly(home string, config []byte, secrets map[string]string, lookupEn
 	if err != nil {
 		return s, err
 	}
-	s.Warnings, s.hasTerminal = slices.Clone(section.warnings), section.hasTerminal
+	s.Warnings, s.lacksTerminal = slices.Clone(section.warnings), !section.hasTerminal
 	problems := slices.Clone(section.mistakes)
 	for _, k := range keys() {
 		in, found := section.values[k.name]
