@@ -106,7 +106,7 @@ func (o *Ops) pack(ctx context.Context, w io.Writer, p profiles.Profile, chosen 
 			return "this archive"
 		case isPartialExport(info.Name()):
 			return "an unfinished export"
-		case top && (profiles.RunFile(path) || path == settings.RecordName), sandboxes != "" && backend.IsRunState(within(sandboxes, path)):
+		case top && runFileReason(path) != "", sandboxes != "" && backend.IsRunState(within(sandboxes, path)):
 			return runState
 		case p.Name == profiles.Default && slices.Contains([]string{"profiles", "logs", trashFolder, exportFolder, ".install-id", "lost+found"}, path):
 			return "belongs to the whole volume"
@@ -132,7 +132,7 @@ func (o *Ops) pack(ctx context.Context, w io.Writer, p profiles.Profile, chosen 
 const runState = "state of a run"
 
 func runFileReason(name string) string {
-	if profiles.RunFile(name) {
+	if profiles.RunFile(name) || name == settings.RecordName {
 		return runState
 	}
 	return ""

@@ -91,6 +91,7 @@ func usedProfile() map[string]string {
 		"profiles/coder/.gateway-intent":      "running",
 		"profiles/coder/gateway.pid":          "41",
 		"profiles/coder/.sandbox-server/keys": "",
+		"profiles/coder/.sandbox-keys":        "config.yaml terminal.credential_files\n",
 		"profiles/coder/gateway.lock":         "",
 		"profiles/coder" + workspace + "/app": "work",
 		"logs/gateways/coder/current":         "a line",
