@@ -35,6 +35,8 @@ func TestAReadEndsNoWorkAndAnEditSaysWhatItWillEnd(t *testing.T) {
 
 	check.Equal(t, g.Hermes(t, "config", "set", "terminal.container_pids", "200").Exits(0).Stderr, "")
 	g.Hermes(t, "config", "set", "terminal.docker_extra_args", "[--hostname, new]").Exits(0).Says("will replace", job, "sleep 1001")
+	check.Equal(t, g.Hermes(t, "config", "unset", "terminal.docker_extra_args").Exits(0).Stderr, "")
+	g.Sh(t, `echo '["--hostname", "new"]' | hermes secret set TERMINAL_DOCKER_EXTRA_ARGS`).Exits(0).Says("will replace", job)
 	read(sandbox.JobRunning)
 	g.Hermes(t, "gateway", "restart").OK()
 	read(sandbox.JobRunning)
@@ -49,4 +51,18 @@ func TestAReadEndsNoWorkAndAnEditSaysWhatItWillEnd(t *testing.T) {
 	replaced := g.api.Exec(t, httpapi.ExecRequest{Command: "cat /etc/hostname"})
 	check.Equal(t, replaced.Stdout, "new\n")
 	check.Contains(t, replaced.Notice, "replaced")
+
+	job = startJob()
+	g.Hermes(t, "config", "set", "terminal.docker_extra_args", "[--hostname, new]").OK()
+	check.Equal(t, g.Hermes(t, "secret", "unset", "TERMINAL_DOCKER_EXTRA_ARGS").Exits(0).Stderr, "")
+	g.Hermes(t, "config", "unset", "terminal.docker_extra_args").Exits(0).Says("will replace", job)
+}
+
+func TestAWritableFileInAnUnwritableFolderCanBeWritten(t *testing.T) {
+	g := start(t, harness.Options{Docker: true})
+	g.Hermes(t, "config", "set", "terminal.docker_run_as_host_user", "true").OK() // Root may write anywhere.
+	g.api.Exec(t, httpapi.ExecRequest{Command: "mkdir closed && echo a longer text > closed/old && chmod 555 closed"})
+	g.api.Do(t.Context(), "PUT /v1/files?path=closed/old", "new\n").Is(t, 200)
+	g.api.Do(t.Context(), "PUT /v1/files?path=closed/other", "new\n").Refuses(t, 403, sandbox.CodePermission, "closed/other")
+	check.Equal(t, g.api.Exec(t, httpapi.ExecRequest{Command: "cat closed/old; ls -A closed; chmod 755 closed"}).Stdout, "new\nold\n")
 }

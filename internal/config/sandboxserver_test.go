@@ -27,6 +27,9 @@ func TestOnlyAnotherProgramGetsASandboxServer(t *testing.T) {
 	usual, _ := resolve("gateway: {command: [bot]}")
 	onDemand, _ := resolve("gateway: {command: [bot]}\nsandbox_server: On_Demand")
 	check.Equal(t, usual.Enabled && !onDemand.Enabled, true)
+	// The server is told its own stop timeout, whatever the gateway's is. The last entry of a name counts.
+	slow, _ := resolve("gateway: {command: [bot], stop: {timeout: 90s}, env: {HERMES_STOP_TIMEOUT: 90s}}")
+	check.Equal(t, slow.Process.Env[len(slow.Process.Env)-1], "HERMES_STOP_TIMEOUT="+slow.Stop.Timeout.String())
 
 	for text, want := range map[string]bool{
 		"gateway: {}":               false,

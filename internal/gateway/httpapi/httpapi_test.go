@@ -243,6 +243,17 @@ func TestAKeyIsFreeAfterARefusalButNotAfterALoss(t *testing.T) {
 	check.Equal(t, f.Sh(t, "cat runs"), "x")
 }
 
+func TestACommandWithoutAKeyRunsWhenKeysCannotBeKept(t *testing.T) {
+	t.Parallel()
+	p := sandboxtest.NewProfile(t)
+	routes := httpapi.NewServer(httpapi.Options{Service: p.Open(t, p.Backend(), sandbox.Hooks{}), KeyDir: t.TempDir() + "/missing/keys"})
+	t.Cleanup(routes.Close)
+	api := serve(t, routes)
+	api.With("Idempotency-Key", "k").Post(t.Context(), httpapi.ExecRequest{Command: "touch ran"}).
+		Refuses(t, 500, sandbox.CodeFailed, "nothing was run", "without a key")
+	check.Equal(t, api.Sh(t, "test -e ran || echo no"), "no")
+}
+
 func TestJobs(t *testing.T) {
 	f := start(t)
 	check.Equal(t, f.Do(t.Context(), "GET /v1/jobs", "").Is(t, 200), "{\"jobs\":[]}\n")
