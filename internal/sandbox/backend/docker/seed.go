@@ -21,7 +21,6 @@ import (
 
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/backend/docker/spec"
-	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sandbox/tarstream"
 	"hermes-supervisor/internal/sys/safefile"
 )
@@ -31,19 +30,10 @@ import (
 const (
 	seedPartial = ".seed-partial"
 	seedReady   = ".seed-ready"
-	// seededName marks a task that is not to be seeded. It holds the id of the image last compared with the folders.
+	// seededName marks a task that is not to be seeded. It holds the id of the image last compared with the folders;
+	// an empty one stands for every image.
 	seededName = ".seeded"
 )
-
-// MarkSeeded keeps a task's folders from getting the image's files, even if they are empty. It is
-// for a fork or a restore. On a remote engine, a volume that exists is never seeded.
-func MarkSeeded(s settings.Settings, task string) error {
-	dir := spec.TaskFolder(s, task)
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	return markSeeded(dir, "")
-}
 
 func markSeeded(dir, imageID string) error {
 	f, err := safefile.Open(filepath.Join(dir, seededName), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|unix.O_NOFOLLOW, 0o600)
