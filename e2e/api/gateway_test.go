@@ -98,7 +98,7 @@ func TestAnUnusableConfigurationFailsTheStartWithItsReason(t *testing.T) {
 		"API_SERVER_ENABLED=true":                             "no API_SERVER_KEY",
 		"API_SERVER_ENABLED=true\nAPI_SERVER_KEY=long-enough": `profile "default" has port 8642`,
 		"TERMINAL_TIMEOUT=soon":                               "TERMINAL_TIMEOUT",
-		`TERMINAL_DOCKER_EXTRA_ARGS=["--no-such-flag"]`:       "--no-such-flag",
+		`TERMINAL_DOCKER_EXTRA_ARGS=["--no-such-flag"]`:       "TERMINAL_DOCKER_EXTRA_ARGS in /opt/data/profiles/coder/.env): the flag … is not supported",
 	} {
 		g.Data.Write(t, "profiles/coder/.env", env)
 		g.Hermes(t, "-p", "coder", "gateway", "start").Exits(1).Says("78", reason)
@@ -112,8 +112,9 @@ func TestAnUnusableConfigurationFailsTheStartWithItsReason(t *testing.T) {
 	coder := apitest.New(t, "tcp", g.IP(t)+":8643").With("Authorization", "Bearer "+key)
 	check.Eventually(t, "the edit to apply", func() bool { return coder.Do(t.Context(), "GET /v1/stats", "").Status == 401 })
 	check.Equal(t, apitest.Get[httpapi.Stats](t, coder.With("Authorization", "Bearer coders-own"), "/v1/stats").Profile, "coder")
-	if logs := g.Logs(t); strings.Contains(logs.Stdout+logs.Stderr, key) || strings.Contains(logs.Stdout+logs.Stderr, "coders-own") {
-		t.Errorf("a key is in the log:\n%s", logs)
+	if logs := g.Logs(t); strings.Contains(logs.Stdout+logs.Stderr, key) || strings.Contains(logs.Stdout+logs.Stderr, "coders-own") ||
+		strings.Contains(logs.Stdout+logs.Stderr, "no-such-flag") {
+		t.Errorf("a value from .env is in the log:\n%s", logs)
 	}
 }
 
