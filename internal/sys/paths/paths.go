@@ -14,7 +14,7 @@ const (
 	FallbackRunDir = "/dev/shm/hermes"
 )
 
-// ServerFolder, in a profile, holds what its sandbox server leaves for the next one: idempotency keys,
+// ServerFolder is the folder of a profile with what its sandbox server leaves for the next one: idempotency keys,
 // their results, and the list of running jobs.
 const ServerFolder = ".sandbox-server"
 
