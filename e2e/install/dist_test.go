@@ -54,8 +54,16 @@ func holdsStaticPrograms(t *testing.T, archive string, machine elf.Machine) {
 		harness.Command(t, nil, "tar", "-C", dir, "-xf", archive).OK()
 	}
 	programs := strings.Fields(harness.Command(t, nil, "find", dir, "-type", "f", "-executable", "-not", "-name", "add-account").OK())
-	if len(programs) != 4 {
-		t.Errorf("%s holds %q, want four programs", archive, programs)
+	want := "docker hermesctl sandboxd shim supervisor"
+	if strings.Contains(filepath.Base(archive), "overlay") {
+		want = "docker hermesctl init s6tools sandboxd shim"
+	}
+	var names []string
+	for _, path := range programs {
+		names = append(names, filepath.Base(path))
+	}
+	if slices.Sort(names); strings.Join(names, " ") != want {
+		t.Errorf("%s holds %q, want %s", archive, names, want)
 	}
 	for _, path := range programs {
 		program, err := elf.Open(path)
