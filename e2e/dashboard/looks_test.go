@@ -15,7 +15,8 @@ import (
 	"hermes-supervisor/e2e/harness"
 )
 
-const agentConfig = "gateway: {command: [/agent], ready: {notify_fd: 3}}\n"
+// These agents run no sandbox commands, and a test has up to a thousand of them.
+const agentConfig = "gateway: {command: [/agent], ready: {notify_fd: 3}}\nsandbox_server: on-demand\n"
 
 // agent stands in for a real one. As "researcher" it crashes until it has its key.
 const agent = `#!/bin/bash
