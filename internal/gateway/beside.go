@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -89,7 +88,7 @@ func (s *server) jobsRun(ctx context.Context) bool {
 			continue
 		}
 		jobs, _ := s.limiter.Jobs(ctx, one.Task)
-		if slices.ContainsFunc(jobs, func(job sandbox.Job) bool { return job.State == sandbox.JobRunning }) {
+		if sandbox.AnyRunning(jobs) {
 			return true
 		}
 	}

@@ -3,7 +3,6 @@ package sandbox
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"hermes-supervisor/internal/sandbox/settings"
@@ -59,7 +58,7 @@ func (p *Pool) removeIdle(name string) {
 	defer p.leave(t, s)
 	// A sandbox that cannot be asked may be running a job. Leaving the task starts the timer for another try.
 	jobs, err := p.Jobs(p.ctx, name)
-	if err != nil || slices.ContainsFunc(jobs, func(j Job) bool { return j.State == JobRunning }) || t.lock(p.ctx) != nil {
+	if err != nil || AnyRunning(jobs) || t.lock(p.ctx) != nil {
 		return
 	}
 	defer t.unlock()

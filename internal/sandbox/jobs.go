@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -129,4 +130,9 @@ func (p *Pool) doJob(ctx context.Context, id string, request wire.Request, w io.
 		return Output{}, err
 	}
 	return Output{Next: done.Next, Skipped: done.Skipped, Job: jobFrom(done.Job, task)}, nil
+}
+
+// AnyRunning reports whether any of the jobs still runs.
+func AnyRunning(jobs []Job) bool {
+	return slices.ContainsFunc(jobs, func(job Job) bool { return job.State == JobRunning })
 }

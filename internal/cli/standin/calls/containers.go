@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"hermes-supervisor/internal/cli/standin"
@@ -133,7 +132,7 @@ func (d Docker) remove(ctx context.Context, verb string, args []string) error {
 	return d.with(p, func(service sandbox.Service) error {
 		// Other callers share the sandbox. If it is in use, it is left to expire.
 		jobs, err := service.Jobs(ctx, target.Task)
-		if err != nil || slices.ContainsFunc(jobs, func(job sandbox.Job) bool { return job.State == sandbox.JobRunning }) || d.Busy(ctx, p) {
+		if err != nil || sandbox.AnyRunning(jobs) || d.Busy(ctx, p) {
 			return err
 		}
 		return service.Reset(ctx, target.Task, false)
