@@ -56,8 +56,10 @@ func (l *link) Write(p []byte) (int, error) { return l.conn.Write(p) }
 func (l *link) Close() error                { return l.conn.Close() }
 
 // greet starts the session.
-func (l *link) greet(ctx context.Context, report func(Event)) (welcome wire.Welcome, err error) {
+func (l *link) greet(ctx context.Context, report func(Event)) (wire.Welcome, error) {
+	// The goroutine may outlive a failed wait, so these are read only after it has succeeded.
 	var session *wire.Client
+	var welcome wire.Welcome
 	greeted := make(chan error, 1)
 	go func() {
 		var err error
