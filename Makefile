@@ -60,8 +60,8 @@ e2e: tools ## Rebuild the image, pulling nothing, and run the end-to-end tests
 	$(STATIC) E2E_IMAGE=$(IMAGE) go test -C e2e -vet=off -tags e2e -count=1 -p 2 -parallel 4 -timeout 60m -run '$(value RUN)' $(ARGS) $(patsubst ./e2e/%,./%,$(PKG))
 
 test-platforms: tools ## Test on current engines, in a VM and as arm64; PLATFORM=podman picks one
-	OFFLINE=1 scripts/build-image $(IMAGE) -q
-	$(STATIC) E2E_IMAGE=$(IMAGE) E2E_PLATFORM='$(or $(PLATFORM),all)' go test -C e2e -vet=off -tags e2e -count=1 -v -timeout 90m -run '$(value RUN)' $(ARGS) ./platforms
+	scripts/stand-in sid & OFFLINE=1 scripts/build-image $(IMAGE) -q && wait $$!
+	$(STATIC) E2E_IMAGE=$(IMAGE) E2E_PLATFORM='$(or $(PLATFORM),all)' go test -C e2e -vet=off -tags e2e -count=1 -v -parallel 4 -timeout 90m -run '$(value RUN)' $(ARGS) ./platforms
 
 soak: export SOAK_TIME ?= 10m
 soak: export SOAK_SEED ?= $(shell date +%s)

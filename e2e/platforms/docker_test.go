@@ -9,10 +9,11 @@ import (
 	"hermes-supervisor/e2e/harness"
 )
 
+// Each case has a machine of its own, so they run side by side.
 func testDockerCurrent(t *testing.T) {
-	t.Run("overlay2", func(t *testing.T) {
-		root := startMachine(t, "up")
-		alice := root.as("alice")
+	beside(t, "the engine's tests", func(t *testing.T) { startMachine(t, "up").e2e(t, "engine") })
+	beside(t, "overlay2", func(t *testing.T) {
+		alice := startMachine(t, "up").as("alice")
 		t.Log(alice.sh(t, "docker --version; docker compose version; docker buildx version").OK())
 		alice.sh(t, "docker info --format '{{.Driver}}'").Prints("overlay2")
 
@@ -24,10 +25,9 @@ func testDockerCurrent(t *testing.T) {
 			in.purges(t)
 			in.leavesNothing(t)
 		})
-		t.Run("the engine's tests", func(t *testing.T) { root.e2e(t, "engine") })
 	})
 
-	t.Run("containerd store", func(t *testing.T) {
+	beside(t, "containerd store", func(t *testing.T) {
 		root := startMachine(t, "up", "containerd")
 		alice := root.as("alice")
 		alice.sh(t, "docker info --format '{{.DriverStatus}}'").Says("io.containerd.snapshotter")
@@ -49,11 +49,14 @@ func testDockerCurrent(t *testing.T) {
 		in.leavesNothing(t)
 	})
 
-	t.Run("rootless", func(t *testing.T) { readmeRootless(t, startMachine(t, "up", "rootless").as("bob")) })
-	t.Run("userns-remap", func(t *testing.T) { readmeUnderRemap(t, startMachine(t, "up", "userns-remap").as("alice")) })
-	t.Run("set-ups", testEngineSetups)
+	beside(t, "rootless", func(t *testing.T) { readmeRootless(t, startMachine(t, "up", "rootless").as("bob")) })
+	beside(t, "userns-remap", func(t *testing.T) { readmeUnderRemap(t, startMachine(t, "up", "userns-remap").as("alice")) })
+	// These follow docs/engines.md with `docker run`.
+	beside(t, "docker run under userns-remap", testRemap)
+	beside(t, "docker run, rootless", testRootlessRun)
+	beside(t, "docker run with containerd and live-restore", testStoreAndRestore)
 
-	t.Run("live-restore", func(t *testing.T) {
+	beside(t, "live-restore", func(t *testing.T) {
 		root := startMachine(t, "up", "live-restore")
 		alice := root.as("alice")
 		alice.load(t, harness.Image(), image)
@@ -64,6 +67,14 @@ func testDockerCurrent(t *testing.T) {
 		root.sh(t, "engine restart").OK()
 		in.exec(t, "cat /workspace/app/f").Prints("hi")
 		in.purges(t)
+	})
+}
+
+func beside(t *testing.T, name string, test func(*testing.T)) {
+	t.Helper()
+	t.Run(name, func(t *testing.T) {
+		t.Parallel()
+		test(t)
 	})
 }
 

@@ -14,13 +14,6 @@ const (
 	withSocket = " -v /var/run/docker.sock:/var/run/docker.sock "
 )
 
-// testEngineSetups follows docs/engines.md with `docker run`, on the set-ups that need no VM.
-func testEngineSetups(t *testing.T) {
-	t.Run("userns-remap", testRemap)
-	t.Run("rootless", testRootlessRun)
-	t.Run("containerd and live-restore", testStoreAndRestore)
-}
-
 func runContainer(t *testing.T, user account, flags string) install {
 	t.Helper()
 	user.sh(t, "mkdir -p ~/.hermes; docker run --detach --name hermes"+withData+flags+" "+image).OK()
@@ -105,7 +98,10 @@ func testStoreAndRestore(t *testing.T) {
 	t.Run("a purge after a rebuild", func(t *testing.T) {
 		in.exec(t, "mkdir -m 700 /workspace/private; touch /workspace/private/f").OK()
 		in.coder(t, "config set terminal.docker_image 127.0.0.1:5000/absent").OK()
-		alice.sh(t, "docker rmi "+harness.Image()+"; printf 'FROM "+image+"\\nLABEL rebuilt=1' | docker build --tag "+image+" -").OK()
+		if harness.Image() != image {
+			alice.sh(t, "docker rmi "+harness.Image()).OK() // A second tag would keep the old image.
+		}
+		alice.sh(t, "printf 'FROM "+image+"\\nLABEL rebuilt=1' | docker build --tag "+image+" -").OK()
 		alice.sh(t, "docker image inspect $(docker inspect -f '{{.Image}}' hermes)").Exits(1)
 		in.sh(t, in.command+" profile export coder").OK()
 		in.coder(t, "sandbox reset --purge").OK()
