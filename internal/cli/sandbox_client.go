@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"os"
 	"time"
 
 	"hermes-supervisor/internal/control"
@@ -41,7 +42,9 @@ func sandboxesOf(volume profiles.Volume, profile profiles.Profile) *remote.Clien
 			stopTimeout := time.Duration(server.StopSeconds * float64(time.Second))
 			return remote.Server{Expected: server.Expected, StopTimeout: stopTimeout, Service: server.Service, Reason: server.Reason}, err
 		},
-		Open: func() sandbox.Service { return backend.Open(sandboxOwner(volume, profile), backend.Options{}) },
+		Open: func() sandbox.Service {
+			return backend.Open(sandboxOwner(volume, profile), backend.Options{Audit: openAudit(volume, profile, os.Stderr)})
+		},
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"hermes-supervisor/internal/cli/standin/calls"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/audit"
 	"hermes-supervisor/internal/sandbox/backend"
 	"hermes-supervisor/internal/sys/exitcode"
 )
@@ -43,5 +44,5 @@ func (s *session) callDocker(ctx context.Context, args []string) (int, error) {
 			return sandboxesOf(volume, p).HasServer(ctx)
 		},
 		Stdin: s.in, Stdout: s.out, Stderr: s.errOut,
-	}.Call(ctx, args)
+	}.Call(audit.WithVia(ctx, audit.ViaDocker), args)
 }

@@ -57,11 +57,13 @@ func (s *session) prepareServer(ctx context.Context, p profiles.Profile) (gatewa
 	useOneProcessor()
 	// PID 1 cannot empty the trash: what a sandbox made as root takes the engine to erase.
 	go profileops.New(volume, s.supervisor(), func(message string) { fmt.Fprintln(s.errOut, "WARNING", message) }).KeepSwept(ctx)
+	record := openAudit(volume, p, s.errOut)
 	return gateway.Options{
 		Profile: p, RunDir: usableRunDir(), Supervisor: s.supervisor(), Log: s.errOut, StopTimeout: gateway.StopTimeout(),
 		CheckSettings: func() error { return backend.CheckSettings(p.Home) },
+		Audit:         record,
 		Open: func(hooks sandbox.Hooks) sandbox.Service {
-			return backend.Open(sandboxOwner(volume, p), backend.Options{Hooks: hooks, Resident: true})
+			return backend.Open(sandboxOwner(volume, p), backend.Options{Hooks: hooks, Resident: true, Audit: record})
 		},
 	}, nil
 }

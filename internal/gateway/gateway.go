@@ -14,6 +14,7 @@ import (
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/audit"
 	"hermes-supervisor/internal/sys/exitcode"
 	"hermes-supervisor/internal/sys/paths"
 )
@@ -34,6 +35,8 @@ type Options struct {
 	StopTimeout time.Duration
 	// CheckSettings returns what is wrong with the sandbox settings, without asking the engine.
 	CheckSettings func() error
+	// Audit is the log that the sandboxes write to. It may be nil.
+	Audit *audit.Log
 	// Open returns the profile's sandboxes.
 	Open func(sandbox.Hooks) sandbox.Service
 }

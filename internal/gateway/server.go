@@ -159,5 +159,6 @@ func (s *server) stats() httpapi.Stats {
 	stats := s.journal.counts()
 	stats.Health, stats.Version, stats.PID, stats.StartedAt = s.state.health(), version.Version, os.Getpid(), s.started.UTC()
 	stats.Listen, stats.Running = s.tcp.address(), s.limiter.running()
+	stats.Audit.Lost, stats.Audit.Unsaved = s.Audit.Lost()
 	return stats
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"hermes-supervisor/internal/sandbox/audit"
 	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sandbox/wire"
 	"hermes-supervisor/internal/text/shellquote"
@@ -73,7 +74,7 @@ func (p *Pool) Exec(ctx context.Context, cmd Command, streams Streams) (result R
 		result.Job, record.Job = &job, job.ID
 		started := job
 		started.State, started.ExitCode, started.EndedAt = JobRunning, nil, time.Time{}
-		p.reportJob(watchedJob{Job: started, Backend: s.Backend})
+		p.reportJob(watchedJob{Job: started, Backend: s.Backend, Via: audit.ViaOf(ctx)})
 		if !s.PersistAcrossProcesses && !p.config.Resident {
 			op.notices([]string{"the job ends with this process, since terminal.docker_persist_across_processes is false and no gateway is running"})
 		}

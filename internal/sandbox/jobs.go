@@ -90,6 +90,7 @@ func (p *Pool) Jobs(ctx context.Context, task string) ([]Job, error) {
 	if err != nil && CodeOf(err) != CodeNoSandbox {
 		return nil, err
 	}
+	p.noticeEnds(jobs...)
 	return jobs, nil
 }
 
@@ -129,7 +130,9 @@ func (p *Pool) doJob(ctx context.Context, id string, request wire.Request, w io.
 	if err != nil {
 		return Output{}, err
 	}
-	return Output{Next: done.Next, Skipped: done.Skipped, Job: jobFrom(done.Job, task)}, nil
+	job := jobFrom(done.Job, task)
+	p.noticeEnds(job)
+	return Output{Next: done.Next, Skipped: done.Skipped, Job: job}, nil
 }
 
 // AnyRunning reports whether any of the jobs still runs.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"hermes-supervisor/internal/sandbox/audit"
 	"hermes-supervisor/internal/sandbox/naming"
 	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sandbox/wire"
@@ -22,25 +23,30 @@ const (
 
 // watchedJob is a job whose start was given to Hooks.Job, and whose end was not.
 type watchedJob struct {
-	Job     Job    `json:"job"`
-	Backend string `json:"backend"`
+	Job     Job       `json:"job"`
+	Backend string    `json:"backend"`
+	Via     audit.Via `json:"via,omitempty"`
+	// unlisted is set when it has no file in JobDir.
+	unlisted bool
 }
 
 func (p *Pool) watchFile(w watchedJob) string {
 	return filepath.Join(p.config.JobDir, naming.Hash(w.Job.ID)+".json")
 }
 
-// reportJob tells Hooks.Job of a job's start, and later of its end.
+// reportJob tells Hooks.Job of a job's start, and later that and the audit record of its end.
 func (p *Pool) reportJob(w watchedJob) {
-	if p.config.Hooks.Job == nil {
+	if p.config.Hooks.Job != nil {
+		p.config.Hooks.Job(w.Job)
+	} else if p.config.Audit == nil {
 		return
 	}
-	p.config.Hooks.Job(w.Job)
+	w.unlisted = true
 	if p.config.JobDir != "" {
 		// Without the file, the end is still reported if it comes while this process runs.
 		data, _ := json.Marshal(w)
 		_ = safefile.MakeDirs(filepath.Dir(p.config.JobDir), p.config.JobDir)
-		_ = os.WriteFile(p.watchFile(w), data, 0o600)
+		w.unlisted = os.WriteFile(p.watchFile(w), data, 0o600) != nil
 	}
 	p.startWatch(w)
 }
@@ -89,10 +95,10 @@ func (p *Pool) watch(w watchedJob) {
 			}
 		}
 	}
-	p.config.Hooks.Job(job)
-	if p.config.JobDir != "" {
-		_ = os.Remove(p.watchFile(w))
+	if p.config.Hooks.Job != nil {
+		p.config.Hooks.Job(job)
 	}
+	p.auditEnd(w, job)
 }
 
 // awaitEnd waits for a job without counting as a user of the link. So there is no heartbeat on its

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"hermes-supervisor/internal/sandbox/audit"
 	"hermes-supervisor/internal/sandbox/settings"
 )
 
@@ -25,6 +26,8 @@ type Config struct {
 	// Backends has a backend for each name that the settings can choose.
 	Backends map[string]Backend
 	Hooks    Hooks
+	// Audit gets the records of what happens with no call, such as the end of a job. It may be nil.
+	Audit *audit.Log
 	// Resident is for a gateway: the pool reaps at once, and from then on every ten minutes.
 	Resident bool
 	// JobDir, if set, lists the jobs whose end Hooks.Job has yet to hear of, for the next pool to take over.
@@ -95,6 +98,7 @@ func (p *Pool) newWarnings(s settings.Settings) []string {
 }
 
 func (p *Pool) emit(event Event) {
+	p.auditEvent(event)
 	if p.config.Hooks.Event != nil {
 		p.config.Hooks.Event(event)
 	}

@@ -30,12 +30,21 @@ func (s Secrets) With(secrets ...string) Secrets {
 	for _, secret := range secrets {
 		// A log has a value of several lines as several lines, or quoted on one.
 		quoted := strconv.Quote(secret)
-		for form := range strings.Lines(secret + "\n" + quoted[1:len(quoted)-1]) {
+		forms := []string{secret, quoted[1 : len(quoted)-1]}
+		// A command line has it quoted for the shell, or as part of a URL.
+		forms = append(forms, strings.ReplaceAll(secret, "'", `'\''`), strings.ReplaceAll(secret, "'", `'"'"'`), url.QueryEscape(secret))
+		for form := range strings.Lines(strings.Join(forms, "\n")) {
 			if form = strings.TrimSpace(form); len(form) >= shortestSecret {
 				values = append(values, form)
 			}
 		}
 	}
+	return Secrets{}.Join(Secrets{values})
+}
+
+// Join returns the secrets of both.
+func (s Secrets) Join(other Secrets) Secrets {
+	values := slices.Concat(s.values, other.values)
 	slices.SortFunc(values, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
 	return Secrets{values: slices.Compact(values)}
 }
@@ -81,12 +90,17 @@ func secretName(name string) bool {
 	})
 }
 
-// Text returns text as it may be shown. Newlines and tabs stay.
-func (s Secrets) Text(text string) string {
+// Hide returns text with the secrets masked, and all else as it is.
+func (s Secrets) Hide(text string) string {
 	for _, value := range s.values {
 		text = strings.ReplaceAll(text, value, Mask)
 	}
-	text = strings.ToValidUTF8(strings.TrimSuffix(text, "\r"), "\ufffd")
+	return text
+}
+
+// Text returns text as it may be shown. Newlines and tabs stay.
+func (s Secrets) Text(text string) string {
+	text = strings.ToValidUTF8(strings.TrimSuffix(s.Hide(text), "\r"), "\ufffd")
 	if !strings.ContainsFunc(text, acts) {
 		return text
 	}

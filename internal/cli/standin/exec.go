@@ -58,6 +58,7 @@ func OutputIsMerged(stdout, stderr *os.File) bool {
 type (
 	request struct {
 		Op      string  `json:"op"`
+		Via     string  `json:"via"`
 		Task    []byte  `json:"task"`
 		Input   bool    `json:"input"`
 		Command command `json:"command"`
@@ -90,7 +91,7 @@ func (e Exec) send(conn *frame.Conn) (int, error) {
 	for name, value := range e.Env {
 		cmd.Env[name] = []byte(value)
 	}
-	call, err := json.Marshal(request{Op: "exec", Task: []byte(e.Task), Input: e.Stdin, Command: cmd})
+	call, err := json.Marshal(request{Op: "exec", Via: "docker", Task: []byte(e.Task), Input: e.Stdin, Command: cmd})
 	if err != nil {
 		return 0, err
 	}

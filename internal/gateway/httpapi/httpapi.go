@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/audit"
 	"hermes-supervisor/internal/sandbox/remote"
 	"hermes-supervisor/internal/sandbox/remote/frame"
 )
@@ -101,7 +102,9 @@ func NewServer(opts Options) *Server {
 	return s
 }
 
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.ServeHTTP(w, r) }
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.mux.ServeHTTP(w, r.WithContext(audit.WithVia(r.Context(), audit.ViaAPI)))
+}
 
 // Close ends the server's work in the background.
 func (s *Server) Close() { s.stopSweeping() }

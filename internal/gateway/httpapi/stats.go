@@ -42,6 +42,14 @@ type Stats struct {
 	// JobsStarted counts background jobs. Each is counted in Commands when it ends.
 	JobsStarted uint64        `json:"jobs_started"`
 	Sandboxes   SandboxCounts `json:"sandboxes"`
+	Audit       AuditCounts   `json:"audit"`
+}
+
+// AuditCounts counts the lines that could not be written to the audit record.
+type AuditCounts struct {
+	Lost int64 `json:"lost"`
+	// Unsaved is those of them that the record's folder does not tell of yet.
+	Unsaved int64 `json:"unsaved"`
 }
 
 // CommandCounts counts commands by how they ended.

@@ -9,6 +9,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/audit"
 	"hermes-supervisor/internal/version"
 )
 
@@ -84,7 +85,7 @@ func add[Args any](server *sdk.Server, tool *sdk.Tool, handle handler[Args]) {
 		if !ok {
 			return nil, errors.New("the call reached the server without its task, and nothing was done")
 		}
-		ctx, cancel := context.WithCancel(ctx)
+		ctx, cancel := context.WithCancel(audit.WithVia(ctx, audit.ViaMCP))
 		defer cancel()
 		defer context.AfterFunc(from.ctx, cancel)()
 

@@ -8,9 +8,11 @@ import (
 	"slices"
 
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/audit"
 	"hermes-supervisor/internal/sandbox/backend/docker"
 	"hermes-supervisor/internal/sandbox/backend/driver"
 	"hermes-supervisor/internal/sandbox/backend/local"
+	"hermes-supervisor/internal/sandbox/ops"
 	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sys/paths"
 )
@@ -41,13 +43,15 @@ func New(kind driver.Kind, profile Profile) driver.Driver {
 // Options are what differs between a gateway and a single command.
 type Options struct {
 	Hooks sandbox.Hooks
+	// Audit gets a record of all that is done, and is closed with the sandboxes. It is nil only where nothing is changed.
+	Audit *audit.Log
 	// Resident is for a gateway: it reaps at once, and from then on every ten minutes.
 	Resident bool
 }
 
 // Open returns a profile's sandboxes, which must be closed. What is wrong with the settings or
 // the engine shows in each call, and in Health.
-func Open(profile Profile, options Options) *sandbox.Pool {
+func Open(profile Profile, options Options) sandbox.Service {
 	backends := map[string]sandbox.Backend{}
 	for _, kind := range Kinds() {
 		backends[kind.Name] = New(kind, profile)
@@ -60,8 +64,9 @@ func Open(profile Profile, options Options) *sandbox.Pool {
 		s.Remember()
 		return s, CheckUse(s)
 	}
-	return sandbox.NewPool(sandbox.Config{
+	pool := sandbox.NewPool(sandbox.Config{
 		Settings: load, Backends: backends, Hooks: options.Hooks, Resident: options.Resident,
-		JobDir: filepath.Join(profile.Home, paths.ServerFolder, "jobs"),
+		JobDir: filepath.Join(profile.Home, paths.ServerFolder, "jobs"), Audit: options.Audit,
 	})
+	return ops.Audited(pool, options.Audit)
 }

@@ -8,6 +8,7 @@ package ops
 
 import (
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/audit"
 	"hermes-supervisor/internal/sandbox/wire"
 	"hermes-supervisor/internal/text/patch"
 	"hermes-supervisor/internal/text/search"
@@ -21,6 +22,8 @@ type Call struct {
 	ID      string     `json:"id,omitempty"`
 	Path    wire.Exact `json:"path,omitempty"`
 	Command *Command   `json:"command,omitempty"`
+	// Via tells the other end of a socket which front the call came through.
+	Via audit.Via `json:"via,omitempty"`
 	// Input tells the other end of a socket that the call has Streams.Stdin.
 	Input     bool                   `json:"input,omitempty"`
 	Recursive bool                   `json:"recursive,omitempty"`

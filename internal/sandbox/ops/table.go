@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/audit"
 )
 
 // Op names a method of sandbox.Service.
@@ -51,6 +52,10 @@ type operation struct {
 	limit Limit
 	// repeatable marks one that changes nothing and has no streams, and so may be sent again.
 	repeatable bool
+	// audit says how it is recorded. Without one it is recorded by its name, unless it is repeatable.
+	audit describer
+	// auditFirst has it recorded before it is served, too.
+	auditFirst bool
 	serve      func(context.Context, sandbox.Service, request) (Answer, error)
 }
 
@@ -60,7 +65,7 @@ type request struct {
 }
 
 var table = map[Op]operation{
-	Exec: {limit: LimitCommand, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+	Exec: {limit: LimitCommand, audit: describeExec, auditFirst: true, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
 		if c.Command == nil {
 			return a, c.unknown()
 		}
@@ -75,7 +80,7 @@ var table = map[Op]operation{
 		a.Job, err = s.Job(ctx, c.ID)
 		return a, err
 	}},
-	JobOutput: {limit: LimitNone, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+	JobOutput: {limit: LimitNone, audit: unrecorded, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
 		if c.Output == nil {
 			return a, c.unknown()
 		}
@@ -86,7 +91,7 @@ var table = map[Op]operation{
 		a.Job, err = s.WaitJob(ctx, c.ID)
 		return a, err
 	}},
-	KillJob: {limit: LimitNone, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+	KillJob: {limit: LimitNone, audit: describeKill, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
 		a.Job, err = s.KillJob(ctx, c.ID)
 		return a, err
 	}},
@@ -94,17 +99,17 @@ var table = map[Op]operation{
 		a.File, err = s.Stat(ctx, c.at())
 		return a, err
 	}},
-	ReadFile: {limit: LimitNone, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+	ReadFile: {limit: LimitNone, audit: unrecorded, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
 		return a, s.ReadFile(ctx, c.at(), c.Stdout)
 	}},
-	WriteFile: {limit: LimitNone, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+	WriteFile: {limit: LimitNone, audit: describeFile(audit.FileWrite, "write"), auditFirst: true, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
 		if c.Stdin == nil {
 			return a, c.unknown()
 		}
 		a.File, err = s.WriteFile(ctx, c.at(), c.Stdin)
 		return a, err
 	}},
-	Patch: {limit: LimitNone, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+	Patch: {limit: LimitNone, audit: describeFile(audit.FileWrite, "patch"), auditFirst: true, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
 		a.Patched, err = s.Patch(ctx, c.at(), c.Edit)
 		return a, err
 	}},
@@ -116,13 +121,13 @@ var table = map[Op]operation{
 		a.Files, err = s.ListFolder(ctx, c.at())
 		return a, err
 	}},
-	Remove: {limit: LimitNone, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+	Remove: {limit: LimitNone, audit: describeFile(audit.FileDelete, ""), auditFirst: true, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
 		return a, s.Remove(ctx, c.at(), c.Recursive)
 	}},
-	ReadTar: {limit: LimitNone, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+	ReadTar: {limit: LimitNone, audit: unrecorded, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
 		return a, s.ReadTar(ctx, c.at(), c.Stdout)
 	}},
-	WriteTar: {limit: LimitNone, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+	WriteTar: {limit: LimitNone, audit: describeFile(audit.FileWrite, "unpack"), auditFirst: true, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
 		if c.Stdin == nil {
 			return a, c.unknown()
 		}
@@ -136,10 +141,11 @@ var table = map[Op]operation{
 		a.Sandboxes, err = s.List(ctx, c.All)
 		return a, err
 	}},
-	Reset: {limit: LimitNone, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+	Reset: {limit: LimitNone, audit: describeReset, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
 		return a, s.Reset(ctx, string(c.Task), c.Purge)
 	}},
-	Reap: {limit: LimitNone, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
+	// The pool records each sandbox that it reaps.
+	Reap: {limit: LimitNone, audit: unrecorded, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
 		if c.Reap == nil {
 			return a, c.unknown()
 		}

@@ -5,13 +5,14 @@ import (
 	"encoding/json"
 
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/audit"
 	"hermes-supervisor/internal/sandbox/ops"
 	"hermes-supervisor/internal/sandbox/remote/frame"
 )
 
 // exchange sends the call, serves its streams and returns its answer. It closes the connection.
 func exchange(ctx context.Context, conn *frame.Conn, c ops.Call, streams sandbox.Streams) (a ops.Answer, err error) {
-	c.Input = streams.Stdin != nil
+	c.Input, c.Via = streams.Stdin != nil, audit.ViaOf(ctx)
 	request, err := json.Marshal(c)
 	if err != nil {
 		_ = conn.Socket.Close()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/audit"
 	"hermes-supervisor/internal/sandbox/ops"
 	"hermes-supervisor/internal/sandbox/remote/frame"
 )
@@ -33,7 +34,7 @@ func Serve(w http.ResponseWriter, r *http.Request, service sandbox.Service) erro
 	}
 	l := frame.NewConn(conn, buffered.Reader)
 	if c, ok := accept(l); ok {
-		serveCall(r.Context(), l, c, service)
+		serveCall(audit.Claim(r.Context(), c.Via), l, c, service)
 	}
 	return nil
 }

@@ -57,6 +57,8 @@ var keys = sync.OnceValue(func() []key {
 		{"container_disk", AfterReset, ordinary, func(s *Settings) field { return megabytes{&s.DiskMB, 1} }},
 		{"container_pids", Updates, ordinary, func(s *Settings) field { return count{&s.Pids} }},
 		{"container_persistent", Replaces, protective, func(s *Settings) field { return toggle{&s.Persistent} }},
+		{"audit_days", NextCommand, ordinary, func(s *Settings) field { return auditDays{&s.AuditDays} }},
+		{"audit_max_size", NextCommand, ordinary, func(s *Settings) field { return auditSize{&s.AuditMaxSize} }},
 		{"sandbox_dir", Replaces, ordinary, func(s *Settings) field { return folder{&s.SandboxDir} }},
 		{"docker_persist_across_processes", Replaces, ordinary, func(s *Settings) field { return toggle{&s.PersistAcrossProcesses} }},
 		{"docker_orphan_reaper", NextCommand, ordinary, func(s *Settings) field { return toggle{&s.OrphanReaper} }},

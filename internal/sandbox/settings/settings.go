@@ -41,6 +41,9 @@ type Settings struct {
 	RunAsHostUser          bool
 	SnapCompat             bool
 
+	AuditDays    int64 // 0 keeps no audit record
+	AuditMaxSize int64 // bytes
+
 	SandboxDir      string   // absolute
 	CredentialFiles []string // relative to the profile's home
 	Volumes         []string
@@ -155,6 +158,7 @@ func Defaults(home string) Settings {
 	return Settings{
 		Backend: DefaultBackend, Image: DefaultImage, Cwd: Workspace,
 		Timeout: 180 * time.Second, Lifetime: 300 * time.Second,
+		AuditDays: DefaultAuditDays, AuditMaxSize: DefaultAuditMaxSize,
 		CPU: 1, MemoryMB: 5120, DiskMB: 51200, Pids: 256, ShmSize: 1 << 30,
 		Persistent: true, PersistAcrossProcesses: true, OrphanReaper: true, Network: true, SourceBashrc: true,
 		SandboxDir: filepath.Join(home, "sandboxes"),

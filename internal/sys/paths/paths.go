@@ -104,6 +104,11 @@ func SandboxLogs(dataDir, profile string) string {
 	return filepath.Join(GatewayLogs(dataDir, profile), "sandbox")
 }
 
+// AuditLogs is the folder of a profile's audit record.
+func AuditLogs(dataDir, profile string) string {
+	return filepath.Join(dataDir, "logs", "audit", profile)
+}
+
 // ServiceLogs is the log folder of a service that is not a gateway.
 func ServiceLogs(dataDir, service string) string {
 	return filepath.Join(dataDir, "logs", "services", service)
