@@ -15,7 +15,6 @@ import (
 
 	"hermes-supervisor/internal/logs/history"
 	"hermes-supervisor/internal/sys/exitcode"
-	"hermes-supervisor/internal/text/parse"
 	"hermes-supervisor/internal/text/suggest"
 )
 
@@ -109,15 +108,10 @@ func (s *session) showLogs(ctx context.Context, f logFlags, asJSON bool) error {
 func (f *logFlags) query(now time.Time) (q history.Query, err error) {
 	q = history.Query{Last: defaultLogLines, Follow: f.follow}
 	q.Session = strings.TrimSpace(f.session)
-	if since := strings.TrimSpace(f.since); since != "" {
+	if q.Since, err = history.ParseMoment(f.since, now); err != nil {
+		return q, fmt.Errorf("--since %w", err)
+	} else if !q.Since.IsZero() {
 		q.Last = history.All
-		if at, ok := history.ParseTime(since); ok {
-			q.Since = at
-		} else if ago, err := parse.Duration(since); err == nil {
-			q.Since = now.Add(-ago)
-		} else {
-			return q, fmt.Errorf("--since %q is neither a duration such as 10m or 2d nor a time such as 2026-12-25T07:30:00Z", f.since)
-		}
 	}
 	if lines := strings.TrimSpace(f.lines); strings.EqualFold(lines, "all") {
 		q.Last = history.All

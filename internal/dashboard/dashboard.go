@@ -21,6 +21,7 @@ import (
 	"hermes-supervisor/internal/dashboard/monitor"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/audit"
 )
 
 const (
@@ -99,7 +100,9 @@ func (s *server) handler() http.Handler {
 	for pattern, handler := range s.routes() {
 		mux.Handle(pattern, handler)
 	}
-	return auth.New(s.Settings, mux, s.Log)
+	return auth.New(s.Settings, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		mux.ServeHTTP(w, r.WithContext(audit.WithVia(r.Context(), audit.ViaDashboard)))
+	}), s.Log)
 }
 
 // Run serves the dashboard until ctx ends.

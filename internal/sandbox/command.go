@@ -72,4 +72,6 @@ type Result struct {
 	// Notices say what the caller should know: what a recovery lost, which limit was hit.
 	Notices []string `json:"notices,omitempty"`
 	Job     *Job     `json:"job,omitempty"`
+	// CwdBefore is the shell's folder before the command. It is for the audit record, and crosses no socket.
+	CwdBefore string `json:"-"`
 }

@@ -68,6 +68,7 @@ func (p *Pool) Exec(ctx context.Context, cmd Command, streams Streams) (result R
 	}
 	result.ExitCode, result.TimedOut = done.Exit.Code&0xff, done.Exit.TimedOut
 	result.Cwd, result.Duration = done.Exit.Cwd, done.Exit.Duration
+	result.CwdBefore = cmp.Or(done.Exit.Before, done.Exit.Cwd)
 	if cmd.Background {
 		job := jobFrom(done.Job, record.Task)
 		job.Command = record.Command

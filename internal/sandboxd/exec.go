@@ -106,7 +106,7 @@ func (s *server) exec(c *channel) (wire.Done, error) {
 	if !direct {
 		cwd, _ = folder(s.shell.current(), c.request.Start)
 	}
-	exit.Cwd = fmt.Sprintf("%.4096s", cwd)
+	exit.Cwd, exit.Before = fmt.Sprintf("%.4096s", cwd), fmt.Sprintf("%.4096s", cmd.shellDir)
 	finish(pumps...)
 	// While the ledger names a tree, a kill of this server ends what the command left running.
 	if syscall.Kill(-cmd.process.Tree.Leader, 0) == nil {

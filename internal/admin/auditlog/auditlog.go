@@ -25,9 +25,15 @@ func Dir(volume profiles.Volume, profile string) string {
 	return paths.AuditLogs(string(volume), profile)
 }
 
+// Off reports whether a profile's settings turn the record off.
+func Off(profile profiles.Profile) bool {
+	s, err := settings.Load(profile.Home)
+	return err == nil && s.AuditDays == 0
+}
+
 // Open returns a profile's log, which must be closed. It tells warn when records begin to be lost.
 func Open(volume profiles.Volume, profile profiles.Profile, warn func(error)) *audit.Log {
-	source := &policySource{profile: profile, vault: redact.NewVault(volume)}
+	source := newPolicySource(volume, profile)
 	return audit.Open(audit.Options{Dir: Dir(volume, profile.Name), Home: profile.Home, Policy: source.policy, Warn: warn})
 }
 
@@ -41,6 +47,10 @@ type policySource struct {
 	secrets redact.Secrets
 	read    [2]version
 	expires time.Time
+}
+
+func newPolicySource(volume profiles.Volume, profile profiles.Profile) *policySource {
+	return &policySource{profile: profile, vault: redact.NewVault(volume)}
 }
 
 // version changes when a file does.

@@ -61,6 +61,7 @@ func (p *page) gateway(g *gateway) {
 	p.counter("sandboxes_recovered_total", "Sandboxes brought back after they were stopped, paused or removed.", float64(sandboxes.Recovered), of)
 	p.counter("sandboxes_replaced_total", "Sandboxes replaced because their settings changed.", float64(sandboxes.Replaced), of)
 	p.counter("sandboxes_reaped_total", "Abandoned sandboxes that were removed.", float64(sandboxes.Reaped), of)
+	p.counter("audit_lost_lines_total", "Lines of the audit record lost to a full, slow or unwritable disk.", float64(g.stats.Audit.Lost), of)
 }
 
 func (p *page) gauge(name, help string, value float64, labels ...*dto.LabelPair) {

@@ -31,6 +31,7 @@ func (o *Ops) Delete(ctx context.Context, name string) (Deleted, error) {
 		return d, fmt.Errorf("cannot put %s in the trash: %w; to erase it instead, add --purge", p.Name, cause(err))
 	}
 	o.moveLogs(o.logsOf(p.Name), filepath.Join(d.Path, trashedLogs))
+	o.moveLogs(o.auditOf(p.Name), filepath.Join(d.Path, trashedAudit))
 	return d, nil
 }
 
@@ -56,7 +57,7 @@ func (o *Ops) Purge(ctx context.Context, name string) error {
 		release()
 		return err
 	}
-	err = os.RemoveAll(o.logsOf(p.Name))
+	err = errors.Join(os.RemoveAll(o.logsOf(p.Name)), os.RemoveAll(o.auditOf(p.Name)))
 	release()
 	if err = errors.Join(err, o.erase(ctx, remains)); err != nil {
 		return fmt.Errorf("%s is deleted, but not all of it is erased (later profile commands try again): %w", p.Name, err)

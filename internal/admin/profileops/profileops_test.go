@@ -95,6 +95,7 @@ func usedProfile() map[string]string {
 		"profiles/coder/gateway.lock":         "",
 		"profiles/coder" + workspace + "/app": "work",
 		"logs/gateways/coder/current":         "a line",
+		"logs/audit/coder/day.jsonl":          "a record",
 	}
 }
 
@@ -153,6 +154,7 @@ func TestARenameTakesIntentLogsAndWorkspaceAlong(t *testing.T) {
 	}
 	f.holds("profiles", "backend")
 	f.holds("logs/gateways", "backend")
+	f.holds("logs/audit", "backend")
 	if kept, _ := filepath.Glob(f.path(".trash/*/logs/current")); len(kept) != 1 {
 		t.Error("the earlier logs are lost")
 	}
@@ -176,6 +178,7 @@ func TestADeletedProfileComesBackWholeAndDown(t *testing.T) {
 	f.must(err)
 	f.holds("profiles")
 	f.holds("logs/gateways")
+	f.holds("logs/audit")
 	_, err = f.Create(t.Context(), "coder")
 	f.must(err)
 	_, err = f.Restore(t.Context(), "coder", "")
@@ -185,6 +188,7 @@ func TestADeletedProfileComesBackWholeAndDown(t *testing.T) {
 	if p.Plan(false).Start || f.read("logs/gateways/old/current") != "a line" || f.read("profiles/old"+workspace+"/app") != "work" {
 		t.Error("it is up, or not whole")
 	}
+	f.holds("logs/audit/old", "day.jsonl")
 	f.holds(".trash")
 }
 
@@ -218,6 +222,7 @@ func TestAPurgeFollowsNoLink(t *testing.T) {
 	f.must(f.Purge(t.Context(), "coder"))
 	f.holds("profiles")
 	f.holds("logs/gateways")
+	f.holds("logs/audit")
 	f.holds(".trash")
 	f.holds("precious", "file")
 }

@@ -52,5 +52,6 @@ func (o *Ops) Rename(ctx context.Context, oldName, newName string) (profiles.Pro
 		o.warnf("workspaces are %s, and stay with the name %s; rename it back to reach them", where, from.Name)
 	}
 	o.moveLogs(o.logsOf(from.Name), o.logsOf(to.Name))
+	o.moveLogs(o.auditOf(from.Name), o.auditOf(to.Name))
 	return to, nil
 }

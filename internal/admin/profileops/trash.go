@@ -19,12 +19,13 @@ import (
 // TrashLife is how long a deleted profile can be restored.
 const TrashLife = 7 * 24 * time.Hour
 
-// A deleted profile is .trash/<name>.<time>/{profile,logs}.
+// A deleted profile is .trash/<name>.<time>/{profile,logs,audit}.
 const (
-	trashFolder = ".trash"
-	trashTime   = "20060102T150405.000000Z"
-	trashedHome = "profile"
-	trashedLogs = "logs"
+	trashFolder  = ".trash"
+	trashTime    = "20060102T150405.000000Z"
+	trashedHome  = "profile"
+	trashedLogs  = "logs"
+	trashedAudit = "audit"
 )
 
 // Deleted is a profile in the trash.
@@ -74,6 +75,8 @@ func exists(path string) bool {
 
 func (o *Ops) logsOf(name string) string { return paths.GatewayLogs(string(o.volume), name) }
 
+func (o *Ops) auditOf(name string) string { return paths.AuditLogs(string(o.volume), name) }
+
 // Restore brings back the latest deleted profile of this name, down. With newName it takes that name.
 func (o *Ops) Restore(ctx context.Context, name, newName string) (profiles.Profile, error) {
 	d, err := o.findDeleted(name)
@@ -104,6 +107,7 @@ func (o *Ops) Restore(ctx context.Context, name, newName string) (profiles.Profi
 		return p, err
 	}
 	o.moveLogs(filepath.Join(d.Path, trashedLogs), o.logsOf(p.Name))
+	o.moveLogs(filepath.Join(d.Path, trashedAudit), o.auditOf(p.Name))
 	_ = os.Remove(d.Path) // Logs that could not follow stay until they expire.
 	// A profile that is a relative link led nowhere while it was in the trash.
 	return p, p.SettleIntent(false)

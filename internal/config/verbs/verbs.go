@@ -10,6 +10,7 @@ import (
 // Ours reports whether word begins one of our commands.
 func Ours(word string) bool {
 	return slices.Contains([]string{
+		"audit",
 		"completion", "config", "dashboard", "doctor", "events", "gateway", "health", "help", "logs",
 		"mcp", "metrics", "profile", "registry", "sandbox", "secret", "service", "status", "version",
 	}, word)
@@ -51,7 +52,7 @@ func WithGatewayVerb(args []string) []string {
 func ForApp(args []string, supervised bool) bool {
 	words := append(Words(WithGatewayVerb(args)), "", "")
 	switch words[0] {
-	case "service", "sandbox", "events", "health":
+	case "service", "sandbox", "events", "health", "audit":
 		return false
 	case "gateway":
 		if words[1] == "run" {

@@ -1,10 +1,13 @@
 package history
 
 import (
+	"fmt"
 	"math"
 	"strconv"
 	"strings"
 	"time"
+
+	"hermes-supervisor/internal/text/parse"
 )
 
 // cutStamp removes the supervisor's timestamp, or one of s6-log's: local time and two spaces, or TAI64N.
@@ -71,6 +74,19 @@ func ParseTime(text string) (time.Time, bool) {
 		}
 	}
 	return time.Time{}, false
+}
+
+// ParseMoment reads a time as ParseTime does, or a duration before now. No text is the zero time.
+func ParseMoment(typed string, now time.Time) (time.Time, error) {
+	text := strings.TrimSpace(typed)
+	if at, ok := ParseTime(text); ok || text == "" {
+		return at, nil
+	}
+	ago, err := parse.Duration(text)
+	if err != nil {
+		return time.Time{}, fmt.Errorf("%.80q is neither a duration such as 10m or 2d nor a time such as 2026-12-25T07:30:00Z", typed)
+	}
+	return now.Add(-ago), nil
 }
 
 // jsonTime reads a written time, or a number of seconds or milliseconds.

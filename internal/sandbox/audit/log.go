@@ -18,7 +18,7 @@ const (
 	// A slow disk may fall this many records, or bytes, behind. Further records are lost.
 	maxQueued, maxQueuedBytes = 4096, 32 << 20
 	// tidyEvery is how often a log that gets no records looks for old files, and for a loss to put on record.
-	tidyEvery = time.Minute
+	tidyEvery = 10 * time.Minute
 	// maxTasks bounds the tasks whose latest front is remembered.
 	maxTasks = 1024
 )

@@ -4,7 +4,9 @@ package audit
 
 import (
 	"fmt"
+	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -89,6 +91,17 @@ type Record struct {
 
 // Denied reports whether the record is of something that was refused.
 func (r Record) Denied() bool { return r.Allowed != nil && !*r.Allowed }
+
+// Address returns the host and the port, or the one of them that the record has.
+func (r Record) Address() string {
+	switch {
+	case r.Port == 0:
+		return r.Host
+	case r.Host == "":
+		return strconv.Itoa(r.Port)
+	}
+	return net.JoinHostPort(r.Host, strconv.Itoa(r.Port))
+}
 
 // texts lists the free text, but for the command.
 func (r *Record) texts() []*string {

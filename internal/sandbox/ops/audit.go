@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"path"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -88,7 +90,7 @@ func (o operation) describer() describer {
 		return unrecorded
 	}
 	return func(c Call, _ Answer) audit.Record {
-		return audit.Record{Kind: audit.Kind(c.Op), Path: string(c.Path), Detail: c.ID}
+		return audit.Record{Kind: audit.Sandbox, Action: string(c.Op), Path: string(c.Path), Detail: c.ID}
 	}
 }
 
@@ -101,7 +103,10 @@ func describeExec(c Call, a Answer) audit.Record {
 		return r
 	}
 	cmd := c.Command.unpack(c.Task)
-	r.Command, r.Argv, r.Terminal, r.Cwd = cmd.Line, cmd.Argv, cmd.Terminal != nil, cmp.Or(cmd.Workdir, a.Result.Cwd)
+	r.Command, r.Argv, r.Terminal, r.Cwd = cmd.Line, cmd.Argv, cmd.Terminal != nil, cmd.Workdir
+	if !strings.HasPrefix(r.Cwd, "/") && !strings.HasPrefix(r.Cwd, "~") {
+		r.Cwd = path.Join(a.Result.CwdBefore, r.Cwd)
+	}
 	for name, value := range cmd.Env {
 		r.Env = append(r.Env, name+"="+value)
 	}

@@ -36,6 +36,7 @@ func parsedIn(t *testing.T, dir, config string, secrets, env map[string]string) 
 // examples has a value other than the default for every key, written as JSON or as plain text.
 var examples = map[string]string{
 	"backend": "local", "docker_image": "python:3.12", "cwd": "/srv/app", "timeout": "7", "lifetime_seconds": "90",
+	"audit_days": "7", "audit_max_size": "64",
 	"container_cpu": "0.5", "container_memory": "256", "container_disk": "0", "container_pids": "64",
 	"container_persistent": "false", "sandbox_dir": "/boxes", "docker_persist_across_processes": "false",
 	"docker_orphan_reaper": "false", "docker_network": "false", "docker_volumes": `["/a:/b:ro"]`,
@@ -99,6 +100,7 @@ func TestAWrongValueNamesItsKeyAndSource(t *testing.T) {
 	for _, line := range []string{
 		"timeout: soon", "timeout: -1", "timeout: [1]", "container_cpu: NaN", "container_cpu: 0.001", "container_memory: 2",
 		"container_memory: 1e30", "container_memory: 5.120", "container_pids: 3", "docker_network: maybe", "docker_image: a b",
+		"audit_days: -1", "audit_days: 0.5", "audit_max_size: 1k", "audit_max_size: lots",
 		"docker_volumes: [{/a: /b}]", "docker_env: {1A: x}", "docker_env: {A: [x]}", "docker_forward_env: [A=b]",
 		"credential_files: [../other/.env]", "credential_files: [/etc/passwd]", "credential_files: [.]",
 		"sandbox_dir: /data", "docker_mount_cwd_to_workspace: true",

@@ -155,6 +155,8 @@ type Exit struct {
 	Cwd      string        `json:"cwd"`
 	Duration time.Duration `json:"duration"`
 	Notices  []string      `json:"notices,omitempty"`
+	// Before is the shell's folder before the command, where Cwd is that after it.
+	Before string `json:"before,omitempty"`
 }
 
 // The states of a job.
