@@ -74,6 +74,7 @@ func (s *server) serve(ctx context.Context, socket net.Listener, tasks ...func(c
 	requestCtx, endRequests := context.WithCancel(context.WithoutCancel(ctx))
 	defer endRequests()
 	local := s.newHTTPServer(requestCtx, s.activity.track(routes))
+	local.ConnContext = s.identify
 	remote := s.newHTTPServer(requestCtx, httpapi.RequireKey(s.variables.Key(), s.tcp.key, routes))
 
 	var watchers sync.WaitGroup

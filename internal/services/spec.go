@@ -59,7 +59,23 @@ type Process struct {
 	Proxied bool
 	// Guard, if set, is asked before each start of the command or of its finish command.
 	Guard Guard
+	// Origin and Profile decide, while isolation is on, whether it is an agent and whose. Profile is set
+	// for a gateway and for a sandbox server.
+	Origin  Origin
+	Profile string
 }
+
+// Origin says who chose a command.
+type Origin int
+
+// The origins. The least trusted is the zero value.
+const (
+	FromElsewhere Origin = iota
+	// FromConfig is root's configuration.
+	FromConfig
+	// FromCommandLine is the container's command.
+	FromCommandLine
+)
 
 // A Guard can forbid a start. It may block, and is compared by value.
 type Guard interface{ Check() error }

@@ -87,14 +87,14 @@ func NewServer(opts Options) *Server {
 	go s.keys.keepSwept(sweeping)
 	methods := map[string][]string{}
 	for _, rt := range s.routes() {
-		s.mux.Handle(rt.method+" "+rt.path, rt.handle)
+		s.mux.Handle(rt.method+" "+rt.path, rt.guarded())
 		methods[rt.path] = append(methods[rt.path], rt.method)
 	}
 	for path, allowed := range methods {
 		s.mux.Handle(path, wrongMethod(strings.Join(allowed, ", ")))
 	}
 	// A client's settings often give this URL a trailing slash, and few clients follow a redirect of a POST.
-	s.mux.Handle("POST /mcp/{$}", handler(s.mcp))
+	s.mux.Handle("POST /mcp/{$}", route{http.MethodPost, "/mcp", s.mcp}.guarded())
 	s.mux.Handle("/mcp/{$}", wrongMethod(http.MethodPost))
 	s.mux.Handle("/", handler(func(_ http.ResponseWriter, r *http.Request) error {
 		return sandbox.Errorf(CodeNoRoute, "there is no route %q; GET /openapi.json lists them", r.URL.Path)

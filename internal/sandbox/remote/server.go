@@ -74,7 +74,10 @@ func serveCall(ctx context.Context, l *frame.Conn, c ops.Call, service sandbox.S
 	if c.Input {
 		streams.Stdin = in
 	}
-	a, err := ops.Dispatch(ctx, service, c, streams)
+	a, err := ops.Answer{}, c.Permit(ctx)
+	if err == nil {
+		a, err = ops.Dispatch(ctx, service, c, streams)
+	}
 	if err != nil {
 		a.Error = &sandbox.Error{Code: sandbox.CodeOf(err), Message: err.Error()}
 	}

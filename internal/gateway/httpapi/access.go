@@ -1,0 +1,37 @@
+package httpapi
+
+import (
+	"net/http"
+
+	"hermes-supervisor/internal/sandbox/ops"
+	"hermes-supervisor/internal/sandbox/remote/frame"
+)
+
+// access has the rule of each route. A route that is not here is refused.
+var access = map[string]ops.Access{
+	"GET " + healthPath:        ops.OwnProfile,
+	"POST /v1/exec":            ops.OwnProfile,
+	"GET /v1/jobs":             ops.OwnProfile,
+	"GET /v1/jobs/{id}":        ops.OwnProfile,
+	"DELETE /v1/jobs/{id}":     ops.OwnProfile,
+	"GET /v1/jobs/{id}/output": ops.OwnProfile,
+	"GET /v1/files":            ops.OwnProfile,
+	"PUT /v1/files":            ops.OwnProfile,
+	"DELETE /v1/files":         ops.OwnProfile,
+	"GET /v1/sandbox":          ops.OwnProfile,
+	"DELETE /v1/sandbox":       ops.OwnProfile,
+	"GET " + statsPath:         ops.OwnProfile,
+	"POST " + frame.Path:       ops.OwnProfile, // Each call on it has a rule too.
+	"GET /openapi.json":        ops.OwnProfile,
+	"POST /mcp":                ops.OwnProfile,
+}
+
+func (rt route) guarded() handler {
+	needed := access[rt.method+" "+rt.path]
+	return func(w http.ResponseWriter, r *http.Request) error {
+		if err := needed.Permit(r.Context()); err != nil {
+			return err
+		}
+		return rt.handle(w, r)
+	}
+}

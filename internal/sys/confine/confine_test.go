@@ -1,0 +1,73 @@
+package confine
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"testing"
+
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/testutil/check"
+)
+
+func TestRulesGiveAllButTheirExceptions(t *testing.T) {
+	dir := t.TempDir()
+	at := func(name string) string { return filepath.Join(dir, name) }
+	for _, name := range []string{"image/f", "image/keys/f", "data/own/f", "data/other/f"} {
+		check.Must(t, errors.Join(os.MkdirAll(filepath.Dir(at(name)), 0o755), os.WriteFile(at(name), nil, 0o644)))
+	}
+	check.Must(t, errors.Join(os.Symlink("keys", at("image/link")), os.Symlink("other", at("data/swapped"))))
+	read := func(name string) error { _, err := os.ReadFile(at(name)); return err }
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		runtime.LockOSThread() // The confined thread ends with this goroutine.
+		if err := Restrict([]Rule{
+			{Path: dir, Access: Read, Except: []string{at("image/keys"), at("data")}},
+			{Path: at("data/own"), Access: All},
+			{Path: at("data/swapped"), Access: All},
+		}); err != nil {
+			t.Error(err)
+		}
+		if err := errors.Join(read("image/f"), os.Rename(at("data/own/f"), at("data/own/g"))); err != nil {
+			t.Error(err)
+		}
+		for i, err := range []error{read("image/keys/f"), read("image/link/f"), read("data/other/f"), os.Truncate(at("image/f"), 0), os.Remove(at("data/other/f"))} {
+			if !errors.Is(err, fs.ErrPermission) {
+				t.Errorf("attempt %d gave %v", i, err)
+			}
+		}
+	}()
+	<-done
+}
+
+func TestEachProfileHasAGIDOfItsOwnUntilItIsRetired(t *testing.T) {
+	run := paths.RunDir(t.TempDir())
+	check.Must(t, os.Mkdir(run.Agents(), 0o755))
+	assign := func(profile string) int {
+		gid, err := Assign(run, profile, func(gid int) bool { return gid == candidate("p0", 0) })
+		check.Must(t, err)
+		return gid
+	}
+	// This many names share some first choices.
+	given := map[int]bool{candidate("p0", 0): true}
+	for n := range 300 {
+		name := "p" + strconv.Itoa(n)
+		gid := assign(name)
+		owner, _ := ProfileOf(run, gid)
+		if given[gid] || owner != name || assign(name) != gid {
+			t.Fatalf("%s got %d, which is %s's", name, gid, owner)
+		}
+		given[gid] = true
+	}
+	old := assign("p1")
+	check.Must(t, Retire(run, "p1"))
+	if owner, isAgent := ProfileOf(run, old); owner != Retired || !isAgent || given[assign("p1")] {
+		t.Errorf("a retired gid is %q's, or was given again", owner)
+	}
+	_, isAgent := ProfileOf(run, candidate("p0", 0))
+	check.Equal(t, isAgent, false)
+}

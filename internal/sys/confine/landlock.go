@@ -1,0 +1,128 @@
+package confine
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"hermes-supervisor/internal/sys/paths"
+)
+
+// Access is a set of Landlock's rights over files.
+type Access uint64
+
+// The rights that a rule can give.
+const (
+	List Access = unix.LANDLOCK_ACCESS_FS_READ_DIR
+	Read Access = unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_EXECUTE
+	// All is every right up to truncation, the last that leastABI knows.
+	All Access = unix.LANDLOCK_ACCESS_FS_TRUNCATE<<1 - 1
+
+	onFiles = Read | unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE
+)
+
+// Before leastABI an agent could empty any file of its user. From SignalsABI on it can signal only what it started.
+const (
+	leastABI   = 3
+	SignalsABI = 6
+)
+
+// Rule gives access to a path and to all beneath it, but for the exceptions. No path has a link in it.
+//
+// Landlock has no exceptions, so the entries beside the way to one are granted one by one. The folders on that way
+// get nothing, and neither does what appears in them later.
+type Rule struct {
+	Path   string
+	Access Access
+	Except []string
+}
+
+// ABI returns the version of the kernel's Landlock. The error says why it cannot confine an agent.
+func ABI() (int, error) {
+	abi, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
+	switch {
+	case errno == unix.EOPNOTSUPP:
+		return 0, errors.New("the kernel has Landlock turned off; add landlock to its lsm= boot parameter")
+	case errno != 0:
+		return 0, fmt.Errorf("the kernel has no Landlock, or a seccomp profile blocks it (%w); use Linux 6.2 or later, with the engine's default profile", errno)
+	case abi < leastABI:
+		return 0, fmt.Errorf("the kernel's Landlock is version %d, which lets an agent empty others' files; use Linux 6.2 or later", abi)
+	}
+	return int(abi), nil
+}
+
+// Restrict takes from this thread, and from all that it runs, any access that the rules do not give. The caller has
+// locked the thread, and execs from it.
+func Restrict(rules []Rule) error {
+	abi, err := ABI()
+	if err != nil {
+		return err
+	}
+	handled := unix.LandlockRulesetAttr{Handled_access_fs: uint64(All)}
+	if abi >= SignalsABI {
+		handled.Scoped = unix.LANDLOCK_SCOPE_SIGNAL | unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET
+	}
+	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&handled)), unsafe.Sizeof(handled), 0)
+	if errno != 0 {
+		return fmt.Errorf("cannot make a Landlock ruleset: %w", errno)
+	}
+	defer unix.Close(int(ruleset))
+	for _, rule := range rules {
+		for _, path := range rule.expand(rule.Path) {
+			if err := grant(ruleset, path, rule.Access); err != nil {
+				return fmt.Errorf("cannot add a Landlock rule for %s: %w", path, err)
+			}
+		}
+	}
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return fmt.Errorf("cannot set no_new_privs: %w", err)
+	}
+	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0, 0); errno != 0 {
+		return fmt.Errorf("cannot apply the Landlock rules: %w", errno)
+	}
+	return nil
+}
+
+// expand returns the largest trees at or beneath path that hold no exception.
+func (r Rule) expand(path string) (trees []string) {
+	if slices.ContainsFunc(r.Except, func(except string) bool { return paths.Within(except, path) }) {
+		return nil
+	}
+	if !slices.ContainsFunc(r.Except, func(except string) bool { return paths.Within(path, except) }) {
+		return []string{path}
+	}
+	entries, _ := os.ReadDir(path) // What cannot be listed is not granted.
+	for _, entry := range entries {
+		trees = append(trees, r.expand(filepath.Join(path, entry.Name()))...)
+	}
+	return trees
+}
+
+// grant follows no link, so that one which is swapped in cannot turn a rule on to something else.
+func grant(ruleset uintptr, path string, access Access) error {
+	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) {
+		return err
+	} else if err != nil {
+		return nil //nolint:nilerr // It is a link, is gone or is out of this user's reach, and needs no rule.
+	}
+	defer unix.Close(fd)
+	var stat unix.Stat_t
+	if unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFDIR {
+		access &= onFiles
+	}
+	if access == 0 {
+		return nil
+	}
+	rule := unix.LandlockPathBeneathAttr{Allowed_access: uint64(access), Parent_fd: int32(fd)}
+	_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
+	if errno != 0 && errno != unix.EBADFD { // That is a mounted namespace or the like, which takes no rule.
+		return errno
+	}
+	return nil
+}
