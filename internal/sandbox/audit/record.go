@@ -126,7 +126,7 @@ func (r Record) clean(mask func(string) string) Record {
 	if len(r.Argv) > 0 {
 		words := make([]string, len(r.Argv))
 		for i, word := range r.Argv {
-			words[i] = shellquote.Word(mask(word))
+			words[i] = shellquote.IfNeeded(mask(word))
 		}
 		r.Command = strings.TrimPrefix(r.Command+" "+strings.Join(words, " "), " ")
 	}
