@@ -94,7 +94,15 @@ func readLarge(ctx context.Context, body io.Reader) ([]byte, error) {
 }
 
 func readExecRequest(w http.ResponseWriter, r *http.Request) (ExecRequest, error) {
-	var req ExecRequest
+	req, err := readJSON[ExecRequest](w, r, `{"command": "ls"}`)
+	if err != nil {
+		return req, err
+	}
+	return req, req.check()
+}
+
+// readJSON reads a body that is one object with only the fields of the struct T. Its errors show the example.
+func readJSON[T any](w http.ResponseWriter, r *http.Request, example string) (req T, err error) {
 	body, err := ReadBody(w, r)
 	if err != nil {
 		return req, err
@@ -105,18 +113,22 @@ func readExecRequest(w http.ResponseWriter, r *http.Request) (ExecRequest, error
 	}
 	var fields map[string]skipped
 	if err := json.Unmarshal(body, &fields); err != nil {
-		return req, jsonError(err)
+		return req, jsonError(err, example)
 	}
-	known := []string{"command", "task", "workdir", "env", "stdin", "timeout", "background"}
+	var known []string
+	for field := range reflect.TypeFor[T]().Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		known = append(known, name)
+	}
 	for name := range fields {
 		if !slices.Contains(known, name) {
 			return req, unknown("field", name, known)
 		}
 	}
 	if err := json.Unmarshal(body, &req); err != nil {
-		return req, jsonError(err)
+		return req, jsonError(err, example)
 	}
-	return req, req.check()
+	return req, nil
 }
 
 // skipped is a JSON value that is not kept.
@@ -124,16 +136,19 @@ type skipped struct{}
 
 func (*skipped) UnmarshalJSON([]byte) error { return nil }
 
-func jsonError(err error) error {
+func jsonError(err error, example string) error {
 	wrong, ok := errors.AsType[*json.UnmarshalTypeError](err)
 	if !ok || wrong.Field == "" {
 		problem := "the body is not a JSON object"
 		if !ok {
 			problem += " (" + err.Error() + ")"
 		}
-		return invalid(problem + `; send one such as {"command": "ls"}`)
+		return invalid(problem + "; send one such as " + example)
 	}
-	wanted := map[reflect.Kind]string{reflect.String: "a string", reflect.Float64: "a number", reflect.Bool: "true or false", reflect.Map: "an object of strings"}
+	wanted := map[reflect.Kind]string{
+		reflect.String: "a string", reflect.Float64: "a number", reflect.Bool: "true or false", reflect.Map: "an object of strings",
+		reflect.Int: "a whole number", reflect.Uint16: "a whole number up to 65535", reflect.Slice: "an array", reflect.Struct: "an object",
+	}
 	return sandbox.Errorf(sandbox.CodeInvalid, "%q has a JSON %s where it needs %s", wrong.Field, truncate.First(wrong.Value, maxQuoted), wanted[wrong.Type.Kind()])
 }
 
