@@ -24,6 +24,9 @@ func schemaFor[Args any]() *jsonschema.Schema {
 		panic(fmt.Sprintf("a tool's arguments have no schema: %v", err))
 	}
 	choices := map[string][]any{"action": {actionList, actionPoll, actionWait, actionKill}, "target": {targetContent, targetFiles}}
+	if own, ok := any(new(Args)).(interface{ actions() []any }); ok {
+		choices["action"] = own.actions()
+	}
 	for name, property := range schema.Properties {
 		if types := slices.DeleteFunc(property.Types, func(t string) bool { return t == "null" }); len(types) == 1 {
 			property.Type, property.Types = types[0], nil
