@@ -26,8 +26,8 @@ func newMCP(s *session) *cobra.Command {
 		Short: "Serve the profile's sandbox to an MCP client, over stdio",
 		Long: `Serve the profile's sandbox to an MCP client, over standard input and output.
 
-The tools are terminal, process, read_file, write_file, patch and search_files. They go through the
-profile's sandbox server, and carry on across a restart of it.`,
+The tools are terminal, process, read_file, write_file, patch, search_files and ports. They go through
+the profile's sandbox server, and carry on across a restart of it.`,
 		Example: `  hermes -p coder mcp --print-config
   claude mcp add sandbox -- docker exec -i hermes hermes -p coder mcp`,
 		Args: cobra.NoArgs,

@@ -18,6 +18,7 @@ import (
 func newSandbox(s *session) *cobra.Command {
 	cmd := group("sandbox", "Run commands in a profile's sandbox, and look after it",
 		newSandboxExec(s), newSandboxShell(s), newSandboxCopy(s), newSandboxJobs(s), newSandboxJob(s),
+		newSandboxPorts(s), newSandboxExpose(s), newSandboxLinks(s), newSandboxUnexpose(s), newSandboxConnect(s),
 		newSandboxStatus(s), newSandboxList(s), newSandboxReset(s), newSandboxReap(s), newSandboxRemoveAll(s),
 		newSandboxServe(s), newSandboxDocker(s))
 	cmd.Example = `  hermes sandbox exec -- 'git clone https://example.com/app.git && cd app'

@@ -18,6 +18,8 @@ type limiter struct {
 	service   sandbox.Service
 	slots     chan struct{}
 	onRefusal func()
+	// connections has the slots of connections to ports.
+	connections chan struct{}
 	// open ends when no more work is taken, and grace when running commands have had their time.
 	open, grace         context.Context
 	refuse, endCommands context.CancelFunc
@@ -26,6 +28,7 @@ type limiter struct {
 func newLimiter(service sandbox.Service, onRefusal func()) *limiter {
 	l := &limiter{service: service, slots: make(chan struct{}, maxCommands), onRefusal: onRefusal}
 	l.Handler = l.handle
+	l.connections = make(chan struct{}, maxPortConnections)
 	l.open, l.refuse = context.WithCancel(context.Background())
 	l.grace, l.endCommands = context.WithCancel(context.Background())
 	return l
@@ -57,6 +60,8 @@ func (l *limiter) handle(ctx context.Context, call ops.Call, streams sandbox.Str
 		return ops.Dispatch(ctx, l.service, call, streams)
 	case ops.LimitWait:
 		return l.wait(ctx, call, streams)
+	case ops.LimitConnection:
+		return l.connection(ctx, call, streams)
 	default:
 		return l.command(ctx, call, streams)
 	}
@@ -86,6 +91,7 @@ func (l *limiter) command(ctx context.Context, call ops.Call, streams sandbox.St
 func (l *limiter) wait(ctx context.Context, call ops.Call, streams sandbox.Streams) (ops.Answer, error) {
 	ctx, done := until(ctx, l.open)
 	defer done()
+	defer l.dropStalledAtStop(streams)()
 	answer, err := ops.Dispatch(ctx, l.service, call, streams)
 	if errors.Is(err, context.Canceled) && l.open.Err() != nil {
 		err = errStopping()

@@ -64,9 +64,12 @@ func newServer(opts Options, role string, variables Variables) *server {
 
 // serve answers until ctx ends, and then drains. It runs each of tasks meanwhile.
 func (s *server) serve(ctx context.Context, socket net.Listener, tasks ...func(context.Context)) {
-	s.limiter = newLimiter(s.Open(sandbox.Hooks{Command: s.journal.command, Job: s.journal.job, Event: s.journal.event}), s.journal.refusal)
+	previews := &httpapi.Previews{Dir: sandbox.LinkDir(paths.Links(s.Profile.Home)), Key: s.tcp.key}
+	s.limiter = newLimiter(s.Open(sandbox.Hooks{
+		Command: s.journal.command, Job: s.journal.job, Event: s.journal.event, Listener: s.linkAddress, Revoked: previews.Revoke,
+	}), s.journal.refusal)
 	routes := httpapi.NewServer(httpapi.Options{
-		Service: s.limiter, Health: s.state.health, Stats: s.stats,
+		Service: s.limiter, Health: s.state.health, Stats: s.stats, Stopping: s.limiter.open.Done(),
 		MCP:    mcp.NewHandler(s.limiter),
 		KeyDir: filepath.Join(s.Profile.Home, paths.ServerFolder),
 	})
@@ -75,7 +78,7 @@ func (s *server) serve(ctx context.Context, socket net.Listener, tasks ...func(c
 	defer endRequests()
 	local := s.newHTTPServer(requestCtx, s.activity.track(routes))
 	local.ConnContext = s.identify
-	remote := s.newHTTPServer(requestCtx, httpapi.RequireKey(s.variables.Key(), s.tcp.key, routes))
+	remote := s.newHTTPServer(requestCtx, previews.Before(httpapi.RequireKey(s.variables.Key(), s.tcp.key, routes), routes))
 
 	var watchers sync.WaitGroup
 	checked := make(chan struct{})

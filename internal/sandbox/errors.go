@@ -32,6 +32,10 @@ const (
 	CodeNotFolder    Code = "not_a_folder"
 	CodeNotEmpty     Code = "folder_not_empty"
 	CodeNoSpace      Code = "no_space"
+	CodePortClosed   Code = "port_closed"
+	CodePortFailed   Code = "port_failed" // Something listens, but the connection broke or got no answer.
+	CodeNoListener   Code = "api_not_listening"
+	CodeTooManyLinks Code = "too_many_links"
 	CodeMismatch     Code = "patch_mismatch"
 	CodeOutdated     Code = "sandbox_outdated" // Its sandboxd lacks the operation, and is too busy to be replaced.
 )
@@ -91,6 +95,10 @@ func errorFrom(failure wire.FailureError) error {
 		code = CodeNotEmpty
 	case syscall.ENOSPC, syscall.EDQUOT:
 		code = CodeNoSpace
+	case syscall.ECONNREFUSED:
+		code = CodePortClosed
+	case syscall.ECONNRESET:
+		code = CodePortFailed
 	case syscall.E2BIG, syscall.EFBIG:
 		code = CodeTooLarge
 	case syscall.EINVAL, syscall.ELOOP, syscall.ENAMETOOLONG, syscall.ENXIO:

@@ -43,6 +43,10 @@ type CommandRecord struct {
 // Hooks lets the owner of a Pool log and count. Any may be nil; all are called concurrently.
 type Hooks struct {
 	Command func(CommandRecord)
+	// Listener returns the TCP address on which the owner serves links. Without it none can be made.
+	Listener func() (string, error)
+	// Revoked is called for each link that is revoked, so that the owner can end its connections.
+	Revoked func(Link)
 	// Job is called with a job as it starts, in the state JobRunning, and once more when it has ended.
 	Job   func(Job)
 	Event func(Event)

@@ -26,6 +26,8 @@ type Config struct {
 	// Backends has a backend for each name that the settings can choose.
 	Backends map[string]Backend
 	Hooks    Hooks
+	// LinkDir keeps the preview links.
+	LinkDir LinkDir
 	// Audit gets the records of what happens with no call, such as the end of a job. It may be nil.
 	Audit *audit.Log
 	// Resident is for a gateway: the pool reaps at once, and from then on every ten minutes.
@@ -167,6 +169,11 @@ func (p *Pool) Reset(ctx context.Context, task string, purge bool) error {
 		return err
 	}
 	defer t.unlock()
+	if purge { // A new task of the same name must not inherit them.
+		if _, err := p.revoke(LinkFilter{Task: t.name, All: true}); err != nil {
+			return err
+		}
+	}
 	if err := p.remove(ctx, t, s, backend, purge, "the sandbox was reset"); err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ package sandbox
 import (
 	"context"
 	"io"
+	"time"
 
 	"hermes-supervisor/internal/text/patch"
 	"hermes-supervisor/internal/text/search"
@@ -57,6 +58,18 @@ type Service interface {
 	ReadTar(ctx context.Context, at Path, w io.Writer) error
 	// WriteTar unpacks a tar into a folder, which it makes if need be.
 	WriteTar(ctx context.Context, at Path, r io.Reader) error
+
+	// Ports lists the TCP ports that a task's programs listen on, by number. It makes and starts no sandbox.
+	Ports(ctx context.Context, task string) ([]Port, error)
+	// ConnectPort copies r to a port and the port to w, until the port ends. The end of r is passed on. If
+	// nothing listens, the error is CodePortClosed. Once it has returned, one Read of r may still be waiting.
+	ConnectPort(ctx context.Context, to Endpoint, r io.Reader, w io.Writer) error
+	// Expose makes a new link to a port that listens. A life of zero is DefaultLinkLife.
+	Expose(ctx context.Context, to Endpoint, life time.Duration) (Link, error)
+	// Links lists the links that are in force, of all tasks, oldest first.
+	Links(ctx context.Context) ([]Link, error)
+	// Unexpose revokes links, ends their connections, and returns them. Finding none is CodeNotFound.
+	Unexpose(ctx context.Context, which LinkFilter) ([]Link, error)
 
 	// Status describes a task's sandbox. It makes none: the state may be StateAbsent.
 	Status(ctx context.Context, task string) (Status, error)

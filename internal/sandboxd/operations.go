@@ -28,6 +28,8 @@ var operations = map[wire.Op]handler{
 	wire.OpPatch:     afterGo((*server).patch),
 	wire.OpSearch:    afterGo((*server).search),
 	wire.OpListen:    afterGo((*server).listenTCP),
+	wire.OpPorts:     afterGo((*server).listPorts),
+	wire.OpConnect:   afterGo((*server).connectPort),
 }
 
 // afterGo is for a handler that has nothing to prepare.

@@ -129,7 +129,7 @@ func TestACancelNotificationOverHTTPEndsOnlyThatClientsCall(t *testing.T) {
 	check.Contains(t, (<-spared).Is(t, 200), `spared\n`)
 }
 
-func TestTheSixToolsAreDescribedInPlainSchemas(t *testing.T) {
+func TestTheToolsAreDescribedInPlainSchemas(t *testing.T) {
 	_, c := connect(t)
 	list, err := c.ListTools(t.Context(), protocol.ListToolsRequest{})
 	check.Must(t, err)
@@ -145,7 +145,7 @@ func TestTheSixToolsAreDescribedInPlainSchemas(t *testing.T) {
 			}
 		}
 	}
-	check.Equal(t, strings.Join(names, " "), "patch[path old_string new_string] process[action] read_file[path] search_files[pattern] terminal[command] write_file[path content]")
+	check.Equal(t, strings.Join(names, " "), "patch[path old_string new_string] ports[action] process[action] read_file[path] search_files[pattern] terminal[command] write_file[path content]")
 }
 
 func TestTerminal(t *testing.T) {

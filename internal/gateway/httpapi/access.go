@@ -18,12 +18,23 @@ var access = map[string]ops.Access{
 	"GET /v1/files":            ops.OwnProfile,
 	"PUT /v1/files":            ops.OwnProfile,
 	"DELETE /v1/files":         ops.OwnProfile,
+	"POST /v1/patch":           ops.OwnProfile,
+	"GET /v1/search":           ops.OwnProfile,
+	"GET /v1/tar":              ops.OwnProfile,
+	"PUT /v1/tar":              ops.OwnProfile,
+	"GET /v1/ports":            ops.OwnProfile,
+	"GET /v1/links":            ops.OwnProfile,
+	"POST /v1/links":           ops.OwnProfile,
+	"DELETE /v1/links/{which}": ops.OwnProfile,
+	"GET /v1/tasks":            ops.OwnProfile,
 	"GET /v1/sandbox":          ops.OwnProfile,
 	"DELETE /v1/sandbox":       ops.OwnProfile,
 	"GET " + statsPath:         ops.OwnProfile,
 	"POST " + frame.Path:       ops.OwnProfile, // Each call on it has a rule too.
 	"GET /openapi.json":        ops.OwnProfile,
 	"POST /mcp":                ops.OwnProfile,
+
+	anyMethod + " " + proxyPath: ops.OwnProfile,
 }
 
 func (rt route) guarded() handler {

@@ -15,6 +15,8 @@ const (
 	CodeBusy         sandbox.Code = "too_many_commands"
 	CodeKeyReused    sandbox.Code = "idempotency_key_reused"
 	CodeResultGone   sandbox.Code = "result_gone"
+
+	CodeTooManyConnections sandbox.Code = "too_many_connections"
 )
 
 // Error is the body of every answer that is not a success.
@@ -30,7 +32,7 @@ func (e Error) err() error { return &sandbox.Error{Code: e.Code, Message: e.Mess
 // WriteError answers with an error's status, code and message.
 func WriteError(w http.ResponseWriter, err error) {
 	body := errorBody(err)
-	if body.Code == CodeBusy || body.Code == sandbox.CodeClosed {
+	if body.Code == CodeBusy || body.Code == CodeTooManyConnections || body.Code == sandbox.CodeClosed {
 		w.Header().Set("Retry-After", "1")
 	}
 	_ = writeJSON(w, statusOf(body.Code), body)
@@ -58,10 +60,14 @@ func statusOf(code sandbox.Code) int {
 		return http.StatusRequestEntityTooLarge
 	case CodeKeyReused:
 		return http.StatusUnprocessableEntity
-	case CodeBusy, sandbox.CodeTooManyTasks:
+	case CodeBusy, CodeTooManyConnections, sandbox.CodeTooManyTasks, sandbox.CodeTooManyLinks:
 		return http.StatusTooManyRequests
 	case sandbox.CodeBadSettings, sandbox.CodeNoEngine, sandbox.CodeNoImage, sandbox.CodeClosed:
 		return http.StatusServiceUnavailable
+	case sandbox.CodeNoListener:
+		return http.StatusConflict
+	case sandbox.CodePortClosed, sandbox.CodePortFailed:
+		return http.StatusBadGateway
 	case sandbox.CodeNoSpace:
 		return http.StatusInsufficientStorage
 	default:

@@ -41,6 +41,8 @@ type Options struct {
 	MCP    http.Handler
 	// KeyDir is the folder for idempotency keys and their results. Its parent must exist.
 	KeyDir string
+	// Stopping is closed when the server stops, which ends the requests to ports.
+	Stopping <-chan struct{}
 }
 
 // Server serves the routes. It does not authenticate the caller: see RequireKey.
@@ -70,6 +72,16 @@ func (s *Server) routes() []route {
 		{http.MethodGet, "/v1/files", s.readFile},
 		{http.MethodPut, "/v1/files", s.writeFile},
 		{http.MethodDelete, "/v1/files", s.removeFile},
+		{http.MethodPost, "/v1/patch", s.patchFile},
+		{http.MethodGet, "/v1/search", s.searchFiles},
+		{http.MethodGet, "/v1/tar", s.readTar},
+		{http.MethodPut, "/v1/tar", s.writeTar},
+		{http.MethodGet, portsPath, s.listPorts},
+		{anyMethod, proxyPath, s.proxyPort},
+		{http.MethodGet, "/v1/links", s.listLinks},
+		{http.MethodPost, "/v1/links", s.expose},
+		{http.MethodDelete, "/v1/links/{which}", s.unexpose},
+		{http.MethodGet, "/v1/tasks", s.listTasks},
 		{http.MethodGet, "/v1/sandbox", s.status},
 		{http.MethodDelete, "/v1/sandbox", s.reset},
 		{http.MethodGet, statsPath, s.stats},
@@ -88,7 +100,9 @@ func NewServer(opts Options) *Server {
 	methods := map[string][]string{}
 	for _, rt := range s.routes() {
 		s.mux.Handle(rt.method+" "+rt.path, rt.guarded())
-		methods[rt.path] = append(methods[rt.path], rt.method)
+		if rt.method != anyMethod {
+			methods[rt.path] = append(methods[rt.path], rt.method)
+		}
 	}
 	for path, allowed := range methods {
 		s.mux.Handle(path, wrongMethod(strings.Join(allowed, ", ")))

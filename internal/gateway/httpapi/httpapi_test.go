@@ -128,7 +128,9 @@ func TestOverTheNetworkOnlyHealthNeedsNoKey(t *testing.T) {
 	c.Do(t.Context(), "GET /health", "").Is(t, 200)
 	for _, request := range append(httpapi.Requests(), "GET /nothing", "GET /health/../v1/sandbox") {
 		for _, header := range []string{"", "Bearer", "Bearer wrong-key", "Bearer right-key2", "Basic right-key", "right-key"} {
-			if request != "GET /health" {
+			if strings.HasPrefix(request, "HEAD ") {
+				c.With("Authorization", header).Do(t.Context(), request, "").Is(t, 401)
+			} else if request != "GET /health" {
 				c.With("Authorization", header).Do(t.Context(), request, "").Refuses(t, 401, httpapi.CodeUnauthorized, "API_SERVER_KEY")
 			}
 		}

@@ -13,12 +13,19 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/text/search"
 )
 
 // Requests lists every route as "METHOD /path".
 func Requests() (requests []string) {
 	for _, rt := range new(Server).routes() {
-		requests = append(requests, rt.method+" "+rt.path)
+		methods := []string{rt.method}
+		if rt.method == anyMethod {
+			methods = strings.Fields("GET HEAD POST PUT PATCH DELETE OPTIONS")
+		}
+		for _, method := range methods {
+			requests = append(requests, method+" "+strings.ReplaceAll(rt.path, "...}", "}"))
+		}
 	}
 	slices.Sort(requests)
 	return requests
@@ -41,7 +48,9 @@ func TestOpenAPIHasExactlyTheRoutes(t *testing.T) {
 	var described []string
 	for path, methods := range readDocument(t).Paths {
 		for method := range methods {
-			described = append(described, strings.ToUpper(method)+" "+path)
+			if !slices.Contains([]string{"summary", "description", "parameters"}, method) {
+				described = append(described, strings.ToUpper(method)+" "+path)
+			}
 		}
 	}
 	slices.Sort(described)
@@ -75,6 +84,9 @@ func TestOpenAPIHasExactlyTheFields(t *testing.T) {
 		"ExecRequest": reflect.TypeFor[ExecRequest](), "ExecResult": reflect.TypeFor[ExecResult](),
 		"Ending": reflect.TypeFor[Ending](), "Chunk": reflect.TypeFor[Chunk](),
 		"Job": reflect.TypeFor[sandbox.Job](), "JobList": reflect.TypeFor[JobList](), "JobOutput": reflect.TypeFor[JobOutput](),
+		"PatchRequest": reflect.TypeFor[PatchRequest](), "PatchResult": reflect.TypeFor[sandbox.PatchResult](),
+		"SearchResult": reflect.TypeFor[search.Result](), "TaskList": reflect.TypeFor[TaskList](), "PortList": reflect.TypeFor[PortList](),
+		"LinkRequest": reflect.TypeFor[LinkRequest](), "Link": reflect.TypeFor[sandbox.Link](), "LinkList": reflect.TypeFor[LinkList](),
 		"File": reflect.TypeFor[sandbox.FileInfo](), "Folder": reflect.TypeFor[Folder](), "Sandbox": reflect.TypeFor[sandbox.Status](),
 	}
 	if diff := cmp.Diff(slices.Sorted(maps.Keys(types)), slices.Sorted(maps.Keys(doc.Components.Schemas))); diff != "" {

@@ -1,4 +1,4 @@
-// Package mcp offers a profile's sandbox to a model as six MCP tools, over stdio and
+// Package mcp offers a profile's sandbox to a model as a few MCP tools, over stdio and
 // streamable HTTP. Results are plain text, sized for a context window, and say what to do next.
 package mcp
 
@@ -55,6 +55,7 @@ func newServer(service sandbox.Service) *sdk.Server {
 	add(server, &sdk.Tool{Name: "write_file", Title: "Write a file", Description: writeHelp, Annotations: edits}, t.writeFile)
 	add(server, &sdk.Tool{Name: "patch", Title: "Edit a file", Description: patchHelp, Annotations: edits}, makingTask(service, t.patch))
 	add(server, &sdk.Tool{Name: "search_files", Title: "Search files", Description: searchHelp, Annotations: reads}, makingTask(service, t.search))
+	add(server, &sdk.Tool{Name: "ports", Title: "Show a server to the user", Description: portsHelp}, t.ports)
 	return server
 }
 

@@ -65,6 +65,7 @@ func Open(profile Profile, options Options) sandbox.Service {
 		return s, CheckUse(s)
 	}
 	pool := sandbox.NewPool(sandbox.Config{
+		LinkDir:  sandbox.LinkDir(paths.Links(profile.Home)),
 		Settings: load, Backends: backends, Hooks: options.Hooks, Resident: options.Resident,
 		JobDir: filepath.Join(profile.Home, paths.ServerFolder, "jobs"), Audit: options.Audit,
 	})

@@ -41,6 +41,12 @@ var access = map[Op]Access{
 	Reset:      OwnProfile,
 	Reap:       OwnProfile,
 	Health:     OwnProfile,
+
+	Ports:       OwnProfile,
+	ConnectPort: OwnProfile,
+	Expose:      OwnProfile,
+	Links:       OwnProfile,
+	Unexpose:    OwnProfile,
 }
 
 type accessKey struct{}

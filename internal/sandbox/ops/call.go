@@ -29,6 +29,7 @@ type Call struct {
 	Recursive bool                   `json:"recursive,omitempty"`
 	All       bool                   `json:"all,omitempty"`
 	Purge     bool                   `json:"purge,omitempty"`
+	Port      PortCall               `json:"port,omitzero"`
 	Output    *sandbox.OutputOptions `json:"output,omitempty"`
 	Reap      *sandbox.ReapOptions   `json:"reap,omitempty"`
 	Edit      patch.Edit             `json:"edit,omitzero"`
@@ -46,6 +47,9 @@ type Answer struct {
 	File      sandbox.FileInfo    `json:"file,omitzero"`
 	Files     []sandbox.FileInfo  `json:"files,omitzero"`
 	Status    sandbox.Status      `json:"status,omitzero"`
+	Ports     []sandbox.Port      `json:"ports,omitzero"`
+	Link      sandbox.Link        `json:"link,omitzero"`
+	Links     []sandbox.Link      `json:"links,omitzero"`
 	Sandboxes []sandbox.Sandbox   `json:"sandboxes,omitzero"`
 	Patched   sandbox.PatchResult `json:"patched,omitzero"`
 	Found     search.Result       `json:"found,omitzero"`

@@ -45,6 +45,8 @@ const (
 	LimitWait
 	// LimitNone is served even when every slot is taken.
 	LimitNone
+	// LimitConnection is LimitWait with a slot among the connections to ports, which are counted apart from commands.
+	LimitConnection
 )
 
 // operation is a row of the table.
@@ -133,6 +135,11 @@ var table = map[Op]operation{
 		}
 		return a, s.WriteTar(ctx, c.at(), c.Stdin)
 	}},
+	Ports:       {limit: LimitNone, repeatable: true, serve: servePorts},
+	ConnectPort: {limit: LimitConnection, audit: describeConnectPort, auditFirst: true, serve: serveConnectPort},
+	Expose:      {limit: LimitWait, audit: describeExpose, serve: serveExpose},
+	Links:       {limit: LimitNone, repeatable: true, serve: serveLinks},
+	Unexpose:    {limit: LimitNone, audit: describeUnexpose, serve: serveUnexpose},
 	Status: {limit: LimitNone, repeatable: true, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
 		a.Status, err = s.Status(ctx, string(c.Task))
 		return a, err

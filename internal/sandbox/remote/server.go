@@ -148,6 +148,9 @@ type output struct {
 	kind frame.Kind
 }
 
+// SetWriteDeadline lets a server that stops give up on a client that does not read.
+func (o output) SetWriteDeadline(t time.Time) error { return o.link.Socket.SetWriteDeadline(t) }
+
 func (o output) Write(p []byte) (int, error) {
 	for sent := 0; sent < len(p); sent += frame.ChunkSize {
 		if err := o.link.Send(o.kind, p[sent:min(len(p), sent+frame.ChunkSize)]); err != nil {

@@ -12,6 +12,7 @@ import (
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/backend/local"
 	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 var sandboxd string
@@ -100,6 +101,7 @@ func (p Profile) Open(t testing.TB, backend sandbox.Backend, hooks sandbox.Hooks
 		Settings: func() (settings.Settings, error) { return settings.Load(p.Home) },
 		Backends: map[string]sandbox.Backend{local.Name: backend},
 		Hooks:    hooks,
+		LinkDir:  sandbox.LinkDir(paths.Links(p.Home)),
 	})
 	t.Cleanup(func() {
 		if err := pool.Close(); err != nil {

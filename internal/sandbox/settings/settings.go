@@ -27,6 +27,9 @@ type Settings struct {
 	Timeout  time.Duration
 	Lifetime time.Duration
 
+	// PreviewDomain is where links lead; see PreviewURL.
+	PreviewDomain string
+
 	CPU      float64
 	MemoryMB int64
 	DiskMB   int64
@@ -159,7 +162,8 @@ func Defaults(home string) Settings {
 		Backend: DefaultBackend, Image: DefaultImage, Cwd: Workspace,
 		Timeout: 180 * time.Second, Lifetime: 300 * time.Second,
 		AuditDays: DefaultAuditDays, AuditMaxSize: DefaultAuditMaxSize,
-		CPU: 1, MemoryMB: 5120, DiskMB: 51200, Pids: 256, ShmSize: 1 << 30,
+		PreviewDomain: "localhost",
+		CPU:           1, MemoryMB: 5120, DiskMB: 51200, Pids: 256, ShmSize: 1 << 30,
 		Persistent: true, PersistAcrossProcesses: true, OrphanReaper: true, Network: true, SourceBashrc: true,
 		SandboxDir: filepath.Join(home, "sandboxes"),
 		Forwarded:  map[string]string{},

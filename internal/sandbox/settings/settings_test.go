@@ -37,7 +37,8 @@ func parsedIn(t *testing.T, dir, config string, secrets, env map[string]string) 
 var examples = map[string]string{
 	"backend": "local", "docker_image": "python:3.12", "cwd": "/srv/app", "timeout": "7", "lifetime_seconds": "90",
 	"audit_days": "7", "audit_max_size": "64",
-	"container_cpu": "0.5", "container_memory": "256", "container_disk": "0", "container_pids": "64",
+	"preview_domain": "preview.example.com",
+	"container_cpu":  "0.5", "container_memory": "256", "container_disk": "0", "container_pids": "64",
 	"container_persistent": "false", "sandbox_dir": "/boxes", "docker_persist_across_processes": "false",
 	"docker_orphan_reaper": "false", "docker_network": "false", "docker_volumes": `["/a:/b:ro"]`,
 	"docker_mount_cwd_to_workspace": "true", "docker_run_as_host_user": "true", "docker_env": `{"A":"1"}`,

@@ -156,7 +156,9 @@ func writeFile(root *os.Root, name string, header *tar.Header, content io.Reader
 		if err != nil {
 			return err
 		}
-		_, err = io.Copy(file, content)
+		if _, err = io.Copy(file, content); errors.Is(err, io.ErrUnexpectedEOF) {
+			err = malformed(err)
+		}
 		if err = errors.Join(err, file.Chmod(header.FileInfo().Mode().Perm()), file.Close()); err != nil {
 			return err
 		}
@@ -173,7 +175,7 @@ func replace(root *os.Root, name string, create func(temp string) error) error {
 	if err == nil {
 		err = root.Rename(temp, name)
 	}
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return fmt.Errorf("cannot write %q: %w", filepath.Join(root.Name(), name), errno)
 	}
 	return err

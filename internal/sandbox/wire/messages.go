@@ -82,6 +82,8 @@ type Request struct {
 	Follow bool   `json:"follow,omitempty"`
 
 	Address netip.AddrPort `json:"address,omitzero"`
+
+	Connection Connection `json:"connection,omitzero"`
 }
 
 // Edit is a patch.Edit whose size in JSON does not depend on its characters.

@@ -15,8 +15,11 @@ const (
 )
 
 // ServerFolder is the folder of a profile with what its sandbox server leaves for the next one: idempotency keys,
-// their results, and the list of running jobs.
+// their results, the list of running jobs, and preview links.
 const ServerFolder = ".sandbox-server"
+
+// Links is the folder of a profile's preview links.
+func Links(home string) string { return filepath.Join(home, ServerFolder, "links") }
 
 // StopTimeoutVariable tells a gateway or a sandbox server how long it has between TERM and KILL.
 const StopTimeoutVariable = "HERMES_STOP_TIMEOUT"
