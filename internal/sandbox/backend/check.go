@@ -43,6 +43,9 @@ func CheckUse(s settings.Settings) error {
 	switch {
 	case !found:
 		return s.Errorf("backend", "%q is not supported (there are %s); %s", s.Backend, listNames("and"), s.HowToSet("backend", settings.DefaultBackend))
+	case s.Egress.On() && !kind.FiltersEgress:
+		return s.Errorf(s.Egress.Key(), "the backend %q cannot enforce egress rules, so no command is run; %s, or remove the key",
+			s.Backend, s.HowToSet("backend", settings.DefaultBackend))
 	case kind.CheckUse != nil:
 		return kind.CheckUse(s)
 	}

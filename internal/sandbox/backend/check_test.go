@@ -48,3 +48,9 @@ func TestOnlyTheChosenBackendsKeysStopAProfile(t *testing.T) {
 func TestTheDefaultBackendIsRegistered(t *testing.T) {
 	check.Must(t, backend.CheckName(settings.DefaultBackend))
 }
+
+func TestABackendThatCannotEnforceEgressRulesRunsNothing(t *testing.T) {
+	t.Setenv("HERMES_ALLOW_LOCAL_BACKEND", "1")
+	_, s := profileWith(t, "backend: local, egress_deny: [a.example]")
+	check.Contains(t, fmt.Sprint(backend.CheckUse(s)), "egress_deny", "cannot enforce egress rules")
+}

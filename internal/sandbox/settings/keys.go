@@ -64,6 +64,10 @@ var keys = sync.OnceValue(func() []key {
 		{"docker_persist_across_processes", Replaces, ordinary, func(s *Settings) field { return toggle{&s.PersistAcrossProcesses} }},
 		{"docker_orphan_reaper", NextCommand, ordinary, func(s *Settings) field { return toggle{&s.OrphanReaper} }},
 		{"docker_network", Replaces, protective, func(s *Settings) field { return toggle{&s.Network} }},
+		{KeyEgressAllow, Replaces, protective, func(s *Settings) field { return ruleList{&s.Egress.Allow} }},
+		{KeyEgressDeny, Replaces, protective, func(s *Settings) field { return ruleList{&s.Egress.Deny} }},
+		{KeyEgressSecrets, Replaces, protective, func(s *Settings) field { return secretHosts{&s.Egress.Secrets} }},
+		{"egress_ca_files", NextCommand, ordinary, func(s *Settings) field { return list{&s.Egress.CAFiles, `["corp-ca.pem"]`} }},
 		{"docker_volumes", Replaces, ordinary, func(s *Settings) field { return list{&s.Volumes, `["/srv/data:/data:ro"]`} }},
 		{"docker_mount_cwd_to_workspace", Replaces, ordinary, func(s *Settings) field { return toggle{&s.MountCwd} }},
 		{"docker_run_as_host_user", Replaces, protective, func(s *Settings) field { return toggle{&s.RunAsHostUser} }},
@@ -98,9 +102,12 @@ func keyNamed(name string) (key, bool) {
 func (s Settings) Fingerprint() string {
 	var all []byte
 	for _, k := range keys() {
-		if k.effect != NextCommand {
+		if k.effect != NextCommand && !k.holdsRules() {
 			all = append(append(all, k.encode(&s)...), ' ')
 		}
+	}
+	if s.Egress.On() {
+		all = append(all, "egress "...) // The rules themselves are the server's, and not the sandbox's.
 	}
 	if s.MountCwd {
 		all = append(all, s.Cwd...) // It is then a mount's source.
@@ -110,6 +117,9 @@ func (s Settings) Fingerprint() string {
 
 func (k key) assign(s *Settings, in input) error {
 	f := k.of(s)
+	if f, ok := f.(ruleField); ok {
+		return k.assignRules(f, in)
+	}
 	if in.secret && !isCollection(f) && dotenv.Glued(in.text) {
 		return &Error{Key: k.name, Source: in.source, Err: errors.New(dotenv.GluedProblem)}
 	}

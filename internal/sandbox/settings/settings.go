@@ -46,6 +46,7 @@ type Settings struct {
 
 	AuditDays    int64 // 0 keeps no audit record
 	AuditMaxSize int64 // bytes
+	Egress       Egress
 
 	SandboxDir      string   // absolute
 	CredentialFiles []string // relative to the profile's home
@@ -175,6 +176,7 @@ func Defaults(home string) Settings {
 
 // resolvePaths applies the rules that need the profile's home, or two keys at once.
 func (s *Settings) resolvePaths(home string) error {
+	s.Egress.resolvePaths(home)
 	if !filepath.IsAbs(s.SandboxDir) {
 		s.SandboxDir = filepath.Join(home, strings.TrimPrefix(s.SandboxDir, "~/"))
 	}
@@ -216,11 +218,7 @@ func (s Settings) HowToSet(key, value string) string {
 	if strings.HasPrefix(s.Source(key), Variable(key)) {
 		return "set that variable to " + value
 	}
-	profile := s.namedProfile()
-	if profile != "" {
-		profile = " -p " + profile
-	}
-	return fmt.Sprintf("run `hermesctl%s config set terminal.%s %s`", profile, key, value)
+	return fmt.Sprintf("run `%s terminal.%s %s`", s.Command("config set"), key, value)
 }
 
 // namedProfile is the profile's name, or empty for the default one.

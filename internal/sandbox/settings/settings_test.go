@@ -11,6 +11,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"go.yaml.in/yaml/v3"
+
+	"hermes-supervisor/internal/sandbox/egress/rules"
 )
 
 const home = "/data/profiles/coder"
@@ -44,6 +46,7 @@ var examples = map[string]string{
 	"docker_mount_cwd_to_workspace": "true", "docker_run_as_host_user": "true", "docker_env": `{"A":"1"}`,
 	"docker_forward_env": `["TOKEN"]`, "credential_files": `["token.json"]`, "docker_extra_args": `["--gpus","all"]`,
 	"docker_shm_size": "2g", "docker_snap_compat": "true", "env_passthrough": `["NOTION_TOKEN"]`, "forward_skill_env": "true",
+	"egress_allow": `["*.example.com","example.com:22"]`, "egress_deny": `["10.0.0.0/8"]`, "egress_secrets": `{"HIDDEN":["example.com"]}`, "egress_ca_files": `["/ca.pem"]`,
 	"shell_init_files": `["~/.zshrc"]`, "auto_source_bashrc": "false",
 }
 
@@ -200,7 +203,7 @@ func FuzzParse(f *testing.F) {
 		}
 		again := parsed(t, "", nil, shown)
 		closeEnough := cmp.Comparer(func(a, b time.Duration) bool { return (a - b).Abs() < time.Millisecond })
-		if diff := cmp.Diff(s, again, cmpopts.IgnoreUnexported(s), cmpopts.IgnoreFields(s, "Warnings"), cmpopts.EquateEmpty(), closeEnough); diff != "" {
+		if diff := cmp.Diff(s, again, cmpopts.EquateComparable(rules.Rule{}), cmpopts.IgnoreUnexported(s), cmpopts.IgnoreFields(s, "Warnings"), cmpopts.EquateEmpty(), closeEnough); diff != "" {
 			t.Error(diff)
 		}
 	})

@@ -99,6 +99,8 @@ func syntaxError(file string, config []byte, err error) error {
 		hint = "; indent with spaces, not tabs"
 	} else if bytes.ContainsRune(config, '\u00a0') {
 		hint = "; the file has non-breaking spaces, as text from a web page does: type them again"
+	} else if line := unquotedWildcard(config); line > 0 && strings.Contains(err.Error(), "alphabetic") {
+		hint = fmt.Sprintf(`; on line %d, put what starts with * in quotes, as in "*.example.com"`, line)
 	}
 	return fmt.Errorf("%s is not valid YAML: %s%s", file, strings.TrimPrefix(err.Error(), "yaml: "), hint)
 }
@@ -156,7 +158,7 @@ func (s *section) addKey(k key, p pair) {
 		s.warn(p.key, "terminal.%s is set twice; this value is used", k.name)
 	}
 	// A switch without a value is a line cut short, or a template's variable that was not set.
-	if _, isSwitch := k.of(new(Settings)).(toggle); isUnset(k.name, p.value) && (k.role == ordinary || !isSwitch) {
+	if _, isSwitch := k.of(new(Settings)).(toggle); isUnset(k.name, p.value) && (k.role == ordinary || !isSwitch) && !k.holdsRules() {
 		delete(s.values, k.name)
 		return
 	}

@@ -22,7 +22,7 @@ var layers = []layer{
 		internal/services/... internal/profiles/... internal/logs/... internal/sandbox/...`},
 	{name: "leaves", packages: `
 		internal/sys/... internal/text/... internal/version internal/control
-		internal/sandbox/naming internal/sandbox/settings internal/sandbox/tarstream internal/sandbox/wire internal/sandboxd/shell`},
+		internal/sandbox/egress/rules internal/sandbox/naming internal/sandbox/settings internal/sandbox/tarstream internal/sandbox/wire internal/sandboxd/shell`},
 }
 
 // costlyStandard lists the standard packages that add noticeably to a program's memory or

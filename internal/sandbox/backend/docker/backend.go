@@ -27,7 +27,7 @@ const name = "docker"
 // Kind is this backend's entry in the registry.
 func Kind() driver.Kind {
 	return driver.Kind{
-		Name: name, CheckValues: spec.Check, RunState: name + "/*/" + recordName, RemoveCommand: "docker rm -f",
+		Name: name, CheckValues: spec.Check, FiltersEgress: true, RunState: name + "/*/" + recordName, RemoveCommand: "docker rm -f",
 		New: func(p driver.Profile, sandboxd string) driver.Driver {
 			return New(Options{Volume: p.Volume, Profile: p.Name, Home: p.Home, Sandboxd: sandboxd})
 		},

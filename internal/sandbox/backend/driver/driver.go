@@ -27,6 +27,9 @@ type Kind struct {
 	CheckValues func(settings.Settings) error
 	// CheckUse, if set, says why the backend must not run commands under these settings, and the fix.
 	CheckUse func(settings.Settings) error
+	// FiltersEgress says that, under egress rules, its sandboxes have no network but the one that sandboxd
+	// offers at wire.ResolverAddress. Any other backend refuses such settings.
+	FiltersEgress bool
 	// RunState is a pattern, relative to the sandbox folder, for the files that a copy of a profile leaves out.
 	RunState string
 	// RemoveCommand removes sandboxes by hand when their ids are appended to it.

@@ -36,7 +36,11 @@ func (sp *Spec) shape(agentMounts []mount.Mount) string {
 	}
 	mounts = slices.AppendSeq(mounts, maps.Keys(sp.config.Volumes))
 	slices.Sort(mounts)
-	return naming.Hash(sp.Identity.Process, sp.config.User, fmt.Sprint(sp.network, sp.persistent), naming.Hash(mounts...), naming.Hash(sp.extraArgs...))
+	switches := fmt.Sprint(sp.network, sp.persistent)
+	if sp.filtered {
+		switches += " egress"
+	}
+	return naming.Hash(sp.Identity.Process, sp.config.User, switches, naming.Hash(mounts...), naming.Hash(sp.extraArgs...))
 }
 
 // Pending names what an existing container does not have of the spec, short of what Matches compares.

@@ -45,6 +45,7 @@ type Spec struct {
 	agentMounts []mount.Mount
 	persistent  bool
 	network     bool
+	filtered    bool // Its connections go through the server.
 	snapCompat  bool
 	extraArgs   []string
 	// shmSize is terminal.docker_shm_size, if that is set.
@@ -93,6 +94,9 @@ func Plan(s settings.Settings, site Site, id Identity) (*Spec, error) {
 	}
 	if err := sp.applyFlags(s.ExtraArgs); err != nil {
 		return nil, s.Errorf("docker_extra_args", "%w", err)
+	}
+	if err := sp.filterEgress(s); err != nil {
+		return nil, err
 	}
 	if !s.Network && len(sp.networks) == 0 {
 		sp.networks = []attachment{{name: network.NetworkNone}}
