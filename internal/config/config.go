@@ -17,6 +17,7 @@ import (
 	"hermes-supervisor/internal/services"
 	"hermes-supervisor/internal/sys/exitcode"
 	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/sys/policy"
 )
 
 // MaxServices is the most services that a configuration may hold.
@@ -35,6 +36,8 @@ type Config struct {
 	ServersOnDemand bool
 	// StopTimeout is how long the container's command has after TERM.
 	StopTimeout time.Duration
+	// Isolation is nil when isolation is off.
+	Isolation *policy.Policy
 
 	// gateway is the template of each profile's service, or nil for a plain init.
 	gateway  *service
@@ -43,6 +46,8 @@ type Config struct {
 	sources   Sources
 	userAt    place
 	dataDirAt place
+	// isolationAt is the line that turns isolation on or off, if one does.
+	isolationAt place
 	// namedUsers holds the `user` of every file, also of those that a later one overrides.
 	namedUsers []string
 }
@@ -75,6 +80,7 @@ func Parse(sources Sources, getenv func(string) string) (*Config, error) {
 		if user := tree.child("user"); user != nil && user.kind == textNode {
 			c.namedUsers = append(c.namedUsers, strings.TrimSpace(new(decoder{getenv: getenv}).text(user)))
 		}
+		d.refuseBlanks(tree.child("isolation"), 0)
 		overlay(root, tree)
 	}
 	if d.err() != nil {
@@ -89,7 +95,7 @@ func Parse(sources Sources, getenv func(string) string) (*Config, error) {
 }
 
 func (d *decoder) top(root *node, c *Config) {
-	var gateway, list *node
+	var gateway, list, isolation *node
 	d.fields(root, "", []field{
 		{"user", func(n *node) { c.User, c.userAt = d.word(n), n.at }},
 		{"data_dir", func(n *node) { c.DataDir, c.dataDirAt = d.path(n), n.at }},
@@ -99,6 +105,7 @@ func (d *decoder) top(root *node, c *Config) {
 			d.fields(n, "stop", []field{{"timeout", func(n *node) { c.StopTimeout = d.duration(n) }}})
 		}},
 		{"sandbox_server", func(n *node) { c.ServersOnDemand = d.choice(n, "with-gateway", "on-demand") == "on-demand" }},
+		{"isolation", func(n *node) { isolation = n }},
 		{"gateway", func(n *node) { gateway = n }},
 		{"services", func(n *node) { list = n }},
 	})
@@ -108,6 +115,7 @@ func (d *decoder) top(root *node, c *Config) {
 	if gateway != nil {
 		c.gateway = d.gateway(gateway, c)
 	}
+	d.isolation(isolation, c)
 	if list == nil || !d.is(list, mapNode) {
 		return
 	}
@@ -195,6 +203,8 @@ func (c *Config) NeedsRestart(next *Config) error {
 		key, at = "data_dir", next.dataDirAt
 	case c.HasGateway() != next.HasGateway():
 		key = "whether there is a gateway section"
+	case (c.Isolation == nil) != (next.Isolation == nil):
+		key, at = "whether isolation is on", next.isolationAt
 	default:
 		return nil
 	}

@@ -188,6 +188,9 @@ func (c *converter) merged(y *yaml.Node, path []string) []entry {
 // variables are the user's.
 func cleanKey(key string, path []string) string {
 	key = strings.TrimSpace(key)
+	if name, named := policyKey(key, path); named {
+		return name
+	}
 	serviceName := len(path) == 1 && path[0] == "services"
 	variable := slices.Equal(path, []string{"gateway", "env"}) || (len(path) == 3 && path[0] == "services" && path[2] == "env")
 	if serviceName || variable {

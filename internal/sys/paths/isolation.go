@@ -9,9 +9,6 @@ import (
 // Isolation is root's folder of what every agent may read. It exists only while isolation is on.
 func (r RunDir) Isolation() string { return filepath.Join(string(r), "isolation") }
 
-// Policy is the file with the policy in force, without any profile's pins.
-func (r RunDir) Policy() string { return filepath.Join(r.Isolation(), "policy.json") }
-
 // Layout is the file that says what agents are kept from.
 func (r RunDir) Layout() string { return filepath.Join(r.Isolation(), "layout.json") }
 

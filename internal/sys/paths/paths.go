@@ -61,6 +61,9 @@ func (r RunDir) Identity() string { return filepath.Join(string(r), "identity") 
 // Site is the file from which hermesctl learns the data folder and the app in force.
 func (r RunDir) Site() string { return filepath.Join(string(r), "site.json") }
 
+// Policy is the file from which hermesctl learns the isolation policy. It is missing when isolation is off.
+func (r RunDir) Policy() string { return filepath.Join(string(r), "isolation.json") }
+
 // Local is the service user's folder for the state and jobs of the local backend.
 func (r RunDir) Local() string { return filepath.Join(string(r), "local") }
 

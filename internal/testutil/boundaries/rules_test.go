@@ -36,9 +36,10 @@ var programs = map[string]links{
 		packages: `
 			internal/supervisor/... internal/services internal/profiles internal/logs internal/config/...
 			internal/s6/calls internal/s6/envdir internal/s6/execline internal/s6/folders internal/s6/overlay
+			internal/sandbox/naming internal/sandbox/settings
 			internal/control internal/sys/... internal/text/... internal/version`,
 		modules: `
-			github.com/fsnotify/fsnotify github.com/mattn/go-colorable github.com/mattn/go-isatty
+			github.com/docker/go-units github.com/fsnotify/fsnotify github.com/mattn/go-colorable github.com/mattn/go-isatty
 			github.com/moby/sys/mountinfo github.com/moby/sys/user github.com/rs/zerolog
 			go.yaml.in/yaml/v3 golang.org/x/sys golang.org/x/text gopkg.in/natefinch/lumberjack.v2`,
 		standard: `encoding/json net net/http`,
@@ -58,7 +59,7 @@ var programs = map[string]links{
 		packages: `
 			internal/sandboxd/... internal/sandbox/tarstream internal/sandbox/wire
 			internal/sys/... internal/text/... internal/version`,
-		modules:  `github.com/creack/pty github.com/hashicorp/yamux golang.org/x/sys`,
+		modules:  `github.com/creack/pty github.com/hashicorp/yamux golang.org/x/sys golang.org/x/text`,
 		standard: `encoding/json net`,
 	},
 	// s6tools runs as its caller, often several times in one service's script.
