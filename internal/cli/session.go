@@ -13,6 +13,8 @@ import (
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/sys/policy"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 // session is what all commands share: the streams, the global flags and the way to the
@@ -44,7 +46,15 @@ func (s *session) volume() (profiles.Volume, error) {
 }
 
 func (s *session) site() (config.Site, error) {
-	s.findSite.Do(func() { s.foundSite, s.siteErr = config.FindSite() })
+	s.findSite.Do(func() {
+		s.foundSite, s.siteErr = config.FindSite()
+		// A policy that cannot be read is reported with the settings, and still means isolation.
+		if p, err := policy.InForce(); p != nil && p.Volume != "" {
+			safefile.Confine(p.Volume)
+		} else if err != nil && s.foundSite.DataDir != "" {
+			safefile.Confine(s.foundSite.DataDir)
+		}
+	})
 	return s.foundSite, s.siteErr
 }
 

@@ -70,7 +70,7 @@ func decide(intent string, state State, bootstrap bool) Decision {
 func (p Profile) RemoveStale() error {
 	var failed []error
 	for _, name := range []string{pidFile, processesFile} {
-		if err := os.Remove(filepath.Join(p.Home, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := safefile.Remove(filepath.Join(p.Home, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			failed = append(failed, err)
 		}
 	}
@@ -100,11 +100,11 @@ func (v Volume) AppendBootLog(entries []BootEntry) error {
 		lines = fmt.Appendf(lines, "%s profile=%s prior_state=%s action=%s\n", now, e.Profile, e.Prior, action)
 	}
 	path := v.BootLog()
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+	if err := safefile.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
 	if info, err := os.Lstat(path); err == nil && (info.Size() >= bootLogLimit || !info.Mode().IsRegular()) {
-		if err := os.Rename(path, path+".1"); err != nil {
+		if err := safefile.Rename(path, path+".1"); err != nil {
 			return err
 		}
 	}

@@ -75,7 +75,7 @@ func (p Profile) commit(writer string, updates ...update) (err error) {
 	defer func() {
 		if err != nil {
 			for _, u := range updates {
-				_ = os.Remove(tempPath(u))
+				_ = safefile.Remove(tempPath(u))
 			}
 		}
 	}()
@@ -88,11 +88,11 @@ func (p Profile) commit(writer string, updates ...update) (err error) {
 		path := filepath.Join(p.Home, u.name)
 		if u.keepOld {
 			aside := path + ".corrupt-" + time.Now().UTC().Format("20060102T150405.000000Z")
-			if err := os.Rename(path, aside); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			if err := safefile.Rename(path, aside); err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return p.writeError(u, err)
 			}
 		}
-		if err := os.Rename(tempPath(u), path); err != nil {
+		if err := safefile.Rename(tempPath(u), path); err != nil {
 			return p.writeError(u, err)
 		}
 	}
@@ -107,7 +107,7 @@ func (p Profile) writeError(u update, err error) error {
 }
 
 func writeTemp(path string, data []byte) error {
-	if err := os.RemoveAll(path); err != nil {
+	if err := safefile.RemoveAll(path); err != nil {
 		return err
 	}
 	f, err := safefile.Open(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)

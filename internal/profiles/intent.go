@@ -52,7 +52,7 @@ func (p Profile) SettleIntent(running bool) error {
 		return err
 	}
 	have, _ := p.readIntent()
-	if err := os.RemoveAll(path); err != nil || have == intentWord(running) {
+	if err := safefile.RemoveAll(path); err != nil || have == intentWord(running) {
 		return err
 	}
 	return safefile.SyncDir(p.Home)

@@ -7,13 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path"
 	"path/filepath"
 	"strings"
 
 	"hermes-supervisor/internal/sandbox/tarstream"
 	"hermes-supervisor/internal/sandbox/wire"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 // emptyTar is the number of zero bytes that make an archive with no entry.
@@ -31,7 +31,7 @@ func nameInFolder(source string) string {
 
 // CopyIn copies a file or folder into a sandbox: into destination if that is a folder, else as destination.
 func CopyIn(ctx context.Context, service Service, source string, destination Path) error {
-	info, err := os.Stat(source)
+	info, err := safefile.Stat(source)
 	if err != nil {
 		return fmt.Errorf("cannot copy: %w (the path is one in this container; from the host, send a tar stream to `cp - :DST`)", err)
 	}
@@ -71,13 +71,13 @@ func CopyTarIn(ctx context.Context, service Service, stream io.Reader, destinati
 // destination. Whatever the sandbox sends, nothing else is written.
 func CopyOut(ctx context.Context, service Service, source Path, destination string) error {
 	if strings.HasSuffix(destination, "/") {
-		if err := os.MkdirAll(destination, 0o755); err != nil {
+		if err := safefile.MkdirAll(destination, 0o755); err != nil {
 			return err
 		}
 	}
 	target := destination
-	if info, err := os.Stat(destination); err == nil && info.IsDir() {
-		folder, err := filepath.EvalSymlinks(destination)
+	if info, err := safefile.Stat(destination); err == nil && info.IsDir() {
+		folder, err := safefile.EvalSymlinks(destination)
 		if err != nil {
 			return err
 		}

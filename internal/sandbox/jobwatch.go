@@ -3,7 +3,6 @@ package sandbox
 import (
 	"cmp"
 	"encoding/json"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -46,7 +45,7 @@ func (p *Pool) reportJob(w watchedJob) {
 		// Without the file, the end is still reported if it comes while this process runs.
 		data, _ := json.Marshal(w)
 		_ = safefile.MakeDirs(filepath.Dir(p.config.JobDir), p.config.JobDir)
-		w.unlisted = os.WriteFile(p.watchFile(w), data, 0o600) != nil
+		w.unlisted = safefile.WriteFile(p.watchFile(w), data, 0o600) != nil
 	}
 	p.startWatch(w)
 }
@@ -56,14 +55,14 @@ func (p *Pool) resumeWatches() {
 	if p.config.Hooks.Job == nil || p.config.JobDir == "" {
 		return
 	}
-	entries, _ := os.ReadDir(p.config.JobDir) // There is no folder before the first job.
+	entries, _ := safefile.ReadDir(p.config.JobDir) // There is no folder before the first job.
 	for _, entry := range entries {
 		var w watchedJob
 		file := filepath.Join(p.config.JobDir, entry.Name())
 		if data, err := safefile.Read(file); err == nil && json.Unmarshal(data, &w) == nil && file == p.watchFile(w) {
 			p.startWatch(w)
 		} else {
-			_ = os.Remove(file)
+			_ = safefile.Remove(file)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sys/privilege"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 // prepare does all that needs root's rights over files, and then gives them up. It starts no process.
@@ -40,6 +41,9 @@ func (s *supervisor) prepare(args []string) (err error) {
 	}
 	if err := s.prepareOverlay(); err != nil {
 		return err
+	}
+	if s.config.Isolation != nil && s.config.DataDir != "" {
+		safefile.Confine(s.config.DataDir)
 	}
 	return privilege.Confine(s.user)
 }

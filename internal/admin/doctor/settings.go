@@ -50,7 +50,7 @@ func (e *examiner) checkEnvFile(p *profileInfo) {
 	// Closing another's file would shut the service user out too.
 	if int(stat.Uid) == os.Geteuid() {
 		f.repair = func(context.Context) (string, error) {
-			return "closed " + path + " to other users", os.Chmod(path, 0o600)
+			return "closed " + path + " to other users", safefile.Chmod(path, 0o600)
 		}
 		e.addFor(p, f)
 	}

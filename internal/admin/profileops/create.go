@@ -84,7 +84,7 @@ func (o *Ops) build(ctx context.Context, fill func(dir string) (profiles.Profile
 		err = o.moveTo(dir, p)
 	}
 	if err != nil {
-		return p, errors.Join(err, os.RemoveAll(dir))
+		return p, errors.Join(err, safefile.RemoveAll(dir))
 	}
 	_ = o.supervisor.ScanProfiles(ctx) // Left alone, it finds the folder within 2 s.
 	return p, nil
@@ -106,12 +106,12 @@ func furnish(p profiles.Profile) error {
 	}
 	for _, path := range []string{p.EnvFile(), filepath.Join(p.Home, "sandboxes")} {
 		if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSymlink == 0 {
-			if err := os.Chmod(path, info.Mode().Perm()&0o700|0o600); err != nil {
+			if err := safefile.Chmod(path, info.Mode().Perm()&0o700|0o600); err != nil {
 				return err
 			}
 		}
 	}
-	return errors.Join(os.Chmod(p.Home, 0o755), safefile.SyncDir(p.Home))
+	return errors.Join(safefile.Chmod(p.Home, 0o755), safefile.SyncDir(p.Home))
 }
 
 // moveTo makes dir the profile's folder. The kernel refuses to rename onto a folder that holds
@@ -128,9 +128,9 @@ func (o *Ops) moveTo(dir string, p profiles.Profile) error {
 
 // move renames durably, making the folder that the target is in.
 func move(from, to string) error {
-	err := os.MkdirAll(filepath.Dir(to), 0o755)
+	err := safefile.MkdirAll(filepath.Dir(to), 0o755)
 	if err == nil {
-		err = os.Rename(from, to)
+		err = safefile.Rename(from, to)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot move %s to %s: %w", from, to, cause(err))

@@ -13,6 +13,7 @@ import (
 
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox/backend"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 // Delete stops a profile's gateway, removes its sandboxes, and moves its folder and logs to the trash.
@@ -27,7 +28,7 @@ func (o *Ops) Delete(ctx context.Context, name string) (Deleted, error) {
 		err = move(p.Home, filepath.Join(d.Path, trashedHome))
 	}
 	if err != nil {
-		_ = os.Remove(d.Path)
+		_ = safefile.Remove(d.Path)
 		return d, fmt.Errorf("cannot put %s in the trash: %w; to erase it instead, add --purge", p.Name, cause(err))
 	}
 	o.moveLogs(o.logsOf(p.Name), filepath.Join(d.Path, trashedLogs))
@@ -57,7 +58,7 @@ func (o *Ops) Purge(ctx context.Context, name string) error {
 		release()
 		return err
 	}
-	err = errors.Join(os.RemoveAll(o.logsOf(p.Name)), os.RemoveAll(o.auditOf(p.Name)))
+	err = errors.Join(safefile.RemoveAll(o.logsOf(p.Name)), safefile.RemoveAll(o.auditOf(p.Name)))
 	release()
 	if err = errors.Join(err, o.erase(ctx, remains)); err != nil {
 		return fmt.Errorf("%s is deleted, but not all of it is erased (later profile commands try again): %w", p.Name, err)

@@ -52,8 +52,11 @@ type draft struct {
 // openDraft reads a file, which may be missing. A link stays a link: the file it leads to is edited.
 func openDraft(path string) (*draft, error) {
 	d := &draft{path: path, perm: 0o644}
-	if target, err := filepath.EvalSymlinks(path); err == nil {
+	target, err := safefile.EvalSymlinks(path)
+	if err == nil {
 		d.path = target
+	} else if errors.Is(err, safefile.ErrLeavesProfile) {
+		return nil, err
 	}
 	if info, err := os.Stat(d.path); err == nil {
 		d.perm = info.Mode().Perm()

@@ -14,6 +14,7 @@ import (
 
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox/backend"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 // workPrefix starts the name of a folder in profiles/ that is being built or erased. It is on the
@@ -24,7 +25,7 @@ const sweepEvery = 6 * time.Hour
 
 // newDraft makes a folder in which to build a profile, locked against a sweep until done.
 func (o *Ops) newDraft() (dir string, done func(), err error) {
-	if err := os.MkdirAll(o.volume.Dir(), 0o755); err != nil {
+	if err := safefile.MkdirAll(o.volume.Dir(), 0o755); err != nil {
 		return "", nil, err
 	}
 	if dir, err = os.MkdirTemp(o.volume.Dir(), workPrefix); err != nil {
@@ -36,7 +37,7 @@ func (o *Ops) newDraft() (dir string, done func(), err error) {
 
 // claim locks a folder unless another process is working on it.
 func claim(dir string) (done func(), ok bool) {
-	f, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
+	f, err := safefile.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
 	if err != nil {
 		return func() {}, true
 	}
@@ -62,7 +63,7 @@ func (o *Ops) KeepSwept(ctx context.Context) {
 func (o *Ops) sweep(ctx context.Context) {
 	o.sweepTrash(ctx)
 	o.sweepExports()
-	entries, _ := os.ReadDir(o.volume.Dir())
+	entries, _ := safefile.ReadDir(o.volume.Dir())
 	for _, e := range entries {
 		if !strings.HasPrefix(e.Name(), workPrefix) {
 			continue
@@ -128,17 +129,17 @@ func (o *Ops) homeIn(dir string) string {
 // engine through which the rest can be removed.
 func removeEnvLast(dir, home string) (err error) {
 	if info, statErr := os.Lstat(home); statErr == nil && info.IsDir() {
-		entries, _ := os.ReadDir(home) // RemoveAll reports a folder that cannot be read.
+		entries, _ := safefile.ReadDir(home) // RemoveAll reports a folder that cannot be read.
 		for _, e := range entries {
 			if e.Name() != ".env" {
-				err = cmp.Or(err, os.RemoveAll(filepath.Join(home, e.Name())))
+				err = cmp.Or(err, safefile.RemoveAll(filepath.Join(home, e.Name())))
 			}
 		}
 	}
 	if err != nil {
 		return err
 	}
-	return os.RemoveAll(dir)
+	return safefile.RemoveAll(dir)
 }
 
 // reclaim takes over root's files through the erased profile's own engine, or else the default profile's.
@@ -159,7 +160,7 @@ func makeWritable(dir string) {
 	if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
 		return
 	}
-	if root, err := os.OpenRoot(dir); err == nil {
+	if root, err := safefile.OpenRoot(dir); err == nil {
 		openUp(root)
 	}
 }

@@ -60,19 +60,19 @@ func (o *Ops) Export(ctx context.Context, p profiles.Profile, w io.Writer, withS
 // ExportPath returns a new file name on the volume for an export of this profile.
 func (o *Ops) ExportPath(p profiles.Profile) (string, error) {
 	dir := filepath.Join(string(o.volume), exportFolder)
-	return filepath.Join(dir, p.Name+"-"+time.Now().UTC().Format("20060102-150405")+".tar.gz"), os.MkdirAll(dir, 0o700)
+	return filepath.Join(dir, p.Name+"-"+time.Now().UTC().Format("20060102-150405")+".tar.gz"), safefile.MkdirAll(dir, 0o700)
 }
 
 // ExportFile is Export to a file that only its owner can read. A failure leaves an older file whole.
 func (o *Ops) ExportFile(ctx context.Context, p profiles.Profile, path string, withSecrets bool) (export.Report, error) {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+	if info, err := safefile.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return export.Report{}, fmt.Errorf("%s is not a file; name one, or use -o - for standard output", path)
 	}
 	f, err := createPartialExport(path)
 	if err != nil {
 		return export.Report{}, fmt.Errorf("cannot write %s: %w; name another file, or use -o - and redirect the output", path, cause(err))
 	}
-	defer os.Remove(f.Name())
+	defer safefile.Remove(f.Name())
 	defer f.Close() // It stays locked until it has its name, and Sync reports what Close would.
 	report, err := o.Export(ctx, p, f, withSecrets)
 	if err == nil {
@@ -81,7 +81,7 @@ func (o *Ops) ExportFile(ctx context.Context, p profiles.Profile, path string, w
 	if err != nil {
 		return report, err
 	}
-	if err := os.Rename(f.Name(), path); err != nil {
+	if err := safefile.Rename(f.Name(), path); err != nil {
 		return report, err
 	}
 	return report, safefile.SyncDir(filepath.Dir(path))

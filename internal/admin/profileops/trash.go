@@ -13,6 +13,7 @@ import (
 
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/sys/safefile"
 	"hermes-supervisor/internal/text/suggest"
 )
 
@@ -47,7 +48,7 @@ func (o *Ops) Trash() ([]Deleted, error) {
 // trash lists all that we put in the trash, and nothing that someone else did.
 func (o *Ops) trash() ([]Deleted, error) {
 	dir := filepath.Join(string(o.volume), trashFolder)
-	entries, err := os.ReadDir(dir)
+	entries, err := safefile.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("cannot list the deleted profiles: %w", err)
 	}
@@ -65,7 +66,7 @@ func (o *Ops) trash() ([]Deleted, error) {
 func (o *Ops) newTrashEntry(name string) (Deleted, error) {
 	now := time.Now().UTC()
 	path := filepath.Join(string(o.volume), trashFolder, name+"."+now.Format(trashTime))
-	return Deleted{Name: name, At: now, Expires: now.Add(TrashLife), Path: path}, os.MkdirAll(path, 0o700)
+	return Deleted{Name: name, At: now, Expires: now.Add(TrashLife), Path: path}, safefile.MkdirAll(path, 0o700)
 }
 
 func exists(path string) bool {
@@ -108,7 +109,7 @@ func (o *Ops) Restore(ctx context.Context, name, newName string) (profiles.Profi
 	}
 	o.moveLogs(filepath.Join(d.Path, trashedLogs), o.logsOf(p.Name))
 	o.moveLogs(filepath.Join(d.Path, trashedAudit), o.auditOf(p.Name))
-	_ = os.Remove(d.Path) // Logs that could not follow stay until they expire.
+	_ = safefile.Remove(d.Path) // Logs that could not follow stay until they expire.
 	// A profile that is a relative link led nowhere while it was in the trash.
 	return p, p.SettleIntent(false)
 }
@@ -138,7 +139,7 @@ func (o *Ops) moveLogs(from, to string) {
 		return
 	}
 	var err error
-	if exists(to) && os.Remove(to) != nil {
+	if exists(to) && safefile.Remove(to) != nil {
 		var d Deleted
 		if d, err = o.newTrashEntry(filepath.Base(to)); err == nil {
 			err = move(to, filepath.Join(d.Path, trashedLogs))

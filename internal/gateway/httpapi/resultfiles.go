@@ -40,7 +40,7 @@ func (r *resultFiles) path(id digest) string { return filepath.Join(r.dir, hex.E
 
 // load lists what earlier servers wrote.
 func (r *resultFiles) load() {
-	entries, _ := os.ReadDir(r.dir) // There is no folder before the first result.
+	entries, _ := safefile.ReadDir(r.dir) // There is no folder before the first result.
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil {
 			r.add(entry.Name(), info.Size(), info.ModTime())
@@ -57,14 +57,14 @@ func (r *resultFiles) add(name string, size int64, written time.Time) {
 // trim removes the files that are too old, and then the oldest until the rest fit.
 func (r *resultFiles) trim(now time.Time) {
 	for len(r.files) > 0 && (r.size > r.limit || now.Sub(r.files[0].written) >= KeyLife) {
-		_ = os.Remove(filepath.Join(r.dir, r.files[0].name))
+		_ = safefile.Remove(filepath.Join(r.dir, r.files[0].name))
 		r.size, r.files = r.size-r.files[0].size, r.files[1:]
 	}
 }
 
 // forget removes what an earlier use of a key left.
 func (r *resultFiles) forget(id digest) {
-	if os.Remove(r.path(id)) != nil {
+	if safefile.Remove(r.path(id)) != nil {
 		return
 	}
 	if at := slices.IndexFunc(r.files, func(f resultFile) bool { return f.name == filepath.Base(r.path(id)) }); at >= 0 {
@@ -75,8 +75,8 @@ func (r *resultFiles) forget(id digest) {
 
 // write gives up on a disk that refuses: a retry is then told that the result is gone.
 func (r *resultFiles) write(id digest, data []byte, now time.Time) {
-	if safefile.MakeDirs(r.dir) != nil || os.WriteFile(r.path(id), data, 0o600) != nil {
-		_ = os.Remove(r.path(id))
+	if safefile.MakeDirs(r.dir) != nil || safefile.WriteFile(r.path(id), data, 0o600) != nil {
+		_ = safefile.Remove(r.path(id))
 		return
 	}
 	r.add(filepath.Base(r.path(id)), int64(len(data)), now)

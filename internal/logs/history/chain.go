@@ -39,7 +39,7 @@ func openSegment(path string) (*segment, error) {
 }
 
 func (s *segment) isAt(path string) bool {
-	info, err := os.Stat(path)
+	info, err := safefile.Stat(path)
 	return err == nil && os.SameFile(info, s.info)
 }
 
@@ -75,7 +75,7 @@ type chain interface {
 }
 
 func namesIn(dir string) []string {
-	f, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	f, err := safefile.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
 		return nil
 	}

@@ -57,7 +57,7 @@ type Source struct {
 
 // Pack writes the folder as a tar. After an error, the stream has no proper end.
 func Pack(ctx context.Context, w io.Writer, src Source) (Report, error) {
-	home, err := os.OpenRoot(src.Home)
+	home, err := safefile.OpenRoot(src.Home)
 	if err != nil {
 		return Report{}, err
 	}

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 
 	"hermes-supervisor/internal/sandbox/backend/driver"
 	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 // RemoveProfile removes a profile's sandboxes on every backend, including those that it no longer uses.
@@ -27,7 +27,7 @@ func Workspaces(s settings.Settings) map[string]string {
 	workspaces := map[string]string{}
 	for _, kind := range Kinds() {
 		dir := filepath.Join(s.SandboxDir, kind.Name)
-		tasks, _ := os.ReadDir(dir) // It appears with the first sandbox.
+		tasks, _ := safefile.ReadDir(dir) // It appears with the first sandbox.
 		for _, task := range tasks {
 			if task.IsDir() && (kind.Name == s.Backend || workspaces[task.Name()] == "") {
 				workspaces[task.Name()] = filepath.Join(dir, task.Name(), "workspace")

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -53,14 +52,14 @@ func readExtras(file string) (extras Extras, err error) {
 // SaveExtras replaces what is saved with a task.
 func (s Settings) SaveExtras(task string, extras Extras) error {
 	if extras.none() {
-		if err := os.Remove(s.extrasFile(task)); !errors.Is(err, fs.ErrNotExist) {
+		if err := safefile.Remove(s.extrasFile(task)); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		return nil
 	}
 	data, err := json.Marshal(extras)
 	if err == nil {
-		err = os.MkdirAll(extrasDir(s.home), 0o700)
+		err = safefile.MkdirAll(extrasDir(s.home), 0o700)
 	}
 	if err != nil {
 		return err
@@ -70,7 +69,7 @@ func (s Settings) SaveExtras(task string, extras Extras) error {
 
 // TaskCredentialFiles lists the credential files that any task of the profile at home has of its own.
 func TaskCredentialFiles(home string) (files []string, err error) {
-	entries, err := os.ReadDir(extrasDir(home))
+	entries, err := safefile.ReadDir(extrasDir(home))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}

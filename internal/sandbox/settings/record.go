@@ -51,7 +51,7 @@ func (s Settings) Remember() {
 	switch path := filepath.Join(s.home, RecordName); {
 	case slices.Equal(readRecord(s.home), s.decisive):
 	case len(s.decisive) == 0:
-		_ = os.Remove(path)
+		_ = safefile.Remove(path)
 	default:
 		_ = safefile.Write(path, []byte(strings.Join(s.decisive, "\n")+"\n"), 0o644)
 	}

@@ -10,12 +10,14 @@ import (
 	"path"
 	"path/filepath"
 	"syscall"
+
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 // Pack writes a tar of source, under the given name. It follows source itself if that is a link,
 // but no link below it, and leaves out sockets, pipes and devices.
 func Pack(w io.Writer, source, name string) error {
-	info, err := os.Stat(source)
+	info, err := safefile.Stat(source)
 	if err != nil {
 		return err
 	}
@@ -50,7 +52,7 @@ func pack(tw *tar.Writer, source, name string, info fs.FileInfo) error {
 }
 
 func packFile(tw *tar.Writer, source string, header *tar.Header) error {
-	file, err := os.OpenFile(source, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	file, err := safefile.OpenFile(source, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return err
 	}
@@ -66,7 +68,7 @@ func packFile(tw *tar.Writer, source string, header *tar.Header) error {
 }
 
 func packFolder(tw *tar.Writer, source string, header *tar.Header) error {
-	entries, err := os.ReadDir(source)
+	entries, err := safefile.ReadDir(source)
 	if err != nil {
 		return err
 	}

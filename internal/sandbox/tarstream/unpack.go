@@ -15,15 +15,17 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 // Unpack extracts a tar into a folder, which it makes if need be. The tar is not trusted: nothing
 // is written outside the folder, no owner or setuid bit is kept, and no device is made.
 func Unpack(r io.Reader, folder string) error {
-	if err := os.MkdirAll(folder, 0o755); err != nil {
+	if err := safefile.MkdirAll(folder, 0o755); err != nil {
 		return err
 	}
-	root, err := os.OpenRoot(folder)
+	root, err := safefile.OpenRoot(folder)
 	if err != nil {
 		return err
 	}
@@ -39,7 +41,7 @@ func UnpackAs(r io.Reader, target string) error {
 	if err != nil {
 		return malformed(err)
 	}
-	parent, err := os.OpenRoot(filepath.Dir(target))
+	parent, err := safefile.OpenRoot(filepath.Dir(target))
 	if err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ var (
 
 // Open opens a regular file. It never blocks on a pipe or a device.
 func Open(path string, flag int, perm fs.FileMode) (*os.File, error) {
-	f, err := os.OpenFile(path, flag|syscall.O_NONBLOCK|syscall.O_NOCTTY, perm)
+	f, err := OpenFile(path, flag|syscall.O_NONBLOCK|syscall.O_NOCTTY, perm)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +64,7 @@ func ReadText(path string) ([]byte, error) {
 // Write replaces path atomically and durably: after a crash it holds the old bytes or the
 // new ones. A link at path is replaced, not followed.
 func Write(path string, data []byte, perm fs.FileMode) error {
-	if err := replace(path, data, perm); err != nil {
+	if err := inParent(path, func(path string) error { return replace(path, data, perm) }); err != nil {
 		// Leave the temporary file's name out of the message: it would only confuse the user.
 		if cause := errors.Unwrap(err); cause != nil {
 			err = cause
@@ -100,7 +100,7 @@ func replace(path string, data []byte, perm fs.FileMode) error {
 
 // SyncDir makes a rename or a removal in dir durable, where the file system can.
 func SyncDir(dir string) error {
-	d, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	d, err := OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func SyncDir(dir string) error {
 // the folder of a profile that has just been deleted does not come back.
 func MakeDirs(dirs ...string) error {
 	for _, dir := range dirs {
-		err := os.Mkdir(dir, 0o700)
+		err := Mkdir(dir, 0o700)
 		if err == nil {
 			err = SyncDir(filepath.Dir(dir))
 		}

@@ -17,45 +17,45 @@ import (
 // makeFolders makes what the sandbox mounts. The plan has refused any link on the way to them.
 func (c *connection) makeFolders(user string) error {
 	// The home of a profile that has just been deleted must not come back.
-	_, err := os.Stat(c.opts.Home)
+	_, err := safefile.Stat(c.opts.Home)
 	if err == nil && len(c.spec.Folders) > 0 {
 		err = makePrivate(c.settings.SandboxDir)
 	}
 	for _, folder := range c.spec.Folders {
 		if err == nil {
-			err = os.MkdirAll(folder, 0o755)
+			err = safefile.MkdirAll(folder, 0o755)
 		}
 		if err == nil && c.spec.IsOtherUser(user) {
 			// Safe inside a private folder. It fails once the sandbox has taken the folder for itself.
-			_ = os.Chmod(folder, 0o777)
+			_ = safefile.Chmod(folder, 0o777)
 		}
 	}
 	if err != nil {
 		return mark(sandbox.Errorf(sandbox.CodeFailed, "cannot make the sandbox's folders: %w", err), errNotSetUp)
 	}
 	for _, folder := range c.spec.Sources {
-		_ = os.MkdirAll(folder, 0o755) // Failing that, the engine makes it or says that it is missing.
+		_ = safefile.MkdirAll(folder, 0o755) // Failing that, the engine makes it or says that it is missing.
 	}
 	return nil
 }
 
 // makePrivate keeps the host's other users away from what a sandbox leaves, such as a setuid program.
 func makePrivate(dir string) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := safefile.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	if info, err := os.Stat(dir); err != nil || info.Mode().Perm() == 0o700 {
+	if info, err := safefile.Stat(dir); err != nil || info.Mode().Perm() == 0o700 {
 		return err
 	}
-	if err := os.Chmod(dir, 0o700); err == nil {
+	if err := safefile.Chmod(dir, 0o700); err == nil {
 		return nil
 	}
 	// Someone else's folder, such as a mount of its own: close the level below instead.
 	inner := filepath.Join(dir, name)
-	if err := os.MkdirAll(inner, 0o700); err != nil {
+	if err := safefile.MkdirAll(inner, 0o700); err != nil {
 		return err
 	}
-	return os.Chmod(inner, 0o700)
+	return safefile.Chmod(inner, 0o700)
 }
 
 // record is what the last start of a task's container left for later processes to read. It lies

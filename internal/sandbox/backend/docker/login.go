@@ -207,7 +207,7 @@ func editLogins(path string, edit func(*configfile.ConfigFile)) (err error) {
 	if err := safefile.MakeDirs(folder); err != nil {
 		return err
 	}
-	lock, err := os.Open(folder)
+	lock, err := safefile.OpenFile(folder, os.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package docker
 
 import (
 	"context"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 
 	"hermes-supervisor/internal/sandbox/backend/docker/spec"
 	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 // Reset removes a task's container and, with purge, its folders or volumes. It needs no valid
@@ -42,7 +42,7 @@ func (b *Backend) Reset(ctx context.Context, s settings.Settings, task string, p
 	b.mu.Unlock()
 	folder, _, folderErr := p.site(s).Resolve(spec.TaskFolder(s, task))
 	if folderErr == nil {
-		_ = os.Remove(recordFile(s, task)) // Only a notice depends on it.
+		_ = safefile.Remove(recordFile(s, task)) // Only a notice depends on it.
 	}
 	if err := b.removeVolumes(ctx, p, id.Labels(), purge); err != nil || !purge {
 		return err
@@ -56,7 +56,7 @@ func (b *Backend) Reset(ctx context.Context, s settings.Settings, task string, p
 	}
 	if next := spec.TaskFolder(s, task); next != erased && exists(next) {
 		// The task starts empty, and does not take over the folder of Hermes Agent's that lies beside its own.
-		return failed("make the sandbox's folders", os.MkdirAll(filepath.Join(erased, "workspace"), 0o755))
+		return failed("make the sandbox's folders", safefile.MkdirAll(filepath.Join(erased, "workspace"), 0o755))
 	}
 	return nil
 }

@@ -21,6 +21,7 @@ import (
 	"hermes-supervisor/internal/sandbox/backend/docker/spec"
 	"hermes-supervisor/internal/sandbox/naming"
 	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 // helperTask labels the short-lived containers that reach files which only root can. They also
@@ -145,12 +146,12 @@ func (b *Backend) createHelper(ctx context.Context, image spec.Image, argv []str
 
 // erase removes a folder, with what a sandbox left in it as root.
 func (b *Backend) erase(ctx context.Context, dir string) error {
-	err := os.RemoveAll(dir)
+	err := safefile.RemoveAll(dir)
 	if errors.Is(err, fs.ErrPermission) {
 		if err := b.Reclaim(ctx, dir); err != nil {
 			return err
 		}
-		err = os.RemoveAll(dir)
+		err = safefile.RemoveAll(dir)
 	}
 	if err != nil {
 		return sandbox.Errorf(sandbox.CodeFailed, "cannot remove the sandbox's folders: %w", err)

@@ -71,7 +71,7 @@ func (c *connection) seed(ctx context.Context, files *hiddenFiles) error {
 		return nil // Another image may have something.
 	default:
 		if err = c.stageSeed(ctx, files, partial); err == nil {
-			err = os.Rename(partial, ready)
+			err = safefile.Rename(partial, ready)
 		}
 		if err == nil {
 			err = c.commitSeed(ctx, ready)
@@ -85,7 +85,7 @@ func (c *connection) seed(ctx context.Context, files *hiddenFiles) error {
 
 // lockFolder waits for as long as another process seeds, which may be longer than lockTask does.
 func lockFolder(ctx context.Context, dir string) (unlock func(), err error) {
-	f, err := os.Open(dir)
+	f, err := safefile.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +108,7 @@ func (c *connection) hasContent(folder string) bool {
 		if !info.IsDir() {
 			return !info.Mode().IsRegular() || info.Size() > 0 || !c.spec.IsMountPoint(there)
 		}
-		entries, err := os.ReadDir(here)
+		entries, err := safefile.ReadDir(here)
 		if err != nil || len(entries) == 0 && here != folder && !c.spec.IsMountPoint(there) {
 			return true
 		}
@@ -141,7 +141,7 @@ func (c *connection) stageSeed(ctx context.Context, files *hiddenFiles, partial 
 		if files.folders[target].entries == 0 {
 			continue
 		}
-		if err := os.MkdirAll(filepath.Join(partial, name), 0o755); err != nil {
+		if err := safefile.MkdirAll(filepath.Join(partial, name), 0o755); err != nil {
 			return err
 		}
 		if err := c.stageFolder(ctx, files, target, partial, name); err != nil {
@@ -207,7 +207,7 @@ func (c *connection) commitSeed(ctx context.Context, ready string) error {
 		if err := c.erase(ctx, folder); err != nil {
 			return err
 		}
-		if err := os.Rename(staged, folder); err != nil {
+		if err := safefile.Rename(staged, folder); err != nil {
 			return err
 		}
 	}
