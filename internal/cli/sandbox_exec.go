@@ -56,7 +56,8 @@ The exit code is the command's own, or 124 (timed out), 125 (the sandbox failed)
 		Example: `  hermes sandbox exec -- 'cd app && export DEBUG=1'
   hermes sandbox exec --timeout 600 -- make test
   hermes sandbox exec -i -- 'wc -l' < notes.txt
-  hermes sandbox exec --background -- 'python3 -m http.server'`,
+  hermes sandbox exec --background -- 'python3 -m http.server'
+  hermes sandbox exec --background -t -- python3`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 || args[0] == "" {
 				return errors.New("no command; for example: hermes sandbox exec -- 'uname -a'")
@@ -68,16 +69,24 @@ The exit code is the command's own, or 124 (timed out), 125 (the sandbox failed)
 	commandFlags(cmd, &command)
 	cmd.Flags().Var(optionalDuration{&command.Timeout}, "timeout", "seconds, or a duration such as 5m; 0 is none (default: terminal.timeout, but none for a job)")
 	cmd.Flags().BoolVar(&command.Background, "background", false, "start it as a job, and print the job's id")
-	withStdin := cmd.Flags().BoolP("interactive", "i", false, "pass standard input on to it")
+	withStdin := cmd.Flags().BoolP("interactive", "i", false, "pass standard input on to it; for a job, keep its stdin open")
+	withTerminal := cmd.Flags().BoolP("tty", "t", false, "run it on a terminal")
 	cmd.RunE = s.withSandbox(func(ctx context.Context, service sandbox.Service, args []string) error {
-		if *withStdin && command.Background {
-			return exitcode.Errorf(exitcode.Usage, "a background job has no standard input; copy the data in with `hermes sandbox cp`")
-		}
 		if command.Argv = args; len(args) == 1 {
 			command.Line, command.Argv = args[0], nil
 		}
+		if *withTerminal && !command.Background && isTerminal(s.in) {
+			return s.commandEnded(s.runOnTerminal(ctx, service, command))
+		}
 		streams := s.commandStreams()
-		if *withStdin {
+		if *withTerminal {
+			command.Terminal = &sandbox.Terminal{Size: s.terminalSize()}
+		}
+		switch {
+		case *withStdin && command.Background:
+			command.StdinOpen = true
+			s.warnOfUnreadStdin()
+		case *withStdin:
 			streams.Stdin = s.in
 		}
 		return s.commandEnded(service.Exec(ctx, command, streams))

@@ -48,7 +48,7 @@ func newSandboxJobs(s *session) *cobra.Command {
 }
 
 func newSandboxJob(s *session) *cobra.Command {
-	cmd := group("job", "Read, await or end a background job", newJobLogs(s), newJobWait(s), newJobKill(s))
+	cmd := group("job", "Read, type into, await or end a background job", newJobLogs(s), newJobWrite(s), newJobScreen(s), newJobAttach(s), newJobWait(s), newJobKill(s))
 	cmd.Example = "  hermes sandbox job logs -f 3fa2c91b\n  hermes sandbox job kill 3fa2c91b"
 	// A job's id already identifies its task. The flag exists because scripts pass --task to every sandbox
 	// command.
@@ -79,20 +79,24 @@ func newJobWait(s *session) *cobra.Command {
 		Use: "wait ID", Short: "Wait for a job to end, and exit with its code", Args: cobra.ExactArgs(1),
 		Example: `  hermes sandbox job wait "$(hermes sandbox exec --background -- make)"`,
 		RunE: s.withSandbox(func(ctx context.Context, service sandbox.Service, args []string) error {
-			job, err := service.WaitJob(ctx, args[0])
-			switch {
-			case err != nil:
-				return exitcode.With(sandbox.ExitCode(err), err)
-			case job.State == sandbox.JobLost || job.ExitCode == nil:
-				return exitcode.Errorf(sandbox.ExitSandbox, "job %s was lost: its sandbox, or sandboxd in it, stopped while it ran", job.ID)
-			case job.State == sandbox.JobTimedOut:
-				return exitcode.Errorf(*job.ExitCode, "job %s timed out and was ended", job.ID)
-			case job.State == sandbox.JobKilled:
-				return exitcode.Errorf(*job.ExitCode, "job %s was killed", job.ID)
-			}
-			return exitcode.Silently(*job.ExitCode)
+			return jobEnded(service.WaitJob(ctx, args[0]))
 		}),
 	}
+}
+
+// jobEnded turns a job's end into this program's exit status.
+func jobEnded(job sandbox.Job, err error) error {
+	switch {
+	case err != nil:
+		return exitcode.With(sandbox.ExitCode(err), err)
+	case job.State == sandbox.JobLost || job.ExitCode == nil:
+		return exitcode.Errorf(sandbox.ExitSandbox, "job %s was lost: its sandbox, or sandboxd in it, stopped while it ran", job.ID)
+	case job.State == sandbox.JobTimedOut:
+		return exitcode.Errorf(*job.ExitCode, "job %s timed out and was ended", job.ID)
+	case job.State == sandbox.JobKilled:
+		return exitcode.Errorf(*job.ExitCode, "job %s was killed", job.ID)
+	}
+	return exitcode.Silently(*job.ExitCode)
 }
 
 func newJobKill(s *session) *cobra.Command {

@@ -16,8 +16,10 @@ type Command struct {
 	Env     map[string]string `json:"env,omitempty"`
 	// Timeout zero is none. Nil is the profile's setting, but none for a job or a terminal.
 	Timeout *time.Duration `json:"timeout,omitempty"`
-	// Background starts a job and returns at once, with Result.Job set. A job has no stdin.
+	// Background starts a job and returns at once, with Result.Job set. A job reads end of file,
+	// unless it has a Terminal or StdinOpen: see Terminals.
 	Background bool `json:"background,omitempty"`
+	StdinOpen  bool `json:"stdin_open,omitempty"`
 	// Stateless leaves the shell's folder and variables as they were, whatever the command does.
 	Stateless bool `json:"stateless,omitempty"`
 	// Direct runs Argv as `docker exec` would: with no shell around it, and none of the shell's state
@@ -26,7 +28,8 @@ type Command struct {
 	Direct bool `json:"direct,omitempty"`
 	// MergeOutput makes stderr the same pipe as stdout, so that Stdout gets both in their exact order.
 	MergeOutput bool `json:"merge_output,omitempty"`
-	// Terminal runs the command on a terminal, all of whose output goes to Stdout.
+	// Terminal runs the command on a terminal, all of whose output goes to Stdout. A job's is 24 by 80
+	// if it has no size.
 	Terminal *Terminal `json:"terminal,omitempty"`
 }
 

@@ -26,6 +26,8 @@ const (
 	CodeTooLarge     Code = "too_large"
 	CodeClosed       Code = "shutting_down"
 	CodeNoSandbox    Code = "no_sandbox"
+	CodeNoInput      Code = "no_input"
+	CodeNoTerminal   Code = "no_terminal"
 	CodeNotFound     Code = "not_found"
 	CodePermission   Code = "permission_denied"
 	CodeIsFolder     Code = "is_a_folder"
@@ -104,6 +106,9 @@ func errorFrom(failure wire.FailureError) error {
 	case syscall.EINVAL, syscall.ELOOP, syscall.ENAMETOOLONG, syscall.ENXIO:
 		code = CodeInvalid
 	default:
+	}
+	if failure.NoInput {
+		code = CodeNoInput
 	}
 	if failure.BadWorkdir {
 		code = CodeBadWorkdir

@@ -56,9 +56,13 @@ func (p *Pool) Exec(ctx context.Context, cmd Command, streams Streams) (result R
 		p.emit(Event{Kind: EventWarning, Task: record.Task, Message: warning})
 		op.notices([]string{warning})
 	}
+	askedForTerminal := op.watchForHint(cmd)
 	done, err := p.doWith(ctx, s, backend, op)
 	if err != nil {
 		return result, err
+	}
+	if done.Exit.Code != 0 && askedForTerminal() {
+		op.notices([]string{terminalHint})
 	}
 	for _, line := range done.Exit.Notices[:min(len(done.Exit.Notices), maxNotices)] {
 		op.notices([]string{oneLine(line)})
@@ -112,7 +116,7 @@ func (cmd Command) operation(s settings.Settings, label string, streams Streams)
 	op := operation{task: cmd.Task, progress: streams.Progress}
 	if cmd.Background {
 		asked.Label = label
-		op.request = wire.Request{Op: wire.OpStartJob, Command: asked}
+		op.request = cmd.jobRequest(asked)
 		return op, nil
 	}
 	if cmd.Terminal != nil {
@@ -159,8 +163,8 @@ func (cmd Command) check() error {
 		return Errorf(CodeTooLarge, "an argument is over the %d kB that Linux passes to a program; pass the data on stdin or in a file", maxArgument>>10)
 	case cmd.Line == "" && len(cmd.Argv) == 0 && cmd.Terminal == nil:
 		return Errorf(CodeInvalid, "the command is empty")
-	case cmd.Background && cmd.Terminal != nil:
-		return Errorf(CodeInvalid, "a background job cannot have a terminal")
+	case cmd.StdinOpen && !cmd.Background:
+		return Errorf(CodeInvalid, "only a background job can keep its stdin open")
 	case cmd.Timeout != nil && *cmd.Timeout < 0:
 		return Errorf(CodeInvalid, "the timeout is negative; use 0 for none")
 	case size > MaxCommand:

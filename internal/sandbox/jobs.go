@@ -38,6 +38,10 @@ type Job struct {
 	EndedAt   time.Time `json:"ended_at,omitzero"`
 	// OutputBytes counts all that the job has printed, kept or not.
 	OutputBytes int64 `json:"output_bytes"`
+	// TTY is set for a job with a terminal of this Size, and StdinOpen for one that was started with a pipe to read.
+	TTY       bool `json:"tty,omitempty"`
+	Size      Size `json:"size,omitzero"`
+	StdinOpen bool `json:"stdin_open,omitempty"`
 }
 
 // OutputOptions selects a part of a job's output.
@@ -66,6 +70,9 @@ func jobFrom(record wire.Job, task string) Job {
 	job := Job{
 		ID: truncate.First(oneLine(record.ID), 16), Task: cmp.Or(task, DefaultTask), Command: truncate.First(record.Label, labelRunes),
 		State: JobLost, StartedAt: record.Started, EndedAt: record.Ended, OutputBytes: record.Printed,
+	}
+	if job.StdinOpen = record.StdinOpen; record.Terminal != (wire.Size{}) {
+		job.TTY, job.Size = true, Size(record.Terminal.Clamp())
 	}
 	if job.Task != DefaultTask {
 		job.ID += taskMark + job.Task
@@ -121,9 +128,13 @@ func (p *Pool) KillJob(ctx context.Context, id string) (Job, error) {
 }
 
 func (p *Pool) doJob(ctx context.Context, id string, request wire.Request, w io.Writer) (Output, error) {
+	return p.doOnJob(ctx, id, operation{request: request, stdout: w})
+}
+
+func (p *Pool) doOnJob(ctx context.Context, id string, op operation) (Output, error) {
 	own, task, _ := strings.Cut(id, taskMark)
-	request.Job = truncate.First(own, 64)
-	done, err := p.do(ctx, operation{task: task, purpose: ForJobs, request: request, stdout: w})
+	op.task, op.purpose, op.request.Job = task, ForJobs, truncate.First(own, 64)
+	done, err := p.do(ctx, op)
 	if code := CodeOf(err); code == CodeNotFound || code == CodeNoSandbox {
 		return Output{}, Errorf(CodeNotFound, "there is no job %.80q: the id is wrong, or the job was lost when its sandbox was removed", id)
 	}
@@ -132,6 +143,7 @@ func (p *Pool) doJob(ctx context.Context, id string, request wire.Request, w io.
 	}
 	job := jobFrom(done.Job, task)
 	p.noticeEnds(job)
+	done.Job.ID = op.request.Job // Callers use it in further requests, so it is not the sandbox's to choose.
 	return Output{Next: done.Next, Skipped: done.Skipped, Job: job}, nil
 }
 

@@ -32,7 +32,7 @@ type operation struct {
 }
 
 func (op operation) runsCommand() bool {
-	return op.request.Op == wire.OpExec || op.request.Op == wire.OpStartJob
+	return op.request.Op == wire.OpExec || op.request.Op == wire.OpStartJob || op.request.Op == wire.OpStartInteractive
 }
 
 // do carries out an operation under the settings in force.

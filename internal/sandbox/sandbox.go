@@ -36,6 +36,7 @@ type Service interface {
 	WaitJob(ctx context.Context, id string) (Job, error)
 	// KillJob ends a job's process tree. It is no error if the job has ended already.
 	KillJob(ctx context.Context, id string) (Job, error)
+	Terminals
 
 	// Stat describes a file, following links. Like every read, it takes the sandbox as it is, and
 	// gives CodeNotFound for a task that is not the default and has no sandbox or folders.

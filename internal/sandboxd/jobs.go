@@ -1,6 +1,7 @@
 package sandboxd
 
 import (
+	"context"
 	"sync"
 	"syscall"
 	"time"
@@ -14,14 +15,21 @@ func (s *server) startJob(c *channel) (wire.Done, error) {
 	if err != nil {
 		return wire.Done{}, failuref(failure(err).Errno, "cannot keep a job's output: %v", err)
 	}
-	cmd, err := s.begin(c, launch{stdout: true})
+	asked := c.request.Command
+	cmd, err := s.begin(c, launch{stdin: asked.Stdin, stdout: true, terminal: asked.Terminal})
 	if err != nil {
 		j.output.remove()
 		return wire.Done{}, err
 	}
+	if cmd.stdin != nil {
+		j.input = &jobInput{file: cmd.stdin, terminal: asked.Terminal != nil, output: j.output, lock: make(semaphore, 1)}
+	}
+	if j.record.StdinOpen = asked.Stdin; asked.Terminal != nil {
+		j.record.Terminal = *asked.Terminal
+	}
 	s.jobs.add(j)
 	done := wire.Done{Job: s.jobs.describe(j), Exit: wire.Exit{Cwd: cmd.shellDir, Notices: cmd.notices}}
-	go s.watchJob(j, cmd, killed, c.request.Command.Timeout)
+	go s.watchJob(j, cmd, killed, asked.Timeout)
 	return done, nil
 }
 
@@ -78,7 +86,7 @@ func (s *server) handleJob(c *channel) (done wire.Done, err error) {
 	}
 	switch c.request.Op {
 	case wire.OpJobOutput:
-		done.Next, done.Skipped, err = j.sendOutput(c)
+		done.Next, done.Skipped, err = j.sendOutput(c.left, c)
 	case wire.OpKillJob:
 		j.kill()
 		fallthrough
@@ -92,7 +100,7 @@ func (s *server) handleJob(c *channel) (done wire.Done, err error) {
 	return done, err
 }
 
-func (j *job) sendOutput(c *channel) (next, skipped int64, err error) {
+func (j *job) sendOutput(ctx context.Context, c *channel) (next, skipped int64, err error) {
 	chunk := wire.NewChunk()
 	defer chunk.Release()
 	end, _ := j.output.progress()
@@ -102,6 +110,9 @@ func (j *job) sendOutput(c *channel) (next, skipped int64, err error) {
 	}
 	follow := c.request.Follow
 	for sent := int64(0); c.request.Limit == 0 || sent < c.request.Limit; {
+		if ctx.Err() != nil {
+			return next, skipped, ctx.Err()
+		}
 		total, grown := j.output.progress()
 		if follow && next == total {
 			select {
@@ -109,8 +120,7 @@ func (j *job) sendOutput(c *channel) (next, skipped int64, err error) {
 			case <-j.ended:
 				follow = false
 				end, _ = j.output.progress()
-			case <-c.left.Done():
-				return next, skipped, c.left.Err()
+			case <-ctx.Done():
 			}
 			continue
 		}

@@ -21,6 +21,8 @@ const keptJobs = 100
 type job struct {
 	output *ring
 	kill   func()
+	// input is nil for a job that takes none, and for one of an earlier server.
+	input *jobInput
 	// ended is closed when the record is final and all output is in.
 	ended chan struct{}
 	// record is guarded by the table's mutex.
@@ -131,6 +133,12 @@ func (t *jobTable) end(j *job, state string, code int) {
 	j.record.State, j.record.Code, j.record.Ended = state, code, time.Now()
 	t.save(j)
 	close(j.ended)
+}
+
+func (t *jobTable) setSize(j *job, size wire.Size) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	j.record.Terminal = size
 }
 
 func (t *jobTable) describe(j *job) wire.Job {

@@ -11,8 +11,13 @@ type handler func(*server, *channel) (wire.Done, error)
 
 // operations is all that a client can ask for. Each is listed in the Welcome.
 var operations = map[wire.Op]handler{
-	wire.OpExec:      (*server).exec,
-	wire.OpStartJob:  (*server).startJob,
+	wire.OpExec:     (*server).exec,
+	wire.OpStartJob: (*server).startJob,
+
+	wire.OpStartInteractive: (*server).startJob,
+	wire.OpJobInput:         afterGo((*server).writeJob),
+	wire.OpAttachJob:        afterGo((*server).attachJob),
+
 	wire.OpJobs:      afterGo((*server).listJobs),
 	wire.OpJob:       afterGo((*server).handleJob),
 	wire.OpJobOutput: afterGo((*server).handleJob),

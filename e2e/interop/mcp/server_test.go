@@ -165,7 +165,7 @@ func TestWrongArgumentsAreExplained(t *testing.T) {
 	c.Fails(t, "terminal", `{"command": "ls", "env": {"A": [1]}}`, "object of strings")
 	c.Fails(t, "terminal", `[]`, "not a JSON object")
 	c.Fails(t, "write_file", `{"path": "a", "content": null}`, "content is missing")
-	c.Fails(t, "process", `{"action": ["list"]}`, "one of [list poll wait kill]")
+	c.Fails(t, "process", `{"action": ["list"]}`, "one of [list poll wait write kill]")
 	c.OK(t, "read_file", `{"path": ".", "offset": null, "limit": 10.0}`, "is a folder")
 }
 

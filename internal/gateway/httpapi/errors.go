@@ -54,6 +54,8 @@ func statusOf(code sandbox.Code) int {
 		return http.StatusRequestTimeout
 	case sandbox.CodeIsFolder, sandbox.CodeNotFolder, sandbox.CodeNotEmpty, sandbox.CodeOutdated, sandbox.CodeMismatch:
 		return http.StatusConflict
+	case sandbox.CodeNoInput, sandbox.CodeNoTerminal:
+		return http.StatusConflict
 	case CodeResultGone:
 		return http.StatusGone
 	case sandbox.CodeTooLarge:

@@ -23,6 +23,11 @@ type ExecRequest struct {
 	// Timeout is in seconds. Zero means no timeout, and nil means the profile's setting.
 	Timeout    *float64 `json:"timeout,omitempty"`
 	Background bool     `json:"background,omitempty"`
+	// TTY and StdinOpen each start a job, which takes input. Rows and Cols are its terminal's size.
+	TTY       bool  `json:"tty,omitempty"`
+	StdinOpen bool  `json:"stdin_open,omitempty"`
+	Rows      int64 `json:"rows,omitempty"`
+	Cols      int64 `json:"cols,omitempty"`
 }
 
 // Ending is how a command ended.
@@ -51,11 +56,16 @@ func (req ExecRequest) check() error {
 		return invalid(`"command" is missing or empty; send one such as {"command": "ls"}`)
 	case req.Timeout != nil && (*req.Timeout < 0 || *req.Timeout > maxTimeout.Seconds()):
 		return invalid(`"timeout" is in seconds, from 0 (none) to a year`)
-	case req.Background && req.Stdin != "":
-		return invalid(`a background job takes no "stdin"; write the input to a file and redirect from it`)
+	case req.startsJob() && req.Stdin != "":
+		return invalid(`a background job takes no "stdin"; start it with "stdin_open" or "tty" and then write to it, or redirect from a file`)
+	case !req.TTY && (req.Rows != 0 || req.Cols != 0):
+		return invalid(`"rows" and "cols" are the size of a terminal; add "tty": true`)
 	}
-	return nil
+	_, err := terminalSize(req.Rows, req.Cols)
+	return err
 }
+
+func (req ExecRequest) startsJob() bool { return req.Background || req.TTY || req.StdinOpen }
 
 // Run runs the request and keeps MaxOutput characters of each stream. It also copies the output, notices and
 // progress to live as they arrive.
@@ -63,7 +73,10 @@ func Run(ctx context.Context, service sandbox.Service, req ExecRequest, live san
 	if err := req.check(); err != nil {
 		return ExecResult{}, err
 	}
-	cmd := sandbox.Command{Task: req.Task, Line: req.Command, Workdir: req.Workdir, Env: req.Env, Background: req.Background}
+	cmd := sandbox.Command{Task: req.Task, Line: req.Command, Workdir: req.Workdir, Env: req.Env, Background: req.startsJob(), StdinOpen: req.StdinOpen}
+	if req.TTY {
+		cmd.Terminal = &sandbox.Terminal{Size: sandbox.Size{Rows: uint16(req.Rows), Cols: uint16(req.Cols)}} // They have been checked.
+	}
 	if req.Timeout != nil {
 		cmd.Timeout = new(time.Duration(*req.Timeout * float64(time.Second)))
 	}

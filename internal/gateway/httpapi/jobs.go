@@ -56,7 +56,11 @@ func (s *Server) listJobs(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *Server) showJob(w http.ResponseWriter, r *http.Request) error {
-	job, err := s.opts.Service.Job(r.Context(), r.PathValue("id"))
+	wait, err := waitParameter(r)
+	if err != nil {
+		return err
+	}
+	job, err := AwaitJob(r.Context(), s.opts.Service, r.PathValue("id"), wait)
 	if err != nil {
 		return err
 	}

@@ -87,6 +87,7 @@ func TestOpenAPIHasExactlyTheFields(t *testing.T) {
 		"PatchRequest": reflect.TypeFor[PatchRequest](), "PatchResult": reflect.TypeFor[sandbox.PatchResult](),
 		"SearchResult": reflect.TypeFor[search.Result](), "TaskList": reflect.TypeFor[TaskList](), "PortList": reflect.TypeFor[PortList](),
 		"LinkRequest": reflect.TypeFor[LinkRequest](), "Link": reflect.TypeFor[sandbox.Link](), "LinkList": reflect.TypeFor[LinkList](),
+		"InputRequest": reflect.TypeFor[InputRequest](), "Screen": reflect.TypeFor[sandbox.Screen](), "AttachEvent": reflect.TypeFor[AttachEvent](),
 		"File": reflect.TypeFor[sandbox.FileInfo](), "Folder": reflect.TypeFor[Folder](), "Sandbox": reflect.TypeFor[sandbox.Status](),
 	}
 	if diff := cmp.Diff(slices.Sorted(maps.Keys(types)), slices.Sorted(maps.Keys(doc.Components.Schemas))); diff != "" {

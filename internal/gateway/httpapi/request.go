@@ -107,6 +107,10 @@ func readJSON[T any](w http.ResponseWriter, r *http.Request, example string) (re
 	if err != nil {
 		return req, err
 	}
+	return decodeJSON[T](body, example)
+}
+
+func decodeJSON[T any](body []byte, example string) (req T, err error) {
 	// The decoder would replace invalid bytes, and so run a different command from the one sent.
 	if !utf8.Valid(body) {
 		return req, invalid("the body is not UTF-8; send binary input with PUT /v1/files")
@@ -147,7 +151,7 @@ func jsonError(err error, example string) error {
 	}
 	wanted := map[reflect.Kind]string{
 		reflect.String: "a string", reflect.Float64: "a number", reflect.Bool: "true or false", reflect.Map: "an object of strings",
-		reflect.Int: "a whole number", reflect.Uint16: "a whole number up to 65535", reflect.Slice: "an array", reflect.Struct: "an object",
+		reflect.Int: "a whole number", reflect.Int64: "a whole number", reflect.Uint16: "a whole number up to 65535", reflect.Slice: "an array", reflect.Struct: "an object",
 	}
 	return sandbox.Errorf(sandbox.CodeInvalid, "%q has a JSON %s where it needs %s", wrong.Field, truncate.First(wrong.Value, maxQuoted), wanted[wrong.Type.Kind()])
 }

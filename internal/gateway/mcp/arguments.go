@@ -23,7 +23,7 @@ func schemaFor[Args any]() *jsonschema.Schema {
 	if err != nil {
 		panic(fmt.Sprintf("a tool's arguments have no schema: %v", err))
 	}
-	choices := map[string][]any{"action": {actionList, actionPoll, actionWait, actionKill}, "target": {targetContent, targetFiles}}
+	choices := map[string][]any{"action": {actionList, actionPoll, actionWait, actionWrite, actionKill}, "target": {targetContent, targetFiles}}
 	if own, ok := any(new(Args)).(interface{ actions() []any }); ok {
 		choices["action"] = own.actions()
 	}
@@ -110,6 +110,8 @@ func coerce(name string, property *jsonschema.Schema, raw json.RawMessage) (json
 		return json.RawMessage(strconv.FormatBool(yes)), yes || no
 	case "object":
 		return asStrings(raw)
+	case "array":
+		return asList(raw)
 	}
 	number, err := strconv.ParseFloat(word, 64)
 	if duration, durationErr := time.ParseDuration(word); name == "timeout" && durationErr == nil {
@@ -130,6 +132,15 @@ func asString(raw json.RawMessage) (json.RawMessage, bool) {
 		return nil, false
 	}
 	return encode(string(raw))
+}
+
+// asList takes an array of strings, also inside a string. It leaves any other string to the argument's own type.
+func asList(raw json.RawMessage) (json.RawMessage, bool) {
+	var list []string
+	if json.Unmarshal([]byte(unquoted(raw)), &list) == nil {
+		return encode(list)
+	}
+	return asString(raw)
 }
 
 func asStrings(raw json.RawMessage) (json.RawMessage, bool) {

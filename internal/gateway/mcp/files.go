@@ -11,7 +11,7 @@ import (
 	"hermes-supervisor/internal/text/plaintext"
 )
 
-const readHelp = `Read a text file in the sandbox, or list a folder.
+const readHelp = `Read a text file in the sandbox, see an image (PNG, JPEG, GIF, WebP, up to 3.75 MB), or list a folder.
 Each line comes back as its number, a tab and its text; the number and the tab are not part of the file.
 One call returns up to 2,000 lines or nearly 50,000 characters, and says which offset to pass for the rest. Very long lines are cut; search_files shows any part of one.`
 
@@ -67,11 +67,19 @@ func (t *tools) readFile(ctx context.Context, in invocation, args readArgs) (str
 	p := &page{first: max(args.Offset, 1), limit: cmp.Or(args.Limit, defaultLines)}
 	p.lines = lineWriter{width: lineWidth, each: p.add}
 	decoder := plaintext.NewDecoder(p)
-	err := t.service.ReadFile(ctx, in.at(args.Path), decoder)
+	file := &imageOrText{text: decoder}
+	err := t.service.ReadFile(ctx, in.at(args.Path), file)
+	if err == nil {
+		err = file.decide()
+	}
 	if err == nil {
 		err = decoder.Flush()
 	}
 	switch {
+	case err == nil && file.kind != "":
+		return file.show(in, args.Path)
+	case errors.Is(err, errLargeImage):
+		return "", largeImageError(args.Path)
 	case sandbox.CodeOf(err) == sandbox.CodeIsFolder:
 		return t.listFolder(ctx, in.at(args.Path))
 	case errors.Is(err, plaintext.ErrBinary):

@@ -37,6 +37,8 @@ type invocation struct {
 	task string
 	// progress tells the client about a slow step, if it asked for that.
 	progress func(line string)
+	// show adds content to the result, before its text.
+	show func(sdk.Content)
 }
 
 func (in invocation) at(path string) sandbox.Path { return sandbox.Path{Task: in.task, Path: path} }
@@ -91,15 +93,16 @@ func add[Args any](server *sdk.Server, tool *sdk.Tool, handle handler[Args]) {
 		defer context.AfterFunc(from.ctx, cancel)()
 
 		var text string
+		var shown []sdk.Content
 		args, err := decode[Args](schema, req.Params.Arguments)
 		if err == nil {
 			progress, stop := startProgress(ctx, req)
 			defer stop()
-			text, err = handle(ctx, invocation{task: from.task, progress: progress}, args)
+			text, err = handle(ctx, invocation{task: from.task, progress: progress, show: func(c sdk.Content) { shown = append(shown, c) }}, args)
 		}
 		if err != nil {
 			text = err.Error()
 		}
-		return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: bounded(text)}}, IsError: err != nil}, nil
+		return &sdk.CallToolResult{Content: append(shown, &sdk.TextContent{Text: bounded(text)}), IsError: err != nil}, nil
 	})
 }

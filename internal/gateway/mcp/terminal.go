@@ -14,7 +14,7 @@ import (
 )
 
 const terminalHelp = `Run a shell command in the sandbox and return its output and exit code.
-cd and export carry over to later calls. There is no keyboard: a command that asks a question gets end of file, so pass flags such as -y.
+cd and export carry over to later calls. A command that asks a question gets end of file: pass flags such as -y, or set tty=true.
 For a server, a watcher or anything that takes minutes, set background=true and follow it with the process tool.
 Of a long output the start and the end are kept, nearly 50,000 characters in all; redirect it to a file to look at the rest.
 To read, write, edit or search files, the tools for that are better than cat, heredocs, sed or grep.`
@@ -24,29 +24,42 @@ type terminalArgs struct {
 	Workdir    string            `json:"workdir,omitempty" jsonschema:"A folder to run this one command in. Default: the shell's current folder."`
 	Timeout    *float64          `json:"timeout,omitempty" jsonschema:"Seconds after which the command and its children are killed; 0 is never. Default: 180 unless configured otherwise, and never for a background job."`
 	Background bool              `json:"background,omitempty" jsonschema:"Start it as a job and return its id and first output without waiting for its end. Do not add & or nohup."`
+	TTY        bool              `json:"tty,omitempty" jsonschema:"Start it as a job on a terminal, for a REPL, a prompt or an editor. Type with the process tool."`
+	StdinOpen  bool              `json:"stdin_open,omitempty" jsonschema:"Start it as a job whose stdin stays open."`
 	Stdin      string            `json:"stdin,omitempty" jsonschema:"Text for the command's standard input."`
 	Env        map[string]string `json:"env,omitempty" jsonschema:"Variables for this one command."`
 }
 
 func (t *tools) terminal(ctx context.Context, in invocation, args terminalArgs) (string, error) {
 	stdout, stderr := truncate.New(maxResult), truncate.New(maxResult)
-	result, err := httpapi.Run(ctx, t.service, httpapi.ExecRequest{
+	request := httpapi.ExecRequest{
 		Command: args.Command, Task: in.task, Workdir: args.Workdir, Env: args.Env,
-		Stdin: args.Stdin, Timeout: args.Timeout, Background: args.Background,
-	}, sandbox.Streams{Stdout: stdout, Stderr: stderr, Progress: in.progress})
+		Stdin: args.Stdin, Timeout: args.Timeout, Background: args.Background, TTY: args.TTY, StdinOpen: args.StdinOpen,
+	}
+	if args.TTY {
+		request.Rows, request.Cols = terminalRows, terminalCols
+	}
+	result, err := httpapi.Run(ctx, t.service, request, sandbox.Streams{Stdout: stdout, Stderr: stderr, Progress: in.progress})
 
 	var text report
 	text.notices(slices.Collect(strings.Lines(result.Notice)))
 	switch {
 	case err != nil:
 		text.block(err.Error())
+	case args.TTY || args.StdinOpen:
+		text.block(fmt.Sprintf("Started job %s. Use the process tool with this id to type into it (write), look at it (poll), wait for it or kill it.", result.Job.ID))
+		job, timeout := *result.Job, firstPollWait
+		if job.OutputBytes = 0; args.TTY {
+			timeout = defaultReplyWait
+		}
+		state, _ := t.reaction(ctx, job, timeout) // The job has started, even if this fails.
+		text.block(state)
 	case result.Job != nil:
 		text.block(fmt.Sprintf("Started job %s. Use the process tool with this id to read its output (poll), wait for it or kill it.", result.Job.ID))
 		// Wait briefly, so that a job that fails at once (on a port in use, say) shows that without another
 		// call.
-		first := processArgs{ID: result.Job.ID, Timeout: new(firstPollWait.Seconds())}
-		if t.waitJob(ctx, first) == nil {
-			state, _ := t.pollJob(ctx, first) // The job has started, even if this poll fails.
+		if _, err := httpapi.AwaitJob(ctx, t.service, result.Job.ID, firstPollWait); err == nil {
+			state, _ := t.pollJob(ctx, processArgs{ID: result.Job.ID}) // The job has started, even if this poll fails.
 			text.block(state)
 		}
 	case result.TimedOut:
@@ -76,47 +89,62 @@ func withOutput(stdout, stderr *truncate.Buffer, ending string) string {
 	})
 }
 
-const processHelp = `Manage the background jobs that the terminal tool started with background=true.
+const processHelp = `Manage the jobs that the terminal tool started.
 list: all jobs with their ids and states.
-poll: a job's state and output, at once.
+poll: a job's state and output, at once; with tty, its screen.
 wait: the same, when the job has ended or timeout seconds have passed. The job is never stopped by waiting.
+write: type text, then keys, into a job with tty or stdin_open; returns what followed.
 kill: end the job and all its children.
 The output is stdout and stderr together: the last 10,000 bytes, or with offset what follows that point. Each result gives the offset to pass next, to see only what is new.`
 
 const (
-	actionList = "list"
-	actionPoll = "poll"
-	actionWait = "wait"
-	actionKill = "kill"
+	actionList  = "list"
+	actionPoll  = "poll"
+	actionWait  = "wait"
+	actionKill  = "kill"
+	actionWrite = "write"
 
 	jobTailBytes = 10_000
 	// defaultWait is below the minute after which many clients give up on a call.
 	defaultWait   = 30 * time.Second
 	firstPollWait = 500 * time.Millisecond
-	maxWait       = 24 * time.Hour
 )
 
 type processArgs struct {
-	Action  string   `json:"action" jsonschema:"What to do."`
-	ID      string   `json:"id,omitempty" jsonschema:"The job's id. Needed for all but list."`
-	Offset  *int64   `json:"offset,omitempty" jsonschema:"Show the output from this byte on; 0 is its start."`
-	Timeout *float64 `json:"timeout,omitempty" jsonschema:"For wait: the most seconds to wait. Default: 30."`
+	Action  string          `json:"action" jsonschema:"What to do."`
+	ID      string          `json:"id,omitempty" jsonschema:"The job's id. Needed for all but list."`
+	Offset  *int64          `json:"offset,omitempty" jsonschema:"Show the output from this byte on; 0 is its start."`
+	Timeout *float64        `json:"timeout,omitempty" jsonschema:"The most seconds to wait. Default: 30 for wait, 2 for write."`
+	Text    string          `json:"text,omitempty" jsonschema:"Typed exactly; end it with a newline to press Enter."`
+	Keys    httpapi.KeyList `json:"keys,omitempty" jsonschema:"Such as Enter, Escape, Tab, Up, Ctrl-C."`
+	EOF     bool            `json:"eof,omitempty" jsonschema:"End the input."`
+}
+
+func (args processArgs) wait(otherwise time.Duration) time.Duration {
+	if args.Timeout == nil {
+		return otherwise
+	}
+	return time.Duration(min(max(*args.Timeout, 0), httpapi.MaxWait.Seconds()) * float64(time.Second))
 }
 
 func (t *tools) process(ctx context.Context, in invocation, args processArgs) (string, error) {
+	var text string
 	var err error
 	switch {
 	case args.Action == actionList:
 		return t.listJobs(ctx, in)
 	case args.ID == "":
 		return "", fmt.Errorf("%s needs the job's id; action=list shows the ids", args.Action)
+	case args.Action == actionWrite:
+		text, err = t.writeJob(ctx, args)
+	case args.Text != "" || len(args.Keys) > 0 || args.EOF:
+		return "", fmt.Errorf("text, keys and eof are for action=write, not %s; nothing was done", args.Action)
 	case args.Action == actionWait:
-		err = t.waitJob(ctx, args)
+		_, err = httpapi.AwaitJob(ctx, t.service, args.ID, args.wait(defaultWait))
 	case args.Action == actionKill:
 		_, err = t.service.KillJob(ctx, args.ID)
 	}
-	var text string
-	if err == nil {
+	if err == nil && args.Action != actionWrite {
 		text, err = t.pollJob(ctx, args)
 	}
 	if sandbox.CodeOf(err) == sandbox.CodeNotFound {
@@ -137,20 +165,6 @@ func (t *tools) listJobs(ctx context.Context, in invocation) (string, error) {
 	return text.String(), nil
 }
 
-func (t *tools) waitJob(ctx context.Context, args processArgs) error {
-	timeout := defaultWait
-	if args.Timeout != nil {
-		timeout = time.Duration(min(max(*args.Timeout, 0), maxWait.Seconds()) * float64(time.Second))
-	}
-	waiting, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	_, err := t.service.WaitJob(waiting, args.ID)
-	if errors.Is(waiting.Err(), context.DeadlineExceeded) {
-		return nil
-	}
-	return err
-}
-
 func (t *tools) pollJob(ctx context.Context, args processArgs) (string, error) {
 	offset := int64(-jobTailBytes)
 	if args.Offset != nil {
@@ -160,11 +174,23 @@ func (t *tools) pollJob(ctx context.Context, args processArgs) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if read.Job.TTY && args.Offset == nil {
+		shown, err := t.service.JobScreen(ctx, args.ID)
+		return formatScreen(shown), err
+	}
+	return formatOutput(read, offset), nil
+}
+
+// formatOutput shows what was read from offset, and how to read on.
+func formatOutput(read httpapi.JobOutput, offset int64) string {
 	var text report
 	if earlier := read.NextOffset - int64(len(read.Output)); offset < 0 && earlier > 0 {
 		text.note(fmt.Sprintf("%d earlier bytes not shown; offset=0 starts from the beginning", earlier))
 	} else if read.Skipped > 0 {
 		text.note(fmt.Sprintf("%d bytes are no longer kept", read.Skipped))
+	}
+	if read.Job.TTY {
+		read.Output = strings.ReplaceAll(read.Output, "\r\n", "\n")
 	}
 	text.block(asRendered(read.Output))
 	status := fmt.Sprintf("job %s: %s", read.Job.ID, describeJob(read.Job))
@@ -172,13 +198,13 @@ func (t *tools) pollJob(ctx context.Context, args processArgs) (string, error) {
 	case left > 0:
 		status += fmt.Sprintf("; %d more bytes from offset=%d", left, read.NextOffset)
 	case read.Job.State != sandbox.JobRunning:
-	case read.Job.OutputBytes == 0:
+	case read.Job.OutputBytes == 0 && !read.Job.TTY:
 		status += "; no output yet (many programs buffer it when it is not a terminal: flush it, as python -u does)"
 	default:
 		status += fmt.Sprintf("; next offset=%d", read.NextOffset)
 	}
 	text.note(status)
-	return text.String(), nil
+	return text.String()
 }
 
 func describeJob(job sandbox.Job) string {

@@ -24,6 +24,9 @@ type Call struct {
 	Command *Command   `json:"command,omitempty"`
 	// Via tells the other end of a socket which front the call came through.
 	Via audit.Via `json:"via,omitempty"`
+	// Typed and Attach are for a job that takes input.
+	Typed  Typed                 `json:"typed,omitzero"`
+	Attach sandbox.AttachOptions `json:"attach,omitzero"`
 	// Input tells the other end of a socket that the call has Streams.Stdin.
 	Input     bool                   `json:"input,omitempty"`
 	Recursive bool                   `json:"recursive,omitempty"`
@@ -44,6 +47,7 @@ type Answer struct {
 	Job       sandbox.Job         `json:"job,omitzero"`
 	Jobs      []sandbox.Job       `json:"jobs,omitzero"`
 	Output    sandbox.Output      `json:"output,omitzero"`
+	Screen    sandbox.Screen      `json:"screen,omitzero"`
 	File      sandbox.FileInfo    `json:"file,omitzero"`
 	Files     []sandbox.FileInfo  `json:"files,omitzero"`
 	Status    sandbox.Status      `json:"status,omitzero"`

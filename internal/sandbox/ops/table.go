@@ -97,6 +97,9 @@ var table = map[Op]operation{
 		a.Job, err = s.KillJob(ctx, c.ID)
 		return a, err
 	}},
+	WriteJob:  {limit: LimitNone, audit: describeWriteJob, auditFirst: true, serve: serveWriteJob},
+	JobScreen: {limit: LimitNone, repeatable: true, serve: serveJobScreen},
+	AttachJob: {limit: LimitWait, audit: describeAttachJob, auditFirst: true, serve: serveAttachJob},
 	Stat: {limit: LimitNone, repeatable: true, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
 		a.File, err = s.Stat(ctx, c.at())
 		return a, err

@@ -80,6 +80,8 @@ type Request struct {
 	Offset int64  `json:"offset,omitempty"`
 	Limit  int64  `json:"limit,omitempty"`
 	Follow bool   `json:"follow,omitempty"`
+	// Input is for OpJobInput; OpAttachJob uses its Size.
+	Input JobInput `json:"input,omitzero"`
 
 	Address netip.AddrPort `json:"address,omitzero"`
 
@@ -179,6 +181,9 @@ type Job struct {
 	Started time.Time `json:"started"`
 	Ended   time.Time `json:"ended,omitzero"`
 	Printed int64     `json:"printed"`
+	// Terminal is zero for a job that has none.
+	Terminal  Size `json:"terminal,omitzero"`
+	StdinOpen bool `json:"stdin_open,omitempty"`
 }
 
 // File describes a file.
@@ -196,6 +201,8 @@ type FailureError struct {
 	Message    string        `json:"message"`
 	Errno      syscall.Errno `json:"errno,omitempty"`
 	BadWorkdir bool          `json:"bad_workdir,omitempty"`
+	// NoInput says that a job's input is closed, or full.
+	NoInput bool `json:"no_input,omitempty"`
 	// NotStarted says that a command did not run, although the client had said Go.
 	NotStarted bool `json:"not_started,omitempty"`
 }
