@@ -97,6 +97,8 @@ func (s *session) printProfile(d profileops.Details) {
 	for _, secret := range d.Secrets {
 		if secret.Forwarded {
 			secret.Name += " (forwarded)"
+		} else if len(secret.Hosts) > 0 {
+			secret.Name += " (for " + strings.Join(secret.Hosts, " ") + ")"
 		}
 		secrets = append(secrets, secret.Name)
 	}

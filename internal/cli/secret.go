@@ -2,10 +2,12 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,6 +15,9 @@ import (
 
 	"hermes-supervisor/internal/admin/profileops"
 	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sandbox/egress/rules"
+	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sys/exitcode"
 	"hermes-supervisor/internal/sys/safefile"
 	"hermes-supervisor/internal/text/dotenv"
 )
@@ -36,13 +41,19 @@ func newSecretSet(s *session) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "set NAME",
 		Short: "Save a secret, read from a hidden prompt or from standard input",
-		Example: `  docker exec -it hermes hermes -p coder secret set GITHUB_TOKEN --forward
+		Example: `  docker exec -it hermes hermes -p coder secret set GITHUB_TOKEN --for github.com --for api.github.com
+  docker exec -it hermes hermes -p coder secret set DATABASE_URL --forward
   docker exec -i hermes hermes -p coder secret set API_SERVER_KEY < key.txt`,
 		Args:              secretName,
 		ValidArgsFunction: firstArg(s.completeSecrets),
 	}
 	forward := cmd.Flags().Bool("forward", false, "let sandbox commands see it (adds it to terminal.docker_forward_env)")
+	var hosts hostsFlag
+	cmd.Flags().Var(&hosts, "for", "give commands a placeholder, and this host the value (repeatable; sets its list in terminal.egress_secrets)")
 	cmd.RunE = s.editingProfile(func(ctx context.Context, ops *profileops.Ops, p profiles.Profile, args []string) error {
+		if *forward && len(hosts) > 0 {
+			return exitcode.With(exitcode.Usage, errors.New("--forward shows the value to sandbox commands, and --for hides it from them; give one of the two"))
+		}
 		value, err := s.readSecret(ctx, args[0])
 		if err != nil {
 			return err
@@ -50,16 +61,42 @@ func newSecretSet(s *session) *cobra.Command {
 		if value == "" {
 			return errors.New("no value was given, so nothing changed; with docker exec, pass -it for a prompt or -i for a pipe")
 		}
-		if err := ops.SetSecret(p, args[0], value, *forward); err != nil {
+		if len(hosts) > 0 {
+			err = ops.SetHiddenSecret(p, args[0], value, hosts)
+		} else {
+			err = ops.SetSecret(p, args[0], value, *forward)
+		}
+		if err != nil {
 			return err
 		}
 		fmt.Fprintf(s.out, "Saved %s in %s\n", args[0], p.EnvFile())
 		if *forward {
 			fmt.Fprintln(s.out, "The next sandbox command sees it")
+		} else if len(hosts) > 0 {
+			fmt.Fprintf(s.out, "Sandbox commands see a placeholder, and only requests to %s get the value\n", hosts.String())
 		}
 		return nil
 	})
 	return cmd
+}
+
+// hostsFlag is checked as it is parsed, before anyone is asked for a value.
+type hostsFlag []rules.Rule
+
+func (f *hostsFlag) Type() string   { return "HOST" }
+func (f *hostsFlag) String() string { return strings.Join(settings.RuleTexts(*f), ", ") }
+
+func (f *hostsFlag) Set(text string) error {
+	for host := range strings.SplitSeq(text, ",") {
+		rule, err := rules.ParseSecretHost(host)
+		if err != nil {
+			return err
+		}
+		if !slices.Contains(*f, rule) {
+			*f = append(*f, rule)
+		}
+	}
+	return nil
 }
 
 // readSecret reads a value from a prompt or standard input, without the final newline that echo or an editor
@@ -139,11 +176,15 @@ func newSecretList(s *session) *cobra.Command {
 		if *asJSON {
 			return printJSON(s.out, map[string][]profileops.Secret{"secrets": secrets})
 		}
-		var rows [][]string
-		for _, secret := range secrets {
-			rows = append(rows, []string{secret.Name, map[bool]string{true: "yes", false: "no"}[secret.Forwarded]})
+		header, rows := []string{"NAME", "FORWARDED"}, [][]string{}
+		if slices.ContainsFunc(secrets, func(secret profileops.Secret) bool { return len(secret.Hosts) > 0 }) {
+			header = append(header, "FOR")
 		}
-		s.printTable([]string{"NAME", "FORWARDED"}, rows)
+		for _, secret := range secrets {
+			row := []string{secret.Name, map[bool]string{true: "yes", false: "no"}[secret.Forwarded], cmp.Or(strings.Join(secret.Hosts, ", "), "-")}
+			rows = append(rows, row[:len(header)])
+		}
+		s.printTable(header, rows)
 		return nil
 	})
 	return cmd

@@ -39,7 +39,7 @@ func (p *Pool) Exec(ctx context.Context, cmd Command, streams Streams) (result R
 	if err != nil {
 		return result, err // Without the settings the command cannot be masked, so it is not recorded.
 	}
-	record.Command = cmd.label(s.Forwarded)
+	record.Command = cmd.label(s.SecretValues())
 	op, err := cmd.operation(s, record.Command, streams)
 	if err != nil {
 		return result, err
@@ -96,6 +96,9 @@ func (cmd Command) operation(s settings.Settings, label string, streams Streams)
 		MergeOutput: cmd.MergeOutput && !cmd.Background && cmd.Terminal == nil, // Those have one stream anyway.
 		Configured:  pairs(s.Env), Secrets: pairs(s.Forwarded), Once: pairs(cmd.Env),
 		Startup: wire.Startup{SkipBashrc: !s.SourceBashrc},
+	}
+	if err := hideSecrets(s, &asked); err != nil {
+		return operation{}, err
 	}
 	for _, file := range s.InitFiles {
 		asked.Startup.Files = append(asked.Startup.Files, wire.Exact(file))
@@ -193,9 +196,9 @@ func quoteAll[S ~string](argv []S) string {
 
 // label returns the start of the command with the secrets masked. They are masked before it is
 // cut, so that half of one cannot show.
-func (cmd Command) label(secrets map[string]string) string {
+func (cmd Command) label(secrets []string) string {
 	text := cmp.Or(cmd.Line, strings.Join(cmd.Argv, " "), "(interactive shell)")
-	for _, secret := range slices.SortedFunc(maps.Values(secrets), func(a, b string) int { return len(b) - len(a) }) {
+	for _, secret := range slices.SortedFunc(slices.Values(secrets), func(a, b string) int { return len(b) - len(a) }) {
 		if secret != "" {
 			text = strings.ReplaceAll(text, secret, "***")
 		}

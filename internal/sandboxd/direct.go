@@ -27,6 +27,7 @@ func (s *server) beginDirect(c *channel, l launch) (*command, error) {
 	if err := c.ready(); err != nil {
 		return nil, err
 	}
+	cmd.notices = s.trust.apply(s.at, &asked, nil)
 	l.env = shell.DirectEnv(os.Environ(), asked)
 	argv := make([]string, len(asked.Argv))
 	for i, arg := range asked.Argv {

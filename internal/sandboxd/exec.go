@@ -43,7 +43,8 @@ func (s *server) begin(c *channel, l launch) (*command, error) {
 		return s.beginDirect(c, l)
 	}
 	login := s.shell.login.get(asked.Startup)
-	cmd := &command{layers: shell.Layers{
+	notices := s.trust.apply(s.at, &asked, login.Env)
+	cmd := &command{notices: notices, layers: shell.Layers{
 		Login: login.Env, Configured: shell.ParseEnv(asked.Configured),
 		Secrets: shell.ParseEnv(asked.Secrets), Once: shell.ParseEnv(asked.Once),
 	}}

@@ -35,6 +35,7 @@ type server struct {
 	shell  *shellSession
 	jobs   *jobTable
 	spare  spare
+	trust  trustStore
 	// editing is held to patch a file, and to put a written one in place.
 	editing   sync.Mutex
 	searching semaphore

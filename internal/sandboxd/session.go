@@ -86,7 +86,11 @@ func saveJSON[T any](path string, value T) error {
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
+	return replaceQuickly(path, data, 0o600)
+}
+
+func replaceQuickly(path string, data []byte, perm os.FileMode) error {
+	if err := os.WriteFile(path+".new", data, perm); err != nil {
 		return err
 	}
 	return os.Rename(path+".new", path)

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"hermes-supervisor/internal/sandbox/backend"
+	"hermes-supervisor/internal/sandbox/secrets"
 	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sys/safefile"
 	"hermes-supervisor/internal/text/dotenv"
@@ -153,6 +154,20 @@ func (e *examiner) checkForwarded(p *profileInfo) {
 	for _, name := range p.settings.ForwardEnv {
 		if _, set := p.settings.Forwarded[name]; !set {
 			e.addFor(p, Finding{Level: Warning, Message: name + " is to be forwarded to the sandbox, but has no value", Fix: fix(name)})
+		}
+	}
+	for _, secret := range p.settings.Hidden {
+		if secret.Value == "" {
+			e.addFor(p, Finding{
+				Level: Warning, Message: secret.Name + " is in terminal.egress_secrets, but has no value",
+				Fix: "run " + e.command("-p %s secret set %s", p.Name, shellquote.IfNeeded(secret.Name)),
+			})
+		}
+	}
+	_, rootsErr := secrets.FileRoots(p.settings)
+	for _, err := range []error{rootsErr, p.settings.CheckCredentialFiles()} {
+		if err != nil {
+			e.addFor(p, e.wrongSetting(p, err))
 		}
 	}
 	for _, name := range p.settings.MissingSkillEnv() {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -109,7 +108,7 @@ func TestSecretsSetAtOnceAreAllKeptPrivatelyAndForwardedOnce(t *testing.T) {
 		t.Errorf("got %t, %v", found, err)
 	}
 	got, err := Secrets(p)
-	if want := []Secret{{"KEY0", true}, {"KEY1", true}, {"KEY2", true}, {"OLD", true}}; err != nil || !slices.Equal(got, want) {
+	if want := []Secret{{"KEY0", true, nil}, {"KEY1", true, nil}, {"KEY2", true, nil}, {"OLD", true, nil}}; err != nil || !cmp.Equal(got, want) {
 		t.Errorf("got %v, %v", got, err)
 	}
 	if s := readable(p); s.Forwarded["KEY0"] != "a $b #c" || strings.Count(f.read("config.yaml"), "KEY0") != 1 {
@@ -136,7 +135,7 @@ func TestASecretIsListedAsForwardedWhicheverKeyPassesItOn(t *testing.T) {
 	})
 	got, err := Secrets(f.volume.At("default"))
 	f.must(err)
-	if want := []Secret{{"A", true}, {"B", true}, {"C", true}, {"D", false}, {"OPENAI_API_KEY", false}}; !slices.Equal(got, want) {
+	if want := []Secret{{"A", true, nil}, {"B", true, nil}, {"C", true, nil}, {"D", false, nil}, {"OPENAI_API_KEY", false, nil}}; !cmp.Equal(got, want) {
 		t.Errorf("got %v", got)
 	}
 }

@@ -23,6 +23,8 @@ type Secret struct {
 	Name string `json:"name"`
 	// Forwarded says whether sandbox commands see it.
 	Forwarded bool `json:"forwarded"`
+	// Hosts get it in place of the placeholder that sandbox commands see.
+	Hosts []string `json:"hosts,omitempty"`
 }
 
 // Secrets lists the names in a profile's .env, in order.
@@ -35,7 +37,7 @@ func Secrets(p profiles.Profile) ([]Secret, error) {
 	s := readable(p)
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		_, forwarded := s.Forwarded[name]
-		all = append(all, Secret{Name: name, Forwarded: forwarded})
+		all = append(all, Secret{Name: name, Forwarded: forwarded, Hosts: hostsOf(s, name)})
 	}
 	return all, nil
 }
@@ -60,13 +62,17 @@ func (o *Ops) SetSecret(p profiles.Profile, name, value string, forward bool) er
 	if err := config.save(); err != nil {
 		return fmt.Errorf("the secret is saved, but not forwarded: %w", err)
 	}
-	if _, set := os.LookupEnv(name); set {
-		o.warnf("%s is also set in the container's environment, which wins over .env", name)
-	}
+	o.warnOfOverride(name)
 	if forward {
 		o.warnOfEffect(p, forwardKey)
 	}
 	return nil
+}
+
+func (o *Ops) warnOfOverride(name string) {
+	if _, set := os.LookupEnv(name); set {
+		o.warnf("%s is also set in the container's environment, which wins over .env", name)
+	}
 }
 
 // UnsetSecret removes a name from .env, and says whether it was there.

@@ -1,9 +1,7 @@
 package redact
 
 import (
-	"maps"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -56,10 +54,10 @@ func (v *Vault) Secrets(service string) Secrets {
 	return secrets.With(v.sandboxSecrets(home.Home)...)
 }
 
-// sandboxSecrets lists the secret values that a profile's commands get.
+// sandboxSecrets lists the secret values that a profile's commands get or use.
 func (v *Vault) sandboxSecrets(home string) []string {
 	terminal, err := settings.LoadPartly(home)
-	values := slices.Collect(maps.Values(terminal.Forwarded))
+	values := terminal.SecretValues()
 	for name, value := range terminal.Env {
 		values = append(values, secretsIn(name, value)...)
 	}

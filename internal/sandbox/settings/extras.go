@@ -85,10 +85,13 @@ func TaskCredentialFiles(home string) (files []string, err error) {
 // ForTask returns the settings with the task's extras applied.
 func (s Settings) ForTask(task string) (Settings, error) {
 	extras, err := s.Extras(task)
-	if err != nil || extras.none() {
+	if err == nil && !extras.none() {
+		s, err = s.With(extras, s.extrasFile(task))
+	}
+	if err != nil {
 		return s, err
 	}
-	return s.With(extras, s.extrasFile(task))
+	return s, s.CheckCredentialFiles()
 }
 
 // With returns the settings with extras applied. Errors about them name source.

@@ -22,12 +22,12 @@ func (s *Settings) forward(lookupEnv func(string) (string, bool), secrets map[st
 		if value == "" {
 			value = secrets[name]
 		}
-		if value != "" && !isProtected(name) {
+		if value != "" && !isProtected(name) && !s.IsHidden(name) {
 			s.Forwarded[name] = value
 		}
 	}
 	for _, name := range s.Passthrough {
-		if isProtected(name) && !slices.Contains(s.ForwardEnv, name) {
+		if isProtected(name) && !slices.Contains(s.ForwardEnv, name) && !s.IsHidden(name) {
 			s.Warnings = append(s.Warnings, fmt.Sprintf("%s: terminal.env_passthrough does not pass on %s, which belongs to the agent or the supervisor; "+
 				"to give it to commands, list it in terminal.docker_forward_env", s.Source("env_passthrough"), name))
 		}

@@ -59,6 +59,8 @@ type Settings struct {
 	ForwardSkillEnv bool
 	// Forwarded holds the current value of each variable that is passed on to commands. These are secrets.
 	Forwarded map[string]string
+	// Hidden holds the variables of egress_secrets, the longest value first. None is in Forwarded.
+	Hidden []HiddenSecret
 
 	// InitFiles are read by the login shell whose variables commands get. With none, SourceBashrc
 	// has bash read the usual ones.
@@ -118,6 +120,7 @@ func parsePartly(home string, config []byte, secrets map[string]string, lookupEn
 	for _, dir := range section.externalSkills {
 		s.externalSkills = append(s.externalSkills, expandPath(home, dir, func(name string) (string, bool) { return lookUp(name, lookupEnv, secrets) }))
 	}
+	problems = append(problems, s.hide(lookupEnv, secrets))
 	s.forward(lookupEnv, secrets)
 	s.warnOfReferences()
 	return s, errors.Join(problems...)

@@ -24,7 +24,7 @@ func (s Settings) MissingSkillEnv() []string {
 	for _, variable := range s.skillVariables() {
 		_, forwarded := s.Forwarded[variable.name]
 		_, literal := s.Env[variable.name]
-		if !forwarded && !literal && !variable.optional {
+		if !forwarded && !literal && !variable.optional && !s.IsHidden(variable.name) {
 			missing = append(missing, variable.name)
 		}
 	}

@@ -118,6 +118,8 @@ type Command struct {
 	Configured []Exact `json:"configured,omitempty"`
 	Secrets    []Exact `json:"secrets,omitempty"`
 	Once       []Exact `json:"once,omitempty"`
+	// Roots are certificates, as PEM, that the command trusts besides its image's.
+	Roots string `json:"roots,omitempty"`
 	// Startup is ignored by the first release of sandboxd.
 	Startup Startup `json:"startup,omitzero"`
 

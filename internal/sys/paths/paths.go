@@ -21,6 +21,9 @@ const ServerFolder = ".sandbox-server"
 // Links is the folder of a profile's preview links.
 func Links(home string) string { return filepath.Join(home, ServerFolder, "links") }
 
+// EgressAuthority is the file with the certificate and key of a profile's own authority. No copy of the profile takes it along.
+func EgressAuthority(home string) string { return filepath.Join(home, ServerFolder, "egress-ca.pem") }
+
 // StopTimeoutVariable tells a gateway or a sandbox server how long it has between TERM and KILL.
 const StopTimeoutVariable = "HERMES_STOP_TIMEOUT"
 

@@ -227,9 +227,14 @@ func RemoveAll(path string) error {
 }
 
 // Rename is os.Rename.
-func Rename(from, to string) error {
+func Rename(from, to string) error { return inParents(from, to, os.Rename) }
+
+// Link is os.Link.
+func Link(from, to string) error { return inParents(from, to, os.Link) }
+
+func inParents(from, to string, use func(from, to string) error) error {
 	err := inParent(from, func(from string) error {
-		return inParent(to, func(to string) error { return os.Rename(from, to) })
+		return inParent(to, func(to string) error { return use(from, to) })
 	})
 	if e, ok := errors.AsType[*os.LinkError](err); ok {
 		e.Old, e.New = from, to

@@ -74,7 +74,7 @@ func restates(s settings.Settings, flag standin.Flag) bool {
 	case "--env":
 		name, _, _ := strings.Cut(flag.Value, "=")
 		_, configured := s.Env[name]
-		return configured || slices.Contains(s.ForwardEnv, name)
+		return configured || slices.Contains(s.ForwardEnv, name) || s.IsHidden(name)
 	case "--cpus":
 		cores, err := strconv.ParseFloat(flag.Value, 64)
 		return err == nil && (cores == s.CPU || cores == defaults.CPU)

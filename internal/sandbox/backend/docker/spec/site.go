@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"hermes-supervisor/internal/sandbox/backend/hostpath"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 // Site is what is known of the place where the gateway runs.
@@ -88,6 +89,9 @@ func (site Site) refuseHome(there string) error {
 		if ok && (hostpath.Within(there, homeThere) || home == profiles && filepath.Dir(there) == homeThere) {
 			return fmt.Errorf("%s is or contains a profile's home, with its secrets; mount a folder beside it or inside it", there)
 		}
+	}
+	if key, ok := site.Paths.OnEngine(paths.EgressAuthority(site.Home)); ok && hostpath.Within(there, key) {
+		return fmt.Errorf("%s is or contains the key of the profile's certificate authority, which no sandbox may have; leave it out", there)
 	}
 	return nil
 }

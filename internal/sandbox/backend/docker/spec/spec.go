@@ -98,6 +98,9 @@ func Plan(s settings.Settings, site Site, id Identity) (*Spec, error) {
 	if err := sp.filterEgress(s); err != nil {
 		return nil, err
 	}
+	for i, pair := range sp.config.Env {
+		sp.config.Env[i] = s.HideVariable(pair)
+	}
 	if !s.Network && len(sp.networks) == 0 {
 		sp.networks = []attachment{{name: network.NetworkNone}}
 	} else if !s.Network && sp.networks[0].name != network.NetworkNone {
