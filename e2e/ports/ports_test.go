@@ -35,6 +35,8 @@ func start(t *testing.T, prefix, port, service, config string) install {
 		Env: []string{
 			prefix + "ENABLED=true", prefix + "HOST=0.0.0.0", prefix + "KEY=" + key,
 			"TERMINAL_DOCKER_IMAGE=" + harness.StandIn(t, "livereload"), "TERMINAL_DOCKER_NETWORK=false",
+			// Older engines give a container no ::1 by themselves.
+			`TERMINAL_DOCKER_EXTRA_ARGS=["--sysctl", "net.ipv6.conf.all.disable_ipv6=0"]`,
 		},
 	})
 	c.WaitState(t, service, "running")

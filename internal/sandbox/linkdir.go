@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"syscall"
@@ -19,21 +18,22 @@ import (
 type LinkDir string
 
 // read returns the links that are in force, oldest first, and removes those that have expired.
-func (d LinkDir) read() ([]Link, error) {
-	entries, err := os.ReadDir(string(d))
+// Beside an error it returns those that it could read, so that they can still be revoked.
+func (d LinkDir) read() (links []Link, failure error) {
+	entries, err := safefile.ReadDir(string(d))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("cannot read the links: %w", err)
 	}
-	links := []Link{}
+	links = []Link{}
 	for _, entry := range entries {
 		if link, err := d.Find(entry.Name()); err == nil {
 			links = append(links, link)
 		} else if CodeOf(err) != CodeNotFound {
-			return nil, err
+			failure = err
 		}
 	}
 	slices.SortFunc(links, func(a, b Link) int { return a.CreatedAt.Compare(b.CreatedAt) })
-	return links, nil
+	return links, failure
 }
 
 // Find returns the link with this token. One that is not in force is CodeNotFound.
@@ -50,7 +50,7 @@ func (d LinkDir) Find(token string) (Link, error) {
 	}
 	var link Link
 	if json.Unmarshal(data, &link) != nil || link.Token != token || !time.Now().Before(link.ExpiresAt) {
-		_ = os.Remove(d.path(token)) // If it stays, it is refused again.
+		_ = safefile.Remove(d.path(token)) // If it stays, it is refused again.
 		return Link{}, errGone
 	}
 	return link, nil
@@ -99,13 +99,13 @@ func (d LinkDir) remove(which LinkFilter) (removed []Link, err error) {
 		if !which.matches(link) {
 			continue
 		}
-		if err := os.Remove(d.path(link.Token)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := safefile.Remove(d.path(link.Token)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return removed, d.failed("remove", err)
 		}
 		removed = append(removed, link)
 	}
 	if len(removed) > 0 {
-		err = safefile.SyncDir(string(d))
+		err = errors.Join(err, safefile.SyncDir(string(d)))
 	}
 	return removed, err
 }

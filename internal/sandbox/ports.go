@@ -59,7 +59,7 @@ func (e Endpoint) errClosed() error {
 func (p *Pool) Ports(ctx context.Context, task string) ([]Port, error) {
 	var sockets []wire.Socket
 	_, err := p.do(ctx, operation{
-		task: task, purpose: ForJobs, request: wire.Request{Op: wire.OpPorts},
+		task: task, purpose: ForWatch, request: wire.Request{Op: wire.OpPorts},
 		entry: collect(func(socket wire.Socket) { sockets = append(sockets, socket) }),
 	})
 	if err != nil && CodeOf(err) != CodeNoSandbox {
@@ -98,7 +98,7 @@ func (p *Pool) ConnectPort(ctx context.Context, to Endpoint, r io.Reader, w io.W
 		r = strings.NewReader("")
 	}
 	_, err := p.do(ctx, operation{
-		task: to.Task, purpose: ForJobs, request: wire.Request{Op: wire.OpConnect, Connection: connection}, input: r, stdout: orDiscard(w),
+		task: to.Task, purpose: ForWatch, request: wire.Request{Op: wire.OpConnect, Connection: connection}, input: r, stdout: orDiscard(w),
 	})
 	if code := CodeOf(err); code == CodePortClosed || code == CodeNoSandbox {
 		return to.errClosed()

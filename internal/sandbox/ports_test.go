@@ -171,6 +171,18 @@ func TestLinksAreRevokedByTokenPortOrPurge(t *testing.T) {
 	equal(t, len(b.tokens()), 0)
 }
 
+func TestAFileThatCannotBeReadKeepsNoLinkAlive(t *testing.T) {
+	b, to := exposing(t)
+	link := b.expose(to)
+	loop := filepath.Join(paths.Links(b.Home), strings.Repeat("2", len(link.Token)))
+	check.Must(t, os.Symlink(loop, loop))
+	revoked, err := b.Unexpose(t.Context(), sandbox.LinkFilter{All: true})
+	contains(t, err, "cannot read a link")
+	equal(t, len(revoked), 1)
+	_, err = sandbox.LinkDir(paths.Links(b.Home)).Find(link.Token)
+	hasCode(t, err, sandbox.CodeNotFound)
+}
+
 func TestARefusedLinkIsNotKept(t *testing.T) {
 	b, to := exposing(t)
 	_, err := b.Expose(t.Context(), sandbox.Endpoint{Port: sandboxtest.ClosedPort(t)}, 0)
