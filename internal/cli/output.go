@@ -98,7 +98,7 @@ func columns(f *os.File) int {
 
 func stateColour(state string) colour {
 	switch state {
-	case "running", "done":
+	case "running", "done", "scheduled":
 		return green
 	case "waiting", "starting", "stopping", "degraded", "paused":
 		return yellow

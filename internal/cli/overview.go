@@ -55,11 +55,14 @@ func (o observed) condition() (state, reason string) {
 	if o.Degraded != "" && o.Healthy && !o.CrashLoop {
 		return profiles.Degraded, o.Degraded
 	}
+	if o.RunFailed() && o.State == "scheduled" {
+		return "failed", o.Reason
+	}
 	return o.State, o.Reason
 }
 
 func (o observed) needsAttention() bool {
-	return o.State == "failed" || o.Wanted == "up" && (!o.Up() || !o.Healthy || o.CrashLoop || o.Paused || o.Degraded != "")
+	return o.State == "failed" || o.RunFailed() || o.Wanted == "up" && (!o.Up() || !o.Healthy || o.CrashLoop || o.Paused || o.Degraded != "")
 }
 
 func (s *session) printServices(ctx context.Context, services []control.Service) {

@@ -91,7 +91,7 @@ func newServiceStatus(s *session) *cobra.Command {
 
 func requireRunning(services ...control.Service) error {
 	for _, service := range services {
-		if service.State != "running" && service.ServedBy == "" {
+		if service.State != "running" && service.State != "scheduled" && service.ServedBy == "" {
 			return exitcode.Silently(exitcode.NotRunning)
 		}
 	}

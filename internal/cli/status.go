@@ -59,6 +59,15 @@ func (s *session) serviceDetails(service control.Service) []detail {
 		}
 		details = append(details, detail{"Last exit", how + ", " + age(last.At) + " ago"})
 	}
+	if service.Schedule != "" {
+		details = append(details, detail{"Schedule", service.Schedule})
+	}
+	if !service.NextRun.IsZero() {
+		details = append(details, detail{"Next run", service.NextRun.Format(time.RFC3339)})
+	}
+	if run := service.LastRun; run != nil {
+		details = append(details, detail{"Last run", run.Started.Format(time.RFC3339) + ", " + truncate.OneLine(run.Outcome)})
+	}
 	if service.DroppedLines > 0 {
 		details = append(details, detail{"Log lines lost", strconv.FormatUint(service.DroppedLines, 10)})
 	}

@@ -135,8 +135,10 @@ func (d *decoder) gateway(n *node, c *Config) *service {
 	s.Stop.Timeout = gatewayStopTimeout
 	s.Process.Command = []string{"hermes", "-p", "{profile}", "gateway", "run", "--replace"}
 	d.service(n, s)
-	if key := n.child("only_if_set"); key != nil {
-		d.fail(key.at, "only_if_set: every profile has a gateway; remove this key")
+	for _, name := range []string{"only_if_set", "profile", "schedule", "timezone", "catch_up"} {
+		if key := n.child(name); key != nil {
+			d.fail(key.at, "%s: every profile has a gateway, which keeps running; remove this key", name)
+		}
 	}
 	if c.DataDir == "" {
 		d.fail(n.at, "gateways keep their profiles in a data folder; set data_dir, or HERMES_HOME")
@@ -156,6 +158,7 @@ func (d *decoder) namedService(e entry, c *Config) *service {
 		s.Logs.Dir = paths.ServiceLogs(c.DataDir, e.key)
 	}
 	d.service(e.value, s)
+	d.schedule(e.value, s, c)
 	if s.Process.Command == nil && e.value.kind == mapNode && e.value.child("command") == nil && (!s.Oneshot || s.Finish == nil) {
 		d.fail(e.at, "service %q has no command", e.key)
 	}

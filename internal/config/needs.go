@@ -27,6 +27,11 @@ func (d *decoder) checkNeeds(c *Config) {
 				d.fail(s.afterAt[i], "%s comes after %q, which is not a service in this configuration%s", s.Name, name, suggest.Hint(name, names))
 			}
 		}
+		for i, name := range slices.Concat(s.Needs, s.After) {
+			if other := byName[name]; other != nil && other.Schedule != nil {
+				d.fail(slices.Concat(s.needsAt, s.afterAt)[i], "%s would wait for %s, which runs only on its schedule; put both in one command", s.Name, name)
+			}
+		}
 		switch reader := byName[s.PipeTo]; {
 		case s.PipeTo == "" || d.full():
 		case reader == nil:

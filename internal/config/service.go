@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/services"
 	"hermes-supervisor/internal/text/parse"
 )
@@ -18,6 +19,7 @@ import (
 // service reads the keys of one service over the defaults in s.
 func (d *decoder) service(n *node, s *service) {
 	where := fmt.Sprintf("service %q", s.Name)
+	s.Oneshot = n.child("schedule") != nil
 	d.fields(n, where, []field{
 		{"type", func(n *node) { s.Oneshot = d.choice(n, "longrun", "oneshot") == "oneshot" }},
 		{"command", func(n *node) { s.Process.Command, s.commandAt = d.command(n), n.at }},
@@ -38,6 +40,8 @@ func (d *decoder) service(n *node, s *service) {
 		{"health", func(n *node) { s.Health = d.health(n) }},
 		{"stop", func(n *node) { d.stop(n, &s.Spec) }},
 		{"finish", func(n *node) { s.Finish = d.finish(n) }},
+		{"profile", func(n *node) { s.Process.Profile = parsed(d, n, profiles.CleanName) }},
+		{"schedule", func(*node) {}}, {"timezone", func(*node) {}}, {"catch_up", func(*node) {}}, // schedule reads these.
 		{"logs", func(n *node) { d.logs(n, &s.Logs) }},
 	})
 	if !s.Oneshot {

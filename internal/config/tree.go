@@ -91,7 +91,7 @@ func (d *decoder) syntaxError(file File, err error) {
 			at.line, message = line, rest
 		}
 	}
-	hint := "check the indentation, and quote a value that holds any of : # { } [ ] * &"
+	hint := "check the indentation, and quote a value that holds any of : # { } [ ] * & @"
 	if bytes.Contains(file.Text, []byte("\n\t")) {
 		hint = "YAML is indented with spaces, and this file has tabs"
 	} else if bytes.Contains(file.Text, []byte("\u00a0")) {

@@ -14,7 +14,7 @@ type Service struct {
 	Profile string `json:"profile,omitempty"`
 	// Type is longrun or oneshot.
 	Type string `json:"type"`
-	// State is waiting, starting, running, stopping, backoff, stopped, done or failed.
+	// State is waiting, starting, running, stopping, backoff, stopped, scheduled, done or failed.
 	State string `json:"state"`
 	// Wanted is up or down.
 	Wanted string `json:"wanted"`
@@ -45,6 +45,10 @@ type Service struct {
 	IntentUnsaved bool `json:"intent_unsaved,omitempty"`
 	// ServedBy names the profile whose gateway does this gateway's work, so that it needs no process.
 	ServedBy string `json:"served_by,omitempty"`
+	// Schedule is set for a service that has one. NextRun is zero while that is stopped.
+	Schedule string    `json:"schedule,omitempty"`
+	NextRun  time.Time `json:"next_run,omitzero"`
+	LastRun  *Run      `json:"last_run,omitempty"`
 	// Workdir is its working folder, if it has one of its own.
 	Workdir      string `json:"workdir,omitempty"`
 	LogBytes     uint64 `json:"log_bytes"`
@@ -52,7 +56,23 @@ type Service struct {
 }
 
 // Up reports whether the service has reached what "up" means for its type.
-func (s Service) Up() bool { return s.State == "running" || s.State == "done" }
+func (s Service) Up() bool {
+	return s.State == "running" || s.State == "done" || s.State == "scheduled"
+}
+
+// RunFailed reports whether the service has a schedule that is on, and whose last run failed.
+func (s Service) RunFailed() bool { return s.Wanted == "up" && s.LastRun != nil && s.LastRun.Failed }
+
+// Run is how a run of a scheduled service went.
+type Run struct {
+	Started time.Time `json:"started"`
+	// Ended is zero if the supervisor ended first.
+	Ended  time.Time `json:"ended,omitzero"`
+	Code   int       `json:"code"`
+	Failed bool      `json:"failed"`
+	// Outcome completes "the run …".
+	Outcome string `json:"outcome"`
+}
 
 // Exit is how a process ended.
 type Exit struct {

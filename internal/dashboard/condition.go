@@ -39,6 +39,8 @@ func assess(s monitor.Service, now time.Time) condition {
 		return condition{toneBad, "Crash loop", "keeps crashing"}
 	case s.State == "backoff":
 		return condition{toneBad, "Restarting", "has exited"}
+	case s.RunFailed():
+		return condition{toneBad, "Run failed", "failed its last run"}
 	case s.Paused:
 		return condition{toneWarn, "Paused", "is paused"}
 	case s.State == "running" && !s.Healthy:

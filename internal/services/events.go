@@ -35,6 +35,13 @@ type (
 		// Restart says that the signal is meant to end the process, so that a new one starts.
 		Restart bool
 	}
+	// Recall gives the schedules their records from the last boot. None runs by itself before this.
+	Recall struct{ Records map[string]Record }
+	// PauseProfile says whether the runs of a profile's schedules are skipped.
+	PauseProfile struct {
+		Profile string
+		Paused  bool
+	}
 	// Shutdown stops every service, for good.
 	Shutdown struct{}
 	// Tick says only that time has passed.
@@ -68,14 +75,16 @@ const (
 	ActionOnce
 )
 
-func (Apply) event()    {}
-func (Want) event()     {}
-func (Send) event()     {}
-func (Shutdown) event() {}
-func (Tick) event()     {}
-func (Spawned) event()  {}
-func (Exited) event()   {}
-func (Checked) event()  {}
+func (Apply) event()        {}
+func (Want) event()         {}
+func (Send) event()         {}
+func (Recall) event()       {}
+func (PauseProfile) event() {}
+func (Shutdown) event()     {}
+func (Tick) event()         {}
+func (Spawned) event()      {}
+func (Exited) event()       {}
+func (Checked) event()      {}
 
 // Effect is something that the machine wants done.
 type Effect interface{ effect() }
@@ -124,6 +133,11 @@ type (
 		// Trouble is set when an operator would not have wanted this.
 		Trouble bool
 	}
+	// SaveRecord asks that a schedule's record be kept for the next boot.
+	SaveRecord struct {
+		Name   string
+		Record Record
+	}
 	// GiveUp says that an essential service has failed for good.
 	GiveUp struct {
 		Name string
@@ -153,6 +167,9 @@ const (
 	KindUnhealthy Kind = "unhealthy"
 	KindFailed    Kind = "failed"
 	KindRemoved   Kind = "removed"
+
+	KindScheduleFailed Kind = "schedule_failed"
+	KindSkipped        Kind = "skipped"
 )
 
 func (Spawn) effect()        {}
@@ -163,5 +180,6 @@ func (Probe) effect()        {}
 func (Registered) effect()   {}
 func (Unregistered) effect() {}
 func (Note) effect()         {}
+func (SaveRecord) effect()   {}
 func (GiveUp) effect()       {}
 func (Quiet) effect()        {}

@@ -20,6 +20,9 @@ type Machine struct {
 	// active counts the services that are not at rest; a shutdown is complete at 0.
 	active  int
 	lastRun uint64
+	// recalled is set once schedules may run. paused holds the profiles whose schedules may not.
+	recalled bool
+	paused   map[string]bool
 
 	// These last for one call of Handle.
 	now     time.Time
@@ -54,6 +57,7 @@ type service struct {
 	pace          pace
 	// cameUp is set once it has been up, for as long as it stays wanted.
 	cameUp bool
+	plan   plan
 
 	// deadline is the service's only timer. What it means depends on the state.
 	deadline time.Time
@@ -90,7 +94,7 @@ type process struct {
 
 // NewMachine returns a machine with no services.
 func NewMachine() *Machine {
-	return &Machine{services: make(map[string]*service), dependents: make(map[string]map[*service]struct{})}
+	return &Machine{services: make(map[string]*service), dependents: make(map[string]map[*service]struct{}), paused: make(map[string]bool)}
 }
 
 // Handle takes in one event. It returns what must be done, and the services that may have

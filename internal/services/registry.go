@@ -1,6 +1,9 @@
 package services
 
-import "cmp"
+import (
+	"cmp"
+	"time"
+)
 
 // apply brings the set of services in line with an Apply event.
 func (m *Machine) apply(event Apply) {
@@ -45,6 +48,11 @@ func (m *Machine) update(s *service, spec *Spec, reason string) {
 		s.enable(spec.Enabled, reason)
 	}
 	changed := !sameRun(*s.spec, *spec)
+	if old, next := s.spec.Schedule, spec.Schedule; next == nil {
+		s.plan = plan{}
+	} else if old == nil || old.Text != next.Text {
+		s.plan.next = time.Time{}
+	}
 	s.spec = spec
 	if changed && s.wanted {
 		s.why = "its configuration changed"

@@ -42,6 +42,8 @@ type Request struct {
 	loop  *Loop
 	want  Want
 	watch *watch
+	// failures is the service's count before the request.
+	failures int
 }
 
 // Ask passes an operator's request to the machine.
@@ -56,6 +58,7 @@ func (l *Loop) Ask(want Want) (*Request, error) {
 			err = ErrClosed
 			return
 		}
+		r.failures = before.Failures
 		l.handle(want)
 		r.Status, _ = l.machine.Status(time.Now(), want.Name)
 		// The watch is set in the same step as the request, so that no outcome can slip past it.
@@ -92,7 +95,7 @@ func (r *Request) Wait(ctx context.Context) (Status, error) {
 			return status, err
 		}
 	}
-	if !status.Up() {
+	if !status.Up() || status.State == Scheduled && status.Failures != r.failures {
 		return status, &StartError{Name: name, Reason: status.Reason}
 	}
 	return status, nil

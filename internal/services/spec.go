@@ -16,7 +16,9 @@ type Spec struct {
 	// Oneshot services run to completion, and are up once they have exited with 0. One with
 	// no command is up at once.
 	Oneshot bool
-	Process Process
+	// Schedule, if set, says when a oneshot runs. Nothing needs such a service.
+	Schedule *Schedule
+	Process  Process
 	// Needs names the services that are up before this one starts, and stop after it.
 	Needs []string
 	// After is only an order. If these are wanted up, they have been up before this one starts,
@@ -60,7 +62,7 @@ type Process struct {
 	// Guard, if set, is asked before each start of the command or of its finish command.
 	Guard Guard
 	// Origin and Profile decide, while isolation is on, whether it is an agent and whose. Profile is set
-	// for a gateway and for a sandbox server.
+	// for a gateway, a sandbox server, and a service with the key `profile`.
 	Origin  Origin
 	Profile string
 }
@@ -163,6 +165,9 @@ type Logs struct {
 
 // sameRun reports whether a process started under a can carry on under b.
 func sameRun(a, b Spec) bool {
+	if a.Schedule != nil && b.Schedule != nil {
+		return true // A run ends as it began, and the next one has the new spec.
+	}
 	a.Enabled, a.Logs = b.Enabled, b.Logs
 	return reflect.DeepEqual(a, b)
 }

@@ -21,6 +21,8 @@ const (
 	Stopped  State = "stopped"
 	Done     State = "done"
 	Failed   State = "failed"
+	// Scheduled is a scheduled service between its runs.
+	Scheduled State = "scheduled"
 )
 
 // Exit is how a process ended, or why it never began.
@@ -68,10 +70,13 @@ type Status struct {
 	Once bool
 	// Finishing is set while PID is that of its finish command.
 	Finishing bool
+	// NextRun and LastRun are for a scheduled service. NextRun is zero while that is stopped.
+	NextRun time.Time
+	LastRun *Result
 }
 
 // Up reports whether the service has reached what "up" means for its kind.
-func (s Status) Up() bool { return s.State == Running || s.State == Done }
+func (s Status) Up() bool { return s.State == Running || s.State == Done || s.State == Scheduled }
 
 func (s *service) status(now time.Time) Status {
 	return Status{
@@ -82,5 +87,6 @@ func (s *service) status(now time.Time) Status {
 		CrashLoop: s.crashLooping(now),
 		Paused:    s.process.paused,
 		CameUp:    s.cameUp, Once: s.once, Finishing: s.process.finishing,
+		NextRun: s.plan.next, LastRun: s.plan.last,
 	}
 }

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// Every transition is in this file. An event records what happened or what is wanted; settle
-// then moves each service that it touched one step toward what is wanted.
+// Every transition is in this file, or for a schedule in schedule.go. An event records what happened or what is wanted;
+// settle then moves each service that it touched one step toward what is wanted.
 
 // killGrace is how long a shutdown waits for a process that KILL does not end.
 const killGrace = 3 * time.Second
@@ -30,6 +30,10 @@ func (m *Machine) dispatch(event Event) {
 		if s := m.services[e.Name]; s != nil && s.process.pid != 0 {
 			m.send(s, e)
 		}
+	case Recall:
+		m.recall(e.Records)
+	case PauseProfile:
+		m.paused[e.Profile] = e.Paused
 	case Shutdown:
 		m.closing = true
 		for _, s := range m.services {
@@ -83,14 +87,12 @@ func (m *Machine) settle(s *service) {
 		if s.withdrawn {
 			m.enter(s, Stopped, withdrawal)
 		}
-	case Waiting, Stopped:
+	case Waiting, Stopped, Scheduled:
 		if down {
+			m.dropPlan(s)
 			m.enter(s, Stopped, withdrawal)
-		} else if reason, blocked := m.unmet(s); reason != "" {
-			s.blocked = blocked
-			m.enter(s, Waiting, reason)
 		} else {
-			m.launch(s)
+			m.approach(s)
 		}
 	}
 
@@ -102,6 +104,23 @@ func (m *Machine) settle(s *service) {
 		if s.removed {
 			m.forget(s)
 		}
+	}
+}
+
+// approach takes a wanted service that has no process one step toward running.
+func (m *Machine) approach(s *service) {
+	scheduled := s.spec.Schedule != nil
+	switch reason, blocked := m.unmet(s); {
+	case scheduled && !s.plan.due:
+		m.awaitRun(s)
+	case scheduled && blocked:
+		s.failures++
+		m.endRun(s, "could not start: it "+reason, 1, true)
+	case reason != "":
+		s.blocked = blocked
+		m.enter(s, Waiting, reason)
+	default:
+		m.launch(s)
 	}
 }
 
@@ -118,6 +137,10 @@ func (m *Machine) want(s *service, e Want) {
 	if s.wanted {
 		m.raiseNeeds(s, make(map[*service]bool))
 		m.resetBackoff(s, e.Action == ActionRestart)
+	}
+	// Starting a stopped schedule only turns it on again.
+	if s.wanted && s.spec.Schedule != nil && !s.plan.due && (wasWanted || e.Action != ActionUp) {
+		m.beginRun(s, e.Reason)
 	}
 }
 
@@ -232,7 +255,7 @@ func (m *Machine) expire(s *service) {
 		} else {
 			m.kill(s)
 		}
-	case Waiting, Stopped, Done, Failed:
+	case Waiting, Stopped, Scheduled, Done, Failed:
 	}
 }
 
@@ -406,7 +429,10 @@ func (m *Machine) afterRun(s *service, forbidden bool) {
 	if !says(restart.AgainCode) {
 		s.failuresInRow++
 	}
+	givesUp := restart.GiveUpAfter > 0 && s.failuresInRow >= restart.GiveUpAfter
 	switch {
+	case s.plan.due && (succeeded || restart.Policy == Never || says(restart.GiveUpCode) || givesUp):
+		m.endRun(s, outcome, exit.Code, !succeeded)
 	case s.once:
 		s.wanted, s.once, s.why = false, false, outcome+", and was to run once"
 		m.rest(s, Stopped, s.why)
@@ -422,7 +448,7 @@ func (m *Machine) afterRun(s *service, forbidden bool) {
 		s.process.spec = p.spec
 	case restart.Policy == Never && !unhealthy:
 		m.fail(s, outcome, exit.Code)
-	case restart.GiveUpAfter > 0 && s.failuresInRow >= restart.GiveUpAfter:
+	case givesUp:
 		m.fail(s, fmt.Sprintf("%s, which is failure %d in a row (give_up_after); it stays down until it is started", outcome, s.failuresInRow), exit.Code)
 	default:
 		m.restart(s, outcome, s.pace.after(exit.At.Sub(p.started), says(restart.AgainCode)))

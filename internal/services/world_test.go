@@ -29,6 +29,7 @@ type world struct {
 	shutdown bool
 	quiet    bool
 	gaveUp   []GiveUp
+	records  map[string]Record
 	// history has a line for each spawn and signal.
 	history []string
 }
@@ -42,7 +43,7 @@ type proc struct {
 }
 
 func newWorld(t failer, specs ...*Spec) *world {
-	w := &world{t: t, machine: NewMachine(), now: time.Unix(1_000_000, 0), procs: make(map[string]*proc)}
+	w := &world{t: t, machine: NewMachine(), now: time.Unix(1_000_000, 0), procs: make(map[string]*proc), records: make(map[string]Record)}
 	w.send(Apply{Specs: specs})
 	return w
 }
@@ -110,6 +111,8 @@ func (w *world) perform(effect Effect) {
 		if w.procs[e.Name] != nil {
 			w.t.Fatalf("%s was forgotten while it had a process", e.Name)
 		}
+	case SaveRecord:
+		w.records[e.Name] = e.Record
 	case GiveUp:
 		w.gaveUp = append(w.gaveUp, e)
 	case Quiet:

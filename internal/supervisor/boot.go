@@ -10,6 +10,7 @@ import (
 	"hermes-supervisor/internal/services"
 	"hermes-supervisor/internal/supervisor/launch"
 	"hermes-supervisor/internal/supervisor/reaper"
+	"hermes-supervisor/internal/supervisor/schedules"
 	"hermes-supervisor/internal/supervisor/server/journal"
 	"hermes-supervisor/internal/supervisor/watch"
 	"hermes-supervisor/internal/sys/paths"
@@ -22,6 +23,7 @@ const fewServices, manyDescriptors = 20, 4096
 // start starts the loop and, unless the command runs alone, the services and the gateways.
 func (s *supervisor) start(ctx context.Context) (err error) {
 	s.loop, s.outputs, s.journal = services.NewLoop(), launch.NewOutputs(s.hub), journal.New(s.log)
+	s.schedules = schedules.New(s.config.DataDir, s.log)
 	if s.launcher, err = launch.New(s.loop, s.reaper, s.outputs, s.log, s.environment); err != nil {
 		return err
 	}
@@ -103,6 +105,8 @@ func (s *supervisor) perform(effect services.Effect) {
 	switch e := effect.(type) {
 	case services.Note:
 		s.journal.Note(e)
+	case services.SaveRecord:
+		s.schedules.Save(e.Name, e.Record)
 	case services.GiveUp:
 		s.end(e.Code, "the essential service "+e.Name+" failed")
 	case services.Quiet:

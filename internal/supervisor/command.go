@@ -72,7 +72,7 @@ func (s *supervisor) awaitBoot(ctx context.Context) {
 		}
 		explain := time.AfterFunc(explainAfter, func() { s.log.Info().Msg("the command waits for " + name) })
 		_, _ = s.loop.Await(limit, name, func(s services.Status) bool { // After a timeout the command starts all the same.
-			return s.Up() || s.Blocked || s.Failures > 0 || !s.WantedUp
+			return s.Up() || s.Blocked || s.Failures > 0 || !s.WantedUp || s.Spec.Schedule != nil
 		})
 		explain.Stop()
 	}

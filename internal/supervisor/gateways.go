@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/services"
 	"hermes-supervisor/internal/supervisor/reconcile"
 	"hermes-supervisor/internal/supervisor/watch"
 )
@@ -13,10 +14,12 @@ func (s *supervisor) startGateways(ctx context.Context, watcher *watch.Watcher, 
 	switch {
 	case s.gateways == nil:
 		close(s.restored)
+		go s.startSchedules()
 	case held == nil:
 		go func() {
 			s.gateways.Restore()
 			close(s.restored)
+			s.startSchedules()
 			s.gateways.Watch(ctx, watcher)
 		}()
 	default:
@@ -45,5 +48,9 @@ func (s *supervisor) takeOver(ctx context.Context, watcher *watch.Watcher) {
 	s.allowLogFiles()
 	s.log.Info().Msg("the volume is free: taking over its gateways")
 	s.gateways.Restore()
+	s.startSchedules()
 	s.gateways.Watch(ctx, watcher)
 }
+
+// startSchedules lets schedules run. It follows the gateways, which a run may use, and so a standby runs none.
+func (s *supervisor) startSchedules() { s.loop.Post(services.Recall{Records: s.schedules.Load()}) }

@@ -16,6 +16,7 @@ import (
 	"hermes-supervisor/internal/supervisor/launch"
 	"hermes-supervisor/internal/supervisor/reaper"
 	"hermes-supervisor/internal/supervisor/reconcile"
+	"hermes-supervisor/internal/supervisor/schedules"
 	"hermes-supervisor/internal/supervisor/server/journal"
 	"hermes-supervisor/internal/sys/identity"
 	"hermes-supervisor/internal/text/parse"
@@ -55,13 +56,14 @@ type supervisor struct {
 	logRoot string
 	s6      *overlay.Overlay
 
-	reaper   *reaper.Reaper
-	loop     *services.Loop
-	outputs  *launch.Outputs
-	launcher *launch.Launcher
-	journal  *journal.Journal
-	gateways *reconcile.Gateways
-	reloader *reloader
+	reaper    *reaper.Reaper
+	loop      *services.Loop
+	outputs   *launch.Outputs
+	launcher  *launch.Launcher
+	journal   *journal.Journal
+	schedules *schedules.Store
+	gateways  *reconcile.Gateways
+	reloader  *reloader
 }
 
 // ending is why the supervisor ends, and with what exit code.
@@ -189,6 +191,7 @@ func (s *supervisor) shutDown(reason string) {
 	}
 	s.loop.Post(services.Shutdown{})
 	<-s.quiet
+	s.schedules.Flush(settleTimeout)
 	s.launcher.DropInputs()
 	s.reaper.Sweep(s.s6.StrayGrace(max(strayGrace, time.Until(s.stopAsked.Add(s.config.StopTimeout)))))
 	if s.gateways != nil {

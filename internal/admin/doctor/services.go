@@ -53,6 +53,8 @@ func (e *examiner) serviceFinding(ctx context.Context, s control.Service) Findin
 		return found(Broken, "is in a crash loop: "+s.Reason+e.finalOutput(ctx, s), advice)
 	case s.State == "backoff":
 		return found(Broken, "is down: "+s.Reason+e.finalOutput(ctx, s), advice)
+	case s.RunFailed():
+		return found(Broken, "failed its last scheduled run, which "+s.LastRun.Outcome+e.finalOutput(ctx, s), advice)
 	case s.Paused:
 		return found(Warning, "is paused", "run "+e.command("service signal %s CONT", s.Name))
 	case s.State == "running" && !s.Healthy:

@@ -26,7 +26,7 @@ func (p *page) service(s measured) {
 	if s.Profile != "" {
 		of = append(of, label("profile", s.Profile))
 	}
-	p.gauge("service_up", "1 when the service is running, or is a oneshot that is done.", truth(s.Up()), of...)
+	p.gauge("service_up", "1 when the service is running, or is a oneshot that is done or waits for its schedule.", truth(s.Up()), of...)
 	p.gauge("service_wanted_up", "1 when the service is meant to be up.", truth(s.Wanted == "up"), of...)
 	p.gauge("service_healthy", "1 when the service is up and passed its last health check.", truth(s.Up() && s.Healthy), of...)
 	p.gauge("service_crash_loop", "1 while the service keeps exiting soon after each start.", truth(s.CrashLoop), of...)
@@ -36,6 +36,15 @@ func (p *page) service(s measured) {
 	p.gauge("service_processes", "Processes that the service has now.", float64(s.Processes), of...)
 	p.counter("service_log_bytes_total", "Bytes that the service has printed.", float64(s.LogBytes), of...)
 	p.counter("service_log_dropped_lines_total", "Lines lost to a full disk or a stuck reader.", float64(s.DroppedLines), of...)
+	if s.Schedule != "" {
+		p.gauge("schedule_failed", "1 when the last run of a schedule that is on failed.", truth(s.RunFailed()), of...)
+	}
+	if !s.NextRun.IsZero() {
+		p.gauge("schedule_next_run_time_seconds", "When the next run starts, in seconds since 1970.", float64(s.NextRun.Unix()), of...)
+	}
+	if s.LastRun != nil {
+		p.gauge("schedule_last_run_time_seconds", "When the last run started, in seconds since 1970.", float64(s.LastRun.Started.Unix()), of...)
+	}
 }
 
 func (p *page) gateway(g *gateway) {

@@ -52,7 +52,7 @@ func (s *Server) getHealth(w http.ResponseWriter, _ *http.Request) {
 		problems = append(problems, "the s6 folders are still being started")
 	}
 	for _, one := range s.Loop.Statuses() {
-		if one.WantedUp && (!one.Up() || !one.Healthy || one.CrashLoop) && !s.servedByDefault(one) {
+		if one.WantedUp && one.Spec.Schedule == nil && (!one.Up() || !one.Healthy || one.CrashLoop) && !s.servedByDefault(one) {
 			problems = append(problems, fmt.Sprintf("%s is %s: %s", one.Spec.Name, one.State, one.Reason))
 		}
 	}
@@ -119,6 +119,9 @@ func (s *Server) describe(status services.Status) control.Service {
 	if s.servedByDefault(status) {
 		service.State, service.Reason, service.ServedBy = string(services.Done), servedReason, profiles.Default
 	}
+	if spec.Schedule != nil {
+		service.Schedule, service.NextRun, service.LastRun = spec.Schedule.Text, status.NextRun.UTC(), lastRun(status.LastRun)
+	}
 	if spec.Oneshot {
 		service.Type = "oneshot"
 	}
@@ -126,4 +129,11 @@ func (s *Server) describe(status services.Status) control.Service {
 		service.Wanted = "up"
 	}
 	return service
+}
+
+func lastRun(r *services.Result) *control.Run {
+	if r == nil {
+		return nil
+	}
+	return &control.Run{Started: r.Started.UTC(), Ended: r.Ended.UTC(), Code: r.Code, Failed: r.Failed, Outcome: r.Outcome}
 }

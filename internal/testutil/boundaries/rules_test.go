@@ -40,7 +40,7 @@ var programs = map[string]links{
 			internal/control internal/sys/... internal/text/... internal/version`,
 		modules: `
 			github.com/docker/go-units github.com/fsnotify/fsnotify github.com/mattn/go-colorable github.com/mattn/go-isatty
-			github.com/moby/sys/mountinfo github.com/moby/sys/user github.com/rs/zerolog
+			github.com/moby/sys/mountinfo github.com/moby/sys/user github.com/robfig/cron/v3 github.com/rs/zerolog
 			go.yaml.in/yaml/v3 golang.org/x/sys golang.org/x/text gopkg.in/natefinch/lumberjack.v2`,
 		standard: `encoding/json net net/http`,
 	},
@@ -82,7 +82,7 @@ var programs = map[string]links{
 			github.com/coreos/go-oidc/v3 github.com/distribution/reference github.com/docker/...
 			github.com/google/jsonschema-go github.com/hashicorp/yamux github.com/moby/...
 			github.com/modelcontextprotocol/go-sdk github.com/opencontainers/...
-			github.com/prometheus/client_model github.com/prometheus/common github.com/rs/zerolog
+			github.com/prometheus/client_model github.com/prometheus/common github.com/robfig/cron/v3 github.com/rs/zerolog
 			github.com/spf13/... go.yaml.in/yaml/v3 golang.org/x/... gopkg.in/natefinch/lumberjack.v2
 		` + hermesctlIndirect,
 		standard: `encoding/json net net/http`,
