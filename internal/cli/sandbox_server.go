@@ -39,6 +39,9 @@ func newSandboxServe(s *session) *cobra.Command {
 				return max(terminal.Lifetime, time.Second)
 			}
 			return settings.Defaults(p.Home).Lifetime
+		}, CarriesNetwork: func() bool {
+			terminal, _ := settings.LoadPartly(p.Home) // A rule that is being mended counts.
+			return terminal.FiltersEgress()
 		}})
 	}
 	return cmd

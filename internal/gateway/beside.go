@@ -23,6 +23,8 @@ type Beside struct {
 	Ready func()
 	// IdleAfter returns how long it must go unused before it offers to stop.
 	IdleAfter func() time.Duration
+	// CarriesNetwork, if set, reports whether the sandboxes have no network but through the server.
+	CarriesNetwork func() bool
 }
 
 // RunBeside is the service sandbox:PROFILE. The profile's lock, its gateway_state.json and
@@ -38,7 +40,7 @@ func RunBeside(ctx context.Context, opts Options, beside Beside) error {
 	defer socket.Close()
 	s.applyEnv(ctx)
 	beside.Ready()
-	s.serve(ctx, socket, func(ctx context.Context) { s.watchIdle(ctx, beside.IdleAfter) })
+	s.serve(ctx, socket, func(ctx context.Context) { s.watchIdle(ctx, beside) })
 	s.log.Info().Msg("sandbox server stopped")
 	return nil
 }
@@ -64,14 +66,14 @@ func (s *server) giveWay(ctx context.Context, taken error) error {
 
 // watchIdle tells the supervisor whenever nothing has needed the server for a while. The
 // supervisor stops it if the gateway is down too.
-func (s *server) watchIdle(ctx context.Context, idleAfter func() time.Duration) {
-	for wait := idleAfter(); sleep(ctx, wait, nil); {
-		after := idleAfter()
+func (s *server) watchIdle(ctx context.Context, beside Beside) {
+	for wait := beside.IdleAfter(); sleep(ctx, wait, nil); {
+		after := beside.IdleAfter()
 		if wait = after - s.activity.idleFor(); wait > 0 {
 			continue
 		}
 		wait = after
-		if s.tcp.address() != "" || s.jobsRun(ctx) || s.activity.idleFor() < after {
+		if s.tcp.address() != "" || s.sandboxesNeedIt(ctx, beside.CarriesNetwork != nil && beside.CarriesNetwork()) || s.activity.idleFor() < after {
 			continue
 		}
 		if err := s.Supervisor.SandboxServerIdle(ctx, s.Profile.Name); err != nil && ctx.Err() == nil && !errors.Is(err, control.ErrDown) {
@@ -80,15 +82,16 @@ func (s *server) watchIdle(ctx context.Context, idleAfter func() time.Duration) 
 	}
 }
 
-// jobsRun reports whether a background job runs in any sandbox that answers.
-func (s *server) jobsRun(ctx context.Context) bool {
+// sandboxesNeedIt reports whether a background job runs in any sandbox that answers. While the server
+// carries the network any running sandbox needs it, since a command may have left a process behind.
+func (s *server) sandboxesNeedIt(ctx context.Context, carriesNetwork bool) bool {
 	sandboxes, _ := s.limiter.List(ctx, false) // Jobs that cannot be reached gain nothing from a server.
 	for _, one := range sandboxes {
 		if one.State != sandbox.StateRunning {
 			continue
 		}
 		jobs, _ := s.limiter.Jobs(ctx, one.Task)
-		if sandbox.AnyRunning(jobs) {
+		if carriesNetwork || sandbox.AnyRunning(jobs) {
 			return true
 		}
 	}

@@ -33,7 +33,7 @@ func (t *task) stopIdleTimersLocked() {
 func (p *Pool) closeIdleStream(t *task) {
 	var l *link
 	p.mu.Lock()
-	if t.users == 0 {
+	if t.users == 0 && !t.hasNetwork() {
 		l = t.swapLink(nil)
 		if len(p.tasks) > MaxTasks && p.tasks[t.name] == t {
 			delete(p.tasks, t.name)

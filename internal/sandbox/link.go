@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"hermes-supervisor/internal/sandbox/egress"
 	"hermes-supervisor/internal/sandbox/wire"
 )
 
@@ -36,8 +37,10 @@ type link struct {
 	welcome wire.Welcome
 	// environ caches the environment of a sandboxd that lacks wire.CanRunDirect.
 	environ atomic.Pointer[[]string]
-	heard   atomic.Bool
-	wake    chan struct{}
+	// relay is set while the link carries the sandbox's network.
+	relay atomic.Pointer[egress.Relay]
+	heard atomic.Bool
+	wake  chan struct{}
 
 	mu      sync.Mutex
 	users   int
@@ -172,13 +175,17 @@ func (l *link) release() {
 	}
 }
 
-// retire closes the link once the requests on it have ended.
+// retire closes the link once the requests on it, and the sandbox's connections, have ended.
 func (l *link) retire() {
 	l.mu.Lock()
 	l.retired = true
 	l.users++
 	l.mu.Unlock()
-	l.release()
+	if relay := l.relay.Load(); relay != nil {
+		relay.WhenIdle(l.release)
+	} else {
+		l.release()
+	}
 }
 
 // fail closes the link now. Only the first reason is kept.

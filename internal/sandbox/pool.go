@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"hermes-supervisor/internal/sandbox/audit"
+	"hermes-supervisor/internal/sandbox/egress"
 	"hermes-supervisor/internal/sandbox/settings"
 )
 
@@ -30,6 +31,8 @@ type Config struct {
 	LinkDir LinkDir
 	// Audit gets the records of what happens with no call, such as the end of a job. It may be nil.
 	Audit *audit.Log
+	// Intercept, if set, serves the connections to hosts that get secrets.
+	Intercept egress.Interceptor
 	// Resident is for a gateway: the pool reaps at once, and from then on every ten minutes.
 	Resident bool
 	// JobDir, if set, lists the jobs whose end Hooks.Job has yet to hear of, for the next pool to take over.
@@ -50,6 +53,8 @@ type Pool struct {
 	mu       sync.Mutex
 	tasks    map[string]*task
 	warnings []string
+	// restoring is set while restoreNetworks runs, and restoreAgain when it has to make another pass.
+	restoring, restoreAgain bool
 }
 
 var _ Service = (*Pool)(nil)
@@ -60,6 +65,7 @@ func NewPool(config Config) *Pool {
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	if config.Resident {
 		p.background.Go(p.reapForever)
+		p.restoreNetworksAfter(0)
 	}
 	p.resumeWatches()
 	return p

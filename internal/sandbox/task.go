@@ -134,6 +134,9 @@ func (p *Pool) connect(ctx context.Context, t *task, s settings.Settings, backen
 	}
 	if err == nil {
 		l.use()
+		if err := p.provideNetwork(ctx, t, s, l); err != nil && op.runsCommand() && ctx.Err() == nil && !l.session.IsClosed() {
+			t.addNotice("the sandbox has no network: " + oneLine(err.Error()))
+		}
 	}
 	return l, err
 }
@@ -146,6 +149,7 @@ func (p *Pool) reconnect(ctx context.Context, t *task, s settings.Settings, back
 	l, err := p.dial(ctx, t, s, backend, op)
 	if err == nil {
 		if old := t.swapLink(l); old != nil {
+			_ = p.provideNetwork(ctx, t, s, l) // This leaves its jobs no gap. The caller tries again, and reports a failure.
 			old.retire()
 		}
 	}

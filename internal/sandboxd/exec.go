@@ -93,8 +93,10 @@ func (s *server) exec(c *channel) (wire.Done, error) {
 		return wire.Done{}, err
 	}
 	started := time.Now()
+	unwatch := s.network.Watch(cmd.process.Tree, asked, nil)
 	pumps := cmd.connect(c)
 	how := cmd.wait(c.left.Done(), asked.Timeout, cmd.process.Exited)
+	cmd.notices = append(cmd.notices, unwatch()...)
 	exit := wire.Exit{Code: codeTimedOut, TimedOut: how == endedByTimeout, Duration: time.Since(started)}
 	if how == endedItself {
 		exit.Code = cmd.process.Code

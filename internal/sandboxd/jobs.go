@@ -29,7 +29,16 @@ func (s *server) startJob(c *channel) (wire.Done, error) {
 	}
 	s.jobs.add(j)
 	done := wire.Done{Job: s.jobs.describe(j), Exit: wire.Exit{Cwd: cmd.shellDir, Notices: cmd.notices}}
-	go s.watchJob(j, cmd, killed, asked.Timeout)
+	unwatch := s.network.Watch(cmd.process.Tree, asked, func(notice string) {
+		if asked.Terminal != nil {
+			notice += "\r"
+		}
+		j.output.append([]byte("hermes: " + notice + "\n"))
+	})
+	go func() {
+		defer unwatch()
+		s.watchJob(j, cmd, killed, asked.Timeout)
+	}()
 	return done, nil
 }
 

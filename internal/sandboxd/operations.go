@@ -32,6 +32,7 @@ var operations = map[wire.Op]handler{
 	wire.OpWriteTar:  afterGo((*server).handleFile),
 	wire.OpPatch:     afterGo((*server).patch),
 	wire.OpSearch:    afterGo((*server).search),
+	wire.OpNetwork:   afterGo((*server).serveNetwork),
 	wire.OpListen:    afterGo((*server).listenTCP),
 	wire.OpPorts:     afterGo((*server).listPorts),
 	wire.OpConnect:   afterGo((*server).connectPort),

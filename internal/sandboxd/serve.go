@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"hermes-supervisor/internal/sandbox/wire"
+	"hermes-supervisor/internal/sandboxd/network"
 	"hermes-supervisor/internal/sandboxd/proc"
 	"hermes-supervisor/internal/sys/threads"
 )
@@ -21,6 +22,7 @@ const (
 	// diskSlots is how many goroutines may wait on the disk at once, each holding a thread.
 	diskSlots    = 3
 	spareThreads = diskSlots + 4
+	memoryLimit  = 48 << 20
 	// repairInterval is how often an idle server checks that its folder is still there.
 	repairInterval = 5 * time.Second
 )
@@ -36,6 +38,8 @@ type server struct {
 	jobs   *jobTable
 	spare  spare
 	trust  trustStore
+	// network is used only under egress rules.
+	network network.Network
 	// editing is held to patch a file, and to put a written one in place.
 	editing   sync.Mutex
 	searching semaphore
@@ -57,7 +61,7 @@ func serve(at place) error {
 	if at.contained {
 		_ = setUp(at) // Commands can run without it.
 	}
-	debug.SetMemoryLimit(48 << 20)
+	debug.SetMemoryLimit(memoryLimit)
 	s := &server{at: at, reaper: proc.NewReaper(), disk: make(semaphore, diskSlots), recovered: make(chan struct{}), ended: make(chan os.Signal, 1)}
 	s.searching = make(semaphore, searchSlots)
 	signal.Notify(s.ended, syscall.SIGTERM)

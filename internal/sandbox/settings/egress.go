@@ -67,11 +67,19 @@ func (s Settings) Command(words string) string {
 
 // LiftDenial returns the command that takes a rule out of egress_deny alone.
 func (s Settings) LiftDenial(rule rules.Rule) string {
-	word := shellquote.IfNeeded(rule.String())
+	command := s.EgressCommand("remove", rule.String())
 	if slices.Contains(s.Egress.Allow, rule) {
-		return s.Command("egress remove "+word) + " && " + s.Command("egress allow "+word)
+		command += " && " + s.EgressCommand("allow", rule.String())
 	}
-	return s.Command("egress remove " + word)
+	return command
+}
+
+// EgressCommand returns `egress VERB RULE` for this profile. Only a wildcard or brackets in a rule mean anything to a shell.
+func (s Settings) EgressCommand(verb, rule string) string {
+	if strings.ContainsAny(rule, "*[") {
+		rule = shellquote.Word(rule)
+	}
+	return s.Command("egress " + verb + " " + rule)
 }
 
 func (e *Egress) resolvePaths(home string) {

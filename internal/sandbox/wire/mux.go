@@ -88,6 +88,8 @@ type joiner struct {
 	sink   io.Writer
 	frames muxScanner
 	held   []byte
+	// promptACK is for a side that may accept a stream and then stay silent. The other opens only so many that are not accepted.
+	promptACK bool
 }
 
 // joinLimit bounds what is held, with room for the opening of a stream and a full frame. Copying
@@ -97,7 +99,7 @@ const joinLimit = 2*muxHeaderSize + headerSize + MaxPayload
 func (j *joiner) Write(p []byte) (int, error) {
 	due := false
 	for header, ended := range j.frames.scan(p) {
-		due = due || ended && !header.opensStream()
+		due = due || ended && (!header.opensStream() || j.promptACK && header.flags() == muxACK)
 	}
 	rest := p
 	if len(j.held)+len(p) <= joinLimit {

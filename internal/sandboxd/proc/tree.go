@@ -51,6 +51,9 @@ func (t Tree) End() {
 	}
 }
 
+// Members returns the tree's living processes.
+func (t Tree) Members() []procstat.Stat { return t.members(map[int]int64{}) }
+
 func send(targets []procstat.Stat, signals ...syscall.Signal) {
 	for _, signal := range signals {
 		for _, p := range targets {

@@ -59,7 +59,7 @@ var programs = map[string]links{
 		packages: `
 			internal/sandboxd/... internal/sandbox/tarstream internal/sandbox/wire
 			internal/sys/... internal/text/... internal/version`,
-		modules:  `github.com/creack/pty github.com/hashicorp/yamux golang.org/x/sys golang.org/x/text`,
+		modules:  `github.com/creack/pty github.com/hashicorp/yamux golang.org/x/net golang.org/x/sys golang.org/x/text`,
 		standard: `encoding/json net`,
 	},
 	// s6tools runs as its caller, often several times in one service's script.
