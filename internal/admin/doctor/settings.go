@@ -94,6 +94,7 @@ func (e *examiner) checkTerminal(p *profileInfo) {
 	}
 	if p.usable {
 		e.checkForwarded(p)
+		e.checkEgress(p)
 		e.checkConflicts(p)
 		e.checkAgentFolder(p)
 	}

@@ -11,7 +11,7 @@ import (
 func Ours(word string) bool {
 	return slices.Contains([]string{
 		"audit",
-		"completion", "config", "dashboard", "doctor", "events", "gateway", "health", "help", "logs",
+		"completion", "config", "dashboard", "doctor", "egress", "events", "gateway", "health", "help", "logs",
 		"mcp", "metrics", "profile", "registry", "sandbox", "secret", "service", "status", "version",
 	}, word)
 }
