@@ -118,11 +118,20 @@ func text(e *vt.Emulator) string {
 }
 
 // LimitRepeats caps the repeat count of the sequences that have one, which could be in the billions.
+// It also keeps margins that were set for a larger screen within this one, or the emulator would panic.
 func LimitRepeats(e *vt.Emulator, most int) {
 	for _, command := range "b@ILMPSTXZ" {
 		e.RegisterCsiHandler(int(command), func(params ansi.Params) bool {
 			if count, _, _ := params.Param(0, 1); count > most {
 				params[0] = ansi.Param(most)
+			}
+			return false
+		})
+	}
+	for command, edge := range map[int]func() int{'r': e.Height, 's': e.Width} {
+		e.RegisterCsiHandler(command, func(params ansi.Params) bool {
+			if margin, _, _ := params.Param(1, 0); margin > edge() {
+				params[1] = ansi.Param(edge())
 			}
 			return false
 		})

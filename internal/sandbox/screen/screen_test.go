@@ -88,3 +88,20 @@ func TestKey(t *testing.T) {
 	}
 	check.Equal(t, Key("Up", true), "\x1bOA")
 }
+
+// Output is replayed at the terminal's present size, so its positions may lie outside the screen.
+func TestNoSequenceBreaksTheScreen(t *testing.T) {
+	number := rapid.SampledFrom([]string{"", "0", "1", "2", "3", "4", "11", "40", "999999999"})
+	control := rapid.Custom(func(t *rapid.T) string {
+		final := rapid.SampledFrom([]byte("@ABCDEFGHIJKLMPSTXZ`abdefgrrrsuhlnt")).Draw(t, "final")
+		return "\x1b[" + number.Draw(t, "first") + ";" + number.Draw(t, "second") + string(final)
+	})
+	other := rapid.SampledFrom([]string{"text", "日本", "\n\n\n", "\r", "\t", "\b", "\x1bM", "\x1b7", "\x1b8", "\x1bH", "\x1b[?6h", "\x1b[?69h", "\x1b[?1049h", "\xff"})
+	rapid.Check(t, func(t *rapid.T) {
+		output := strings.Join(rapid.SliceOfN(rapid.OneOf(control, other), 20, 80).Draw(t, "output"), "")
+		got, err := Render([]byte(output+"\x1bcend"), 3, 10)
+		if err != nil || got.Text != "end" {
+			t.Fatalf("%q: got %#v, %v", output, got, err)
+		}
+	})
+}
