@@ -71,6 +71,10 @@ func (s *server) begin(c *channel, l launch) (*command, error) {
 	line := string(asked.Line)
 	if line == "" && l.terminal != nil {
 		line = `\exec ` + shellquote.Word(cmd.shell) + " -i" // The backslash keeps it from saving the state.
+	} else if l.terminal != nil && !cmd.isBash() {
+		// Without job control, ash and dash give up at a Ctrl-C that the program has handled. Nothing
+		// could resume a program after Ctrl-Z.
+		line = "trap '' TSTP; set -m; " + line
 	}
 	cmd.defined = cmd.state.Load(login.Definitions, line, l.env)
 	cmd.feed(line, cmd.defined.Given)
