@@ -15,7 +15,7 @@ var wantsTerminal = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(not (to |from |on |in |connected to |attached to )?|isn't |must be (connected to |run (from|in) )?|(requires?|needs?) )an? (interactive )?(tty|terminal)\b` +
 		`|\bno (controlling )?(tty|terminal)\b|terminal is (required|dumb)|error opening terminal|failed tty get|term environment variable not set` +
 		`|/dev/tty\b.*no such device|could not read (username|password).*no such device|inappropriate ioctl for device|raw mode is not supported` +
-		`|problem with the editor|vim: error reading input|can not control echo|eof when reading a line`)
+		`|problem with the editor|vim: error reading input|can not control echo|eof when reading a line|enter passphrase|password: .*authentication (failure|token)`)
 })
 
 // tail passes on what is written to it, and keeps the end.

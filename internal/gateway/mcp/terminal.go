@@ -176,7 +176,7 @@ func (t *tools) pollJob(ctx context.Context, args processArgs) (string, error) {
 	}
 	if read.Job.TTY && args.Offset == nil {
 		shown, err := t.service.JobScreen(ctx, args.ID)
-		return formatScreen(shown), err
+		return formatScreen(shown, 0), err
 	}
 	return formatOutput(read, offset), nil
 }

@@ -49,7 +49,7 @@ func (t *tools) reaction(ctx context.Context, job sandbox.Job, timeout time.Dura
 		return "", err
 	}
 	if job.TTY && (shown.FullScreen || screen.MovesCursor(read.Output)) {
-		return formatScreen(shown), nil
+		return formatScreen(shown, job.OutputBytes), nil
 	}
 	return formatOutput(read, job.OutputBytes), nil
 }
@@ -81,7 +81,8 @@ func (q *quietTimer) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func formatScreen(s sandbox.Screen) string {
+// formatScreen shows a screen, and says how to read all that was printed from offset on.
+func formatScreen(s sandbox.Screen, offset int64) string {
 	var text report
 	text.block(s.Text)
 	place := "the last screen"
@@ -89,7 +90,7 @@ func formatScreen(s sandbox.Screen) string {
 		place = fmt.Sprintf("the screen; cursor at row %d, column %d", s.Cursor.Row, s.Cursor.Col)
 	}
 	if !s.FullScreen && s.Cursor.Row == int(s.Rows) {
-		place += "; offset=0 shows what scrolled off"
+		place += fmt.Sprintf("; poll with offset=%d for what scrolled off", offset)
 	}
 	text.note(fmt.Sprintf("%s; job %s: %s", place, s.Job.ID, describeJob(s.Job)))
 	return text.String()
