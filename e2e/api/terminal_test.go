@@ -116,7 +116,7 @@ func TestTerminals(t *testing.T) {
 		id := g.api.Exec(t, httpapi.ExecRequest{Command: "cat", StdinOpen: true}).Job.ID
 		g.keyless.Do(ctx, "GET /v1/jobs/"+id+"/attach", "").Is(t, 401)
 		echo := func(offset int, text string) *websocket.Conn {
-			conn, _, err := websocket.Dial(ctx, fmt.Sprintf("ws://gateway/v1/jobs/%s/attach?offset=%d", id, offset), //nolint:bodyclose // Dial owns it.
+			conn, _, err := websocket.Dial(ctx, fmt.Sprintf("ws://gateway/v1/jobs/%s/attach?offset=%d", id, offset),
 				&websocket.DialOptions{HTTPClient: g.api.HTTP, HTTPHeader: g.api.Header})
 			check.Must(t, err)
 			t.Cleanup(func() { _ = conn.CloseNow() })

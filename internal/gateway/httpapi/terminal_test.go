@@ -55,7 +55,7 @@ type socket struct {
 }
 
 func (f fixture) attach(t *testing.T, path string) *socket {
-	conn, resp, err := websocket.Dial(t.Context(), "ws://gateway"+path, &websocket.DialOptions{HTTPClient: f.HTTP}) //nolint:bodyclose // Dial owns it.
+	conn, resp, err := websocket.Dial(t.Context(), "ws://gateway"+path, &websocket.DialOptions{HTTPClient: f.HTTP})
 	check.Must(t, err)
 	check.Equal(t, resp.StatusCode, http.StatusSwitchingProtocols)
 	t.Cleanup(func() { _ = conn.CloseNow() })

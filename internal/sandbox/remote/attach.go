@@ -75,7 +75,8 @@ type borrowedInput struct {
 }
 
 func (b *borrowedInput) Read(p []byte) (int, error) {
-	for open := true; len(b.rest) == 0; {
+	for len(b.rest) == 0 {
+		var open bool
 		select {
 		case <-b.until.Done():
 			return 0, b.until.Err()

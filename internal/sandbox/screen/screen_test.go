@@ -13,7 +13,7 @@ import (
 func TestRender(t *testing.T) {
 	for output, want := range map[string]Picture{
 		"":                                  {Row: 1, Col: 1},
-		"\x1b[31mred\x1b[m\r\n>>> ":         {Text: "red\n>>>", Row: 2, Col: 5},
+		"\x1b[31mred\x1b[m\r\n>>> 1":        {Text: "red\n>>> 1", Row: 2, Col: 6},
 		"10%\r100%\r\n":                     {Text: "100%", Row: 2, Col: 1},
 		"1\r\n2\r\n3\r\n4\r\n5":             {Text: "3\n4\n5", Row: 3, Col: 2},
 		"0123456789ab":                      {Text: "0123456789\nab", Row: 2, Col: 3},
