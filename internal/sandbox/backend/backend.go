@@ -13,6 +13,7 @@ import (
 	"hermes-supervisor/internal/sandbox/backend/driver"
 	"hermes-supervisor/internal/sandbox/backend/local"
 	"hermes-supervisor/internal/sandbox/ops"
+	"hermes-supervisor/internal/sandbox/secrets"
 	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sys/paths"
 )
@@ -68,6 +69,7 @@ func Open(profile Profile, options Options) sandbox.Service {
 		LinkDir:  sandbox.LinkDir(paths.Links(profile.Home)),
 		Settings: load, Backends: backends, Hooks: options.Hooks, Resident: options.Resident,
 		JobDir: filepath.Join(profile.Home, paths.ServerFolder, "jobs"), Audit: options.Audit,
+		Intercept: secrets.Intercept,
 	})
 	return ops.Audited(pool, options.Audit)
 }
