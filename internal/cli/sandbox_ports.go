@@ -68,7 +68,7 @@ func newSandboxConnect(s *session) *cobra.Command {
 		Long: `Join standard input and output to a TCP port in the sandbox, as nc does. The end of the input is passed on,
 and it exits when the port has ended its output. The exit code is 125 if nothing listens or the connection breaks.`,
 		Example: `  printf 'PING\r\n' | hermes sandbox connect 6379
-  ssh -o ProxyCommand='docker exec -i hermes hermes sandbox connect 22' root@sandbox`,
+  hermes sandbox connect --task review 9000 < data.bin`,
 	}
 	taskFlag(cmd, &to.Task)
 	cmd.RunE = s.withSandbox(func(ctx context.Context, service sandbox.Service, _ []string) error {

@@ -193,7 +193,14 @@ func TestAPortThatGivesNoAnswerIsExplained(t *testing.T) {
 	check.Equal(t, get(answering(endless, -1)).Is(t, 200), "some")
 	check.Equal(t, get(answering(endless, 0)).Status != 200, true)
 
-	// A body that nothing reads leaves the connection fit for the next request.
+	// An answer that comes before the body's end says that the connection is spent.
+	for _, port := range []int{closed, answering("HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n", -1)} {
+		conn := s.Raw(t, fmt.Sprintf("PUT /v1/ports/%d/ HTTP/1.1\r\nHost: g\r\nContent-Length: 9000000\r\n\r\n%s", port, strings.Repeat("x", 8000)))
+		answer, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		check.Must(t, err)
+		check.Equal(t, answer.Close, true)
+		conn.Close()
+	}
 	for range 3 {
 		s.api.Do(t.Context(), fmt.Sprintf("POST /v1/ports/%d/", closed), strings.Repeat("x", 100_000)).Refuses(t, 502, sandbox.CodePortClosed)
 	}

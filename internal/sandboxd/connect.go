@@ -11,13 +11,20 @@ import (
 	"hermes-supervisor/internal/sandbox/wire"
 )
 
-// acceptTimeout is how long a program whose backlog is full gets to make room.
-const acceptTimeout = 10 * time.Second
+const (
+	// acceptTimeout is how long a program whose backlog is full gets to make room.
+	acceptTimeout = 10 * time.Second
+	// socketsAge is how old a reading of the sockets may be for a first attempt to connect.
+	socketsAge = time.Second
+)
 
 // connectPort joins the channel to a port that a program in the sandbox listens on.
-func (*server) connectPort(c *channel) (wire.Done, error) {
+func (s *server) connectPort(c *channel) (wire.Done, error) {
 	to := c.request.Connection
-	conn, err := dialPort(c.left, to.Port)
+	conn, err := s.dialPort(c.left, to.Port, time.Now().Add(-socketsAge))
+	if err != nil && failure(err).Errno == syscall.ECONNREFUSED {
+		conn, err = s.dialPort(c.left, to.Port, time.Now())
+	}
 	if err != nil {
 		return wire.Done{}, err
 	}
@@ -37,8 +44,8 @@ func (*server) connectPort(c *channel) (wire.Done, error) {
 }
 
 // dialPort goes by the kernel's table, so that it finds a program on any address and never reaches sandboxd itself.
-func dialPort(ctx context.Context, port uint16) (*net.TCPConn, error) {
-	sockets, err := listeningSockets()
+func (s *server) dialPort(ctx context.Context, port uint16, tableSince time.Time) (*net.TCPConn, error) {
+	sockets, err := s.sockets.since(tableSince)
 	if err != nil {
 		return nil, failuref(0, "cannot look for port %d: %v", port, err)
 	}

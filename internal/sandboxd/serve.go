@@ -43,6 +43,7 @@ type server struct {
 	// editing is held to patch a file, and to put a written one in place.
 	editing   sync.Mutex
 	searching semaphore
+	sockets   socketTable
 	// recovered is closed when what an earlier server left has been dealt with.
 	recovered chan struct{}
 	// ended gets a signal when the server is to stop.

@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"hermes-supervisor/internal/sandbox/wire"
 	"hermes-supervisor/internal/sys/procstat"
@@ -31,13 +32,30 @@ type listeningSocket struct {
 	internal bool
 }
 
-// readingSockets keeps many connections at once from taking a thread each.
-var readingSockets sync.Mutex
+// socketTable shares one reading of the kernel's table, which takes milliseconds, between the many
+// connections of a page. Its lock also keeps them from taking a thread each.
+type socketTable struct {
+	mu      sync.Mutex
+	sockets []listeningSocket
+	readAt  time.Time
+}
+
+// since returns the sockets as they were at some moment after then. The caller must not change them.
+func (t *socketTable) since(then time.Time) ([]listeningSocket, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if now := time.Now(); !t.readAt.After(then) {
+		sockets, err := listeningSockets()
+		if err != nil {
+			return nil, err
+		}
+		t.sockets, t.readAt = sockets, now
+	}
+	return t.sockets, nil
+}
 
 // listeningSockets returns the TCP sockets that listen in this network namespace.
 func listeningSockets() ([]listeningSocket, error) {
-	readingSockets.Lock()
-	defer readingSockets.Unlock()
 	var sockets []listeningSocket
 	for _, path := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
 		table, err := os.Open(path)
@@ -132,11 +150,11 @@ func addressesOf(port uint16, sockets []listeningSocket) []netip.AddrPort {
 
 // listPorts sends the sockets that the sandbox's programs listen on.
 func (s *server) listPorts(c *channel) (wire.Done, error) {
-	sockets, err := listeningSockets()
+	sockets, err := s.sockets.since(time.Now())
 	if err != nil {
 		return wire.Done{}, failuref(0, "cannot list the ports: %v", err)
 	}
-	sockets = slices.DeleteFunc(sockets, func(socket listeningSocket) bool { return socket.internal })
+	sockets = slices.DeleteFunc(slices.Clone(sockets), func(socket listeningSocket) bool { return socket.internal })
 	s.disk.acquire()
 	described := withProcesses(sockets)
 	s.disk.release()

@@ -54,6 +54,10 @@ func (s *Server) forward(w http.ResponseWriter, r *http.Request, p proxy) {
 	// the handler, and must find it closed before it reads the connection's next request.
 	_ = client.EnableFullDuplex()
 	defer r.Body.Close()
+	r = r.WithContext(ctx)
+	body := &requestBody{ReadCloser: r.Body}
+	body.ended.Store(r.ContentLength == 0)
+	r.Body = body
 
 	p.to.Proxied = true
 	conn := dialPort(ctx, s.opts.Service, p.to)
@@ -70,12 +74,35 @@ func (s *Server) forward(w http.ResponseWriter, r *http.Request, p proxy) {
 		},
 		ModifyResponse: func(answer *http.Response) error {
 			p.respond(answer.Header)
+			body.closeIfUnread(answer.Header)
 			return nil
 		},
-		ErrorHandler:  func(w http.ResponseWriter, _ *http.Request, err error) { p.fail(w, conn.explain(ctx, err)) },
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			body.closeIfUnread(w.Header())
+			p.fail(w, conn.explain(ctx, err))
+		},
 		FlushInterval: -1,
 		ErrorLog:      log.New(io.Discard, "", 0),
-	}).ServeHTTP(w, r.WithContext(ctx))
+	}).ServeHTTP(w, r)
+}
+
+// requestBody knows whether it has been read to its end.
+type requestBody struct {
+	io.ReadCloser
+	ended atomic.Bool
+}
+
+func (b *requestBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	b.ended.Store(errors.Is(err, io.EOF))
+	return n, err
+}
+
+// closeIfUnread tells the client not to use its connection again, since the server drops one that has much left unread.
+func (b *requestBody) closeIfUnread(answer http.Header) {
+	if !b.ended.Load() && answer.Get("Upgrade") == "" {
+		answer.Set("Connection", "close")
+	}
 }
 
 func localHost(port int) string { return "localhost:" + strconv.Itoa(port) }
