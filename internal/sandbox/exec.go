@@ -80,6 +80,9 @@ func (p *Pool) Exec(ctx context.Context, cmd Command, streams Streams) (result R
 		started := job
 		started.State, started.ExitCode, started.EndedAt = JobRunning, nil, time.Time{}
 		p.reportJob(watchedJob{Job: started, Backend: s.Backend, Via: audit.ViaOf(ctx)})
+		if s.FiltersEgress() && !p.config.Resident {
+			op.notices([]string{"the job has no network until the gateway runs, since that carries the connections under egress rules; start it with: " + s.Command("gateway start")})
+		}
 		if !s.PersistAcrossProcesses && !p.config.Resident {
 			op.notices([]string{"the job ends with this process, since terminal.docker_persist_across_processes is false and no gateway is running"})
 		}
