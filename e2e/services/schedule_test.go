@@ -43,6 +43,7 @@ services:
 	if last := c.WaitService(t, "yearly", ended).LastRun; !last.Failed || last.Code != 4 {
 		t.Errorf("after a restart, the last run is %+v", last)
 	}
+	c.Hermes(t, "events").Says("schedule_failed yearly: its run exited with code 4")
 	if runs := strings.Count(data.Read(t, "runs"), "ran"); runs != 2 {
 		t.Errorf("it ran %d times, want the missed run and the one asked for", runs)
 	}

@@ -64,7 +64,7 @@ func newRoot(s *session) *cobra.Command {
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	section(root, "Agents:", newProfile(s), newGateway(s), newConfig(s), newSecret(s))
 	section(root, "Sandboxes:", newSandbox(s), newEgress(s), newMCP(s), newRegistry(s))
-	section(root, "What is going on:", newStatus(s), newLogs(s), newAudit(s), newEvents(s), newDoctor(s), newHealth(s), newMetrics(s), newDashboard(s))
+	section(root, "What is going on:", newStatus(s), newLogs(s), newAudit(s), newEvents(s), newNotify(s), newDoctor(s), newHealth(s), newMetrics(s), newDashboard(s))
 	section(root, "Other services:", newService(s))
 	root.AddCommand(newVersion(s))
 	return root

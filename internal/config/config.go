@@ -95,7 +95,7 @@ func Parse(sources Sources, getenv func(string) string) (*Config, error) {
 }
 
 func (d *decoder) top(root *node, c *Config) {
-	var gateway, list, isolation *node
+	var gateway, list, notify, isolation *node
 	d.fields(root, "", []field{
 		{"user", func(n *node) { c.User, c.userAt = d.word(n), n.at }},
 		{"data_dir", func(n *node) { c.DataDir, c.dataDirAt = d.path(n), n.at }},
@@ -107,6 +107,7 @@ func (d *decoder) top(root *node, c *Config) {
 		{"sandbox_server", func(n *node) { c.ServersOnDemand = d.choice(n, "with-gateway", "on-demand") == "on-demand" }},
 		{"isolation", func(n *node) { isolation = n }},
 		{"gateway", func(n *node) { gateway = n }},
+		{"notify", func(n *node) { notify = n }},
 		{"services", func(n *node) { list = n }},
 	})
 	if home := strings.TrimSpace(d.getenv("HERMES_HOME")); home != "" {
@@ -116,9 +117,15 @@ func (d *decoder) top(root *node, c *Config) {
 		c.gateway = d.gateway(gateway, c)
 	}
 	d.isolation(isolation, c)
-	if list == nil || !d.is(list, mapNode) {
-		return
+	if list != nil && d.is(list, mapNode) {
+		d.namedServices(list, c)
 	}
+	if notify != nil {
+		d.notify(notify, c)
+	}
+}
+
+func (d *decoder) namedServices(list *node, c *Config) {
 	if len(list.entries) > MaxServices {
 		d.fail(list.at, "there are %d services; the limit is %d", len(list.entries), MaxServices)
 		return

@@ -110,12 +110,8 @@ func (d *decoder) unset(n *node) bool {
 
 // names reads one service's name, or a list of them.
 func (d *decoder) names(n *node) (names []string, at []place) {
-	items := []*node{n}
-	if n.kind == listNode {
-		items = n.items
-	}
 	seen := make(map[string]bool)
-	for _, item := range items {
+	for _, item := range listOf(n) {
 		if name := d.word(item); name != "" && !seen[name] {
 			seen[name] = true
 			names, at = append(names, name), append(at, item.at)

@@ -66,6 +66,14 @@ func (d *decoder) is(n *node, kind nodeKind) bool {
 	return n.kind == kind
 }
 
+// listOf returns a list's items, or a lone value as the only one.
+func listOf(n *node) []*node {
+	if n.kind == listNode {
+		return n.items
+	}
+	return []*node{n}
+}
+
 // text returns a value with its variables expanded.
 func (d *decoder) text(n *node) string {
 	if !d.is(n, textNode) {
@@ -133,10 +141,11 @@ func (d *decoder) number(n *node, least, most int) int {
 func (d *decoder) choice(n *node, valid ...string) string {
 	return parsed(d, n, func(text string) (string, error) {
 		word := strings.ReplaceAll(strings.ToLower(text), "_", "-")
-		if !slices.Contains(valid, word) {
+		i := slices.IndexFunc(valid, func(choice string) bool { return strings.ReplaceAll(choice, "_", "-") == word })
+		if i < 0 {
 			return "", fmt.Errorf("%q is not valid%s", text, oneOf(word, valid))
 		}
-		return word, nil
+		return valid[i], nil
 	})
 }
 

@@ -113,7 +113,7 @@ type Event struct {
 	Seq     uint64    `json:"seq"`
 	Time    time.Time `json:"time"`
 	Service string    `json:"service,omitempty"`
-	// Kind is start, ready, exit, restart, stop, unhealthy, failed, added, removed or reload.
+	// Kind is start, ready, exit, restart, stop, unhealthy, added, removed, reload, skipped, a kind of Problem, or recovered.
 	Kind   string `json:"kind"`
 	Reason string `json:"reason"`
 	PID    int    `json:"pid,omitempty"`

@@ -136,7 +136,7 @@ func (c *Client) HoldProfile(ctx context.Context, profile string) (release func(
 
 func servicePath(name string) string { return "/v1/services/" + url.PathEscape(name) }
 
-func call[T Status | Health | SandboxServer | Service | Lines | Exits | struct{}](ctx context.Context, c *Client, method, path string) (T, error) {
+func call[T Status | Health | Problems | SandboxServer | Service | Lines | Exits | struct{}](ctx context.Context, c *Client, method, path string) (T, error) {
 	var answer T
 	body, err := c.open(ctx, method, path)
 	if err != nil {

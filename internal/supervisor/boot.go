@@ -9,6 +9,7 @@ import (
 	"hermes-supervisor/internal/logs"
 	"hermes-supervisor/internal/services"
 	"hermes-supervisor/internal/supervisor/launch"
+	"hermes-supervisor/internal/supervisor/problems"
 	"hermes-supervisor/internal/supervisor/reaper"
 	"hermes-supervisor/internal/supervisor/schedules"
 	"hermes-supervisor/internal/supervisor/server/journal"
@@ -22,7 +23,8 @@ const fewServices, manyDescriptors = 20, 4096
 
 // start starts the loop and, unless the command runs alone, the services and the gateways.
 func (s *supervisor) start(ctx context.Context) (err error) {
-	s.loop, s.outputs, s.journal = services.NewLoop(), launch.NewOutputs(s.hub), journal.New(s.log)
+	s.loop, s.outputs, s.journal = services.NewLoop(), launch.NewOutputs(s.hub), journal.New(s.log, s.earlierEvents...)
+	s.problems, s.earlierEvents = problems.New(), nil
 	s.schedules = schedules.New(s.config.DataDir, s.log)
 	if s.launcher, err = launch.New(s.loop, s.reaper, s.outputs, s.log, s.environment); err != nil {
 		return err
@@ -60,7 +62,7 @@ func (s *supervisor) start(ctx context.Context) (err error) {
 		s.startGateways(ctx, watcher, held)
 		go s.reloader.watch(ctx, watcher)
 	}, s.end)
-	go s.serve()
+	go s.serve(ctx)
 	return nil
 }
 
@@ -71,6 +73,9 @@ func (s *supervisor) hasServices() bool {
 
 func (s *supervisor) allowLogFiles() {
 	s.outputs.AllowFiles()
+	if s.config.DataDir != "" && s.hasServices() {
+		s.journal.Keep(paths.Events(s.config.DataDir))
+	}
 	s.configureOwnLog(s.config.Logs)
 }
 
@@ -104,7 +109,9 @@ func (s *supervisor) environment() []string {
 func (s *supervisor) perform(effect services.Effect) {
 	switch e := effect.(type) {
 	case services.Note:
-		s.journal.Note(e)
+		if s.journal.Note(e); e.Trouble {
+			s.problems.Wake()
+		}
 	case services.SaveRecord:
 		s.schedules.Save(e.Name, e.Record)
 	case services.GiveUp:

@@ -15,8 +15,11 @@ import (
 	"hermes-supervisor/internal/logs"
 	"hermes-supervisor/internal/s6/overlay"
 	"hermes-supervisor/internal/supervisor/launch"
+	"hermes-supervisor/internal/supervisor/problems"
 	"hermes-supervisor/internal/supervisor/reconcile"
+	"hermes-supervisor/internal/supervisor/schedules"
 	"hermes-supervisor/internal/supervisor/server"
+	"hermes-supervisor/internal/supervisor/server/journal"
 	"hermes-supervisor/internal/sys/exitcode"
 	"hermes-supervisor/internal/sys/threads"
 )
@@ -34,7 +37,8 @@ func Main(args []string) int {
 	// A supervisor's work is small; more processors would only mean more threads and memory.
 	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 4))
 	debug.SetGCPercent(50)
-	threads.ReserveWithinLimit(runtime.GOMAXPROCS(0) + launch.Threads + reconcile.Threads + overlay.Threads + logs.MaxBlockingThreads + server.Threads + 3)
+	threads.ReserveWithinLimit(runtime.GOMAXPROCS(0) + launch.Threads + reconcile.Threads + overlay.Threads + logs.MaxBlockingThreads + server.Threads +
+		journal.Threads + problems.Threads + schedules.Threads + 3)
 
 	s := &supervisor{signals: signals, ending: make(chan ending, 1), quiet: make(chan struct{})}
 	s.readySocket = prepareHost()

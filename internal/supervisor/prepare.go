@@ -4,6 +4,8 @@ import (
 	"errors"
 
 	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/supervisor/server/journal"
+	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/sys/privilege"
 	"hermes-supervisor/internal/sys/safefile"
 )
@@ -45,7 +47,13 @@ func (s *supervisor) prepare(args []string) (err error) {
 	if s.config.Isolation != nil && s.config.DataDir != "" {
 		safefile.Confine(s.config.DataDir)
 	}
-	return privilege.Confine(s.user)
+	if err := privilege.Confine(s.user); err != nil {
+		return err
+	}
+	if s.config.DataDir != "" && !s.mode.alone {
+		s.earlierEvents = journal.Read(paths.Events(s.config.DataDir))
+	}
+	return nil
 }
 
 func (s *supervisor) prepareRunDir() (err error) {

@@ -2,12 +2,14 @@ package supervisor
 
 import (
 	"cmp"
+	"context"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"time"
 
 	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/supervisor/problems"
 	"hermes-supervisor/internal/supervisor/server"
 )
 
@@ -16,7 +18,7 @@ import (
 const restoreHeadStart = 2 * time.Second
 
 // serve runs the control server until the process ends.
-func (s *supervisor) serve() {
+func (s *supervisor) serve(ctx context.Context) {
 	if !s.s6.Booting() { // An init script that calls a command comes before the gateways.
 		select {
 		case <-s.restored:
@@ -28,14 +30,17 @@ func (s *supervisor) serve() {
 		runtime.GC() // A pool's buffers last through one collection.
 		debug.FreeOSMemory()
 	})
-	if s.listener == nil {
-		return
-	}
 	server := &server.Server{
-		Loop: s.loop, Outputs: s.outputs, Journal: s.journal, Log: s.log, Gateways: s.gateways, UID: s.user.UID, Since: s.since,
+		Problems: s.problems, Loop: s.loop, Outputs: s.outputs, Journal: s.journal, Log: s.log, Gateways: s.gateways, UID: s.user.UID, Since: s.since,
 		Volume: profiles.Volume(cmp.Or(s.config.DataDir, os.Getenv("HERMES_HOME"))),
 		Reload: s.reloader.reload, ConfigError: s.reloader.problem, S6: s.s6, Halt: s.halt,
 		Shutdown: func(code int) { s.end(code, "it was asked to through the control socket") },
+	}
+	go s.problems.Run(ctx, problems.Options{
+		Loop: s.loop, Outputs: s.outputs, Journal: s.journal, Volume: profiles.Volume(s.config.DataDir), Excused: server.ServedByDefault,
+	})
+	if s.listener == nil {
+		return
 	}
 	s.reportReady()
 	// Serve itself waits out a lack of descriptors.

@@ -10,10 +10,12 @@ import (
 	"github.com/rs/zerolog"
 
 	"hermes-supervisor/internal/config"
+	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/logs"
 	"hermes-supervisor/internal/s6/overlay"
 	"hermes-supervisor/internal/services"
 	"hermes-supervisor/internal/supervisor/launch"
+	"hermes-supervisor/internal/supervisor/problems"
 	"hermes-supervisor/internal/supervisor/reaper"
 	"hermes-supervisor/internal/supervisor/reconcile"
 	"hermes-supervisor/internal/supervisor/schedules"
@@ -52,6 +54,8 @@ type supervisor struct {
 	listener net.Listener
 	// readySocket is where systemd waits to hear that the boot is done, or "".
 	readySocket string
+	// earlierEvents are those of the last boots, until the journal has them.
+	earlierEvents []control.Event
 	// logRoot is the folder that has logs/ in it, or "".
 	logRoot string
 	s6      *overlay.Overlay
@@ -62,6 +66,7 @@ type supervisor struct {
 	launcher  *launch.Launcher
 	journal   *journal.Journal
 	schedules *schedules.Store
+	problems  *problems.Monitor
 	gateways  *reconcile.Gateways
 	reloader  *reloader
 }
@@ -192,6 +197,7 @@ func (s *supervisor) shutDown(reason string) {
 	s.loop.Post(services.Shutdown{})
 	<-s.quiet
 	s.schedules.Flush(settleTimeout)
+	s.journal.Close(time.Second)
 	s.launcher.DropInputs()
 	s.reaper.Sweep(s.s6.StrayGrace(max(strayGrace, time.Until(s.stopAsked.Add(s.config.StopTimeout)))))
 	if s.gateways != nil {

@@ -7,28 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/docker/go-units"
-
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/testutil/check"
 )
-
-func TestRoomOnADisk(t *testing.T) {
-	for free, want := range map[room]Level{
-		{}: OK,
-		{bytes: 20 * units.GiB, allBytes: units.TiB}:                       OK,
-		{bytes: 60 * units.MiB, allBytes: 64 * units.MiB}:                  OK,
-		{bytes: 900 * units.MiB, allBytes: units.TiB}:                      Warning,
-		{bytes: units.KiB, allBytes: units.TiB}:                            Broken,
-		{bytes: units.GiB, allBytes: units.GiB, files: 500, allFiles: 1e6}: Warning,
-		{bytes: units.GiB, allBytes: units.TiB, files: 0, allFiles: 1e6}:   Broken,
-	} {
-		if got, _ := free.judge(); got != want {
-			t.Errorf("%+v: got %s, want %s", free, got, want)
-		}
-	}
-}
 
 func TestWhichAddressesClash(t *testing.T) {
 	for pair, want := range map[string]bool{

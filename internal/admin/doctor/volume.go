@@ -10,11 +10,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/docker/go-units"
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
 	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sys/diskspace"
 	"hermes-supervisor/internal/sys/privilege"
 	"hermes-supervisor/internal/sys/safefile"
 	"hermes-supervisor/internal/sys/userns"
@@ -39,19 +39,22 @@ func (e *examiner) checkVolume(context.Context) string {
 			Fix: "save the profiles with " + e.command("profile export") + ", and run the container with `-v hermes-data:" + dir + "`",
 		})
 	}
-	var disk unix.Statfs_t
-	if err := unix.Statfs(dir, &disk); err != nil {
+	free, err := diskspace.Of(dir)
+	if err != nil {
 		return dir + " is writable"
 	}
-	free := room{bytes: disk.Bavail * uint64(disk.Bsize), allBytes: disk.Blocks * uint64(disk.Bsize), files: disk.Ffree, allFiles: disk.Files}
-	if level, problem := free.judge(); level != OK {
+	if problem, full := free.Shortage(); problem != "" {
+		level := Warning
+		if full {
+			level = Broken
+		}
 		e.add(Finding{
 			Level: level, Message: "the disk of " + dir + " " + problem + "; when it is full, logs are lost and no start or stop is saved",
 			Fix: fmt.Sprintf("make room or enlarge the disk: `du -xh -d3 %s | sort -h | tail` shows what is large, and %s erases a profile that is in the trash",
 				shellquote.IfNeeded(dir), e.command("profile delete NAME --purge")),
 		})
 	}
-	return fmt.Sprintf("%s is writable, with %s free", dir, size(free.bytes))
+	return fmt.Sprintf("%s is writable, with %s free", dir, diskspace.Size(free.Bytes))
 }
 
 func unwritable(dir string, cause error) Finding {
@@ -82,27 +85,6 @@ func anonymous(dir string) bool {
 	name := filepath.Base(filepath.Dir(mounts[0].Root))
 	return len(name) == 64 && strings.Trim(name, "0123456789abcdef") == ""
 }
-
-// room is what is free on a disk. A total of 0 is one that the file system does not count.
-type room struct{ bytes, allBytes, files, allFiles uint64 }
-
-func (r room) judge() (Level, string) {
-	bytes := fmt.Sprintf("has %s free, of %s", size(r.bytes), size(r.allBytes))
-	files := fmt.Sprintf("has room for only %d more files (inodes)", r.files)
-	switch {
-	case r.allBytes > 0 && r.bytes < units.MiB:
-		return Broken, bytes
-	case r.allFiles > 0 && r.files < 10:
-		return Broken, files
-	case r.bytes < min(r.allBytes/10, units.GiB):
-		return Warning, bytes
-	case r.files < min(r.allFiles/10, 10_000):
-		return Warning, files
-	}
-	return OK, ""
-}
-
-func size(bytes uint64) string { return units.HumanSizeWithPrecision(float64(bytes), 3) }
 
 func (e *examiner) checkOwnership(ctx context.Context) string {
 	uid := os.Geteuid()

@@ -12,7 +12,7 @@ func Ours(word string) bool {
 	return slices.Contains([]string{
 		"audit",
 		"completion", "config", "dashboard", "doctor", "egress", "events", "gateway", "health", "help", "logs",
-		"mcp", "metrics", "profile", "registry", "sandbox", "secret", "service", "status", "version",
+		"mcp", "metrics", "notify", "profile", "registry", "sandbox", "secret", "service", "status", "version",
 	}, word)
 }
 
@@ -52,7 +52,7 @@ func WithGatewayVerb(args []string) []string {
 func ForApp(args []string, supervised bool) bool {
 	words := append(Words(WithGatewayVerb(args)), "", "")
 	switch words[0] {
-	case "service", "sandbox", "events", "health", "audit":
+	case "service", "sandbox", "events", "health", "notify", "audit":
 		return false
 	case "gateway":
 		if words[1] == "run" {

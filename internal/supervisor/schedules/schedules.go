@@ -17,6 +17,9 @@ import (
 	"hermes-supervisor/internal/sys/safefile"
 )
 
+// Threads is how many threads a Store keeps waiting for the disk.
+const Threads = 1
+
 const formatVersion = 1
 
 type file struct {

@@ -126,7 +126,7 @@ func option(w http.ResponseWriter, r *http.Request, name string, otherwise bool)
 }
 
 func (s *Server) answerStatus(w http.ResponseWriter, status services.Status, err error) {
-	if err != nil && (!is[*services.StartError](err) || !s.servedByDefault(status)) {
+	if err != nil && (!is[*services.StartError](err) || !s.ServedByDefault(status)) {
 		s.fail(w, err)
 		return
 	}

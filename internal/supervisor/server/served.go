@@ -17,9 +17,9 @@ const servedTimeout = 500 * time.Millisecond
 
 const servedReason = "the default profile's gateway serves this profile, so it needs none of its own"
 
-// servedByDefault reports whether a named profile's gateway has declined to run because the
+// ServedByDefault reports whether a named profile's gateway has declined to run because the
 // default profile's does its work. Newer versions of Hermes Agent exit 78 to say so.
-func (s *Server) servedByDefault(status services.Status) bool {
+func (s *Server) ServedByDefault(status services.Status) bool {
 	if s.Volume == "" || status.State != services.Failed || status.LastExit == nil || status.LastExit.Code != exitcode.BadConfig {
 		return false
 	}

@@ -22,6 +22,7 @@ import (
 	"hermes-supervisor/internal/s6/overlay"
 	"hermes-supervisor/internal/services"
 	"hermes-supervisor/internal/supervisor/launch"
+	"hermes-supervisor/internal/supervisor/problems"
 	"hermes-supervisor/internal/supervisor/reconcile"
 	"hermes-supervisor/internal/supervisor/server/journal"
 	"hermes-supervisor/internal/sys/peercred"
@@ -37,10 +38,11 @@ const Threads = 1
 
 // Server is what the API works with.
 type Server struct {
-	Loop    *services.Loop
-	Outputs *launch.Outputs
-	Journal *journal.Journal
-	Log     zerolog.Logger
+	Loop     *services.Loop
+	Outputs  *launch.Outputs
+	Journal  *journal.Journal
+	Log      zerolog.Logger
+	Problems *problems.Monitor
 	// Gateways is nil in a plain init.
 	Gateways *reconcile.Gateways
 	S6       *overlay.Overlay
@@ -118,6 +120,7 @@ func (s *Server) routes() *http.ServeMux {
 		{"GET /v1/status", s.getStatus, s.anyOwner},
 		{"GET /v1/health", s.getHealth, s.operator},
 		{"GET /v1/events", s.getEvents, s.operator},
+		{"GET /v1/problems", s.getProblems, s.operator},
 		{"GET /v1/services/{name}", s.getService, s.serviceOwner},
 		{"GET /v1/services/{name}/exits", s.getExits, s.serviceOwner},
 		{"DELETE /v1/services/{name}/exits", s.deleteExits, s.serviceOwner},

@@ -52,11 +52,15 @@ func (s *Server) getHealth(w http.ResponseWriter, _ *http.Request) {
 		problems = append(problems, "the s6 folders are still being started")
 	}
 	for _, one := range s.Loop.Statuses() {
-		if one.WantedUp && one.Spec.Schedule == nil && (!one.Up() || !one.Healthy || one.CrashLoop) && !s.servedByDefault(one) {
+		if one.WantedUp && one.Spec.Schedule == nil && (!one.Up() || !one.Healthy || one.CrashLoop) && !s.ServedByDefault(one) {
 			problems = append(problems, fmt.Sprintf("%s is %s: %s", one.Spec.Name, one.State, one.Reason))
 		}
 	}
 	answer(w, control.Health{Healthy: len(problems) == 0, Problems: problems})
+}
+
+func (s *Server) getProblems(w http.ResponseWriter, _ *http.Request) {
+	answer(w, control.Problems{Since: s.Since.UTC(), Problems: append([]control.Problem{}, s.Problems.List()...)})
 }
 
 func (s *Server) getEvents(w http.ResponseWriter, r *http.Request) {
@@ -116,7 +120,7 @@ func (s *Server) describe(status services.Status) control.Service {
 	if profile, is := s.profileOf(spec.Name); is {
 		service.Profile, service.IntentUnsaved = profile, s.Gateways.Unsaved(profile)
 	}
-	if s.servedByDefault(status) {
+	if s.ServedByDefault(status) {
 		service.State, service.Reason, service.ServedBy = string(services.Done), servedReason, profiles.Default
 	}
 	if spec.Schedule != nil {

@@ -125,3 +125,6 @@ func ServiceLogs(dataDir, service string) string {
 
 // SupervisorLogs is the folder of the supervisor's own log.
 func SupervisorLogs(dataDir string) string { return filepath.Join(dataDir, "logs", "supervisor") }
+
+// Events is the file that keeps the supervisor's events across a restart.
+func Events(dataDir string) string { return filepath.Join(SupervisorLogs(dataDir), "events.jsonl") }

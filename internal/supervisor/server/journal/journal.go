@@ -24,10 +24,28 @@ type Journal struct {
 	count  uint64
 	// more is closed at the next event. It is nil while nobody waits.
 	more chan struct{}
+	// closing ends the writer that Keep starts, which then closes closed.
+	closing, closed chan struct{}
 }
 
-// New returns an empty journal.
-func New(log zerolog.Logger) *Journal { return &Journal{log: log} }
+// New returns a journal that begins with the events of earlier boots.
+func New(log zerolog.Logger, earlier ...control.Event) *Journal {
+	j := &Journal{log: log}
+	for _, event := range earlier {
+		j.store(event)
+	}
+	return j
+}
+
+// Problem adds the beginning of a problem.
+func (j *Journal) Problem(p control.Problem) {
+	j.add(control.Event{Time: p.Since, Service: p.Service, Kind: p.Kind, Reason: p.Kind + ": " + p.Reason}, true)
+}
+
+// Recovery adds the end of a problem.
+func (j *Journal) Recovery(p control.Problem) {
+	j.add(control.Event{Time: time.Now(), Service: p.Service, Kind: control.Recovered, Reason: p.Kind + " has ended"}, false)
+}
 
 // Note adds news from the state machine.
 func (j *Journal) Note(n services.Note) {
@@ -64,7 +82,10 @@ func (j *Journal) add(event control.Event, trouble bool) {
 		line.Int("pid", event.PID)
 	}
 	line.Msg(event.Reason)
+	j.store(event)
+}
 
+func (j *Journal) store(event control.Event) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	event.Seq, event.Time = j.count+1, event.Time.UTC()
