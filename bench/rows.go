@@ -19,6 +19,9 @@ const (
 	s6Log       = "s6-log"
 	gosu        = "gosu"
 	dockerExec  = "docker exec"
+	restic      = "restic"
+	rsync       = "rsync --link-dest"
+	grep        = "grep -r"
 	dockerRun   = "docker run + exec"
 
 	fewProfiles, manyProfiles = "100 profiles", "1,000 profiles"
@@ -38,6 +41,7 @@ const (
 	onLogs       = "logs"
 	onPrivileges = "dropping privileges"
 	onSandbox    = "sandboxes"
+	onTree       = "20,000 files"
 	onGateways   = "idle gateways"
 )
 
@@ -46,6 +50,7 @@ func workloads() []workload {
 		{onPrivileges, (*bench).privileges},
 		{onHundred, (*bench).hundredServices},
 		{onSandbox, (*bench).sandboxes},
+		{onTree, (*bench).checkpoints},
 		{onGateways, (*bench).idleGateways},
 		{onLogs, (*bench).logs},
 		{onProfiles, (*bench).profiles},
@@ -80,6 +85,10 @@ func allRows() []*row {
 		one(onSandbox, "stream", "1 GB out of a sandbox", "MB/s", dockerExec, atLeast(0.8)),
 		of(wholeStream, one(onSandbox, "stream-memory", "Peak memory during that 1 GB", "MiB", streamStart, atMost(1.25))),
 		one(onSandbox, "first", "First command of a sandbox", "ms", dockerRun, atMost(1.2)),
+		one(onTree, "checkpoint-first", "First checkpoint of 20,000 files, 400 MB", "ms", restic, atMost(1)),
+		one(onTree, "checkpoint-next", "Next checkpoint, 10 files changed", "ms", restic, atMost(0.25)),
+		one(onTree, "checkpoint-space", "Its space, beyond those files", "MB", "", atMost(1)),
+		one(onTree, "search", "search_files over those files", "ms", grep, atMost(1)),
 		one(onGateways, "gateway", "Memory of an idle gateway, of 20", "MiB", "", atMost(8)),
 		of(manyProfiles, one(onProfiles, "profiles-boot", "Boot, by number of profiles", "ms", fewProfiles, nil)),
 		of(manyProfiles, one(onProfiles, "profiles-memory", "Memory, by number of profiles", "MiB", fewProfiles, nil)),

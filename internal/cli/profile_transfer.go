@@ -28,7 +28,9 @@ func newProfileExport(s *session) *cobra.Command {
 	}
 	output := cmd.Flags().StringP("output", "o", "", "the file, or - for standard output (default: a new file in the volume's profile-exports/)")
 	_ = cmd.RegisterFlagCompletionFunc("output", completeFiles) // Fails only for a flag that does not exist.
-	withSecrets := cmd.Flags().Bool("with-secrets", false, "include .env, auth.json and terminal.credential_files")
+	var include profileops.Include
+	cmd.Flags().BoolVar(&include.Secrets, "with-secrets", false, "include .env, auth.json and terminal.credential_files")
+	cmd.Flags().BoolVar(&include.Checkpoints, "with-checkpoints", false, "include the files of the sandboxes' checkpoints")
 	cmd.RunE = s.withOps(func(ctx context.Context, ops *profileops.Ops, args []string) error {
 		p, err := s.namedProfile(args)
 		if err == nil && *output == "" {
@@ -43,12 +45,12 @@ func newProfileExport(s *session) *cobra.Command {
 		defer done()
 		switch {
 		case *output != "-" && *output != "/dev/stdout":
-			report, err = ops.ExportFile(ctx, p, *output, *withSecrets)
+			report, err = ops.ExportFile(ctx, p, *output, include)
 		case isTerminal(s.out):
 			return exitcode.Errorf(exitcode.Usage, "a terminal would garble the archive; redirect the output, and run docker exec without -t")
 		default:
 			messages, where = s.errOut, "standard output"
-			report, err = ops.Export(ctx, p, s.out, *withSecrets)
+			report, err = ops.Export(ctx, p, s.out, include)
 		}
 		if done(); err == nil {
 			fmt.Fprintf(messages, "Exported profile %s to %s (%s)\n", p.Name, where, contents(report))

@@ -20,6 +20,7 @@ func newSandbox(s *session) *cobra.Command {
 		newSandboxExec(s), newSandboxShell(s), newSandboxCopy(s), newSandboxJobs(s), newSandboxJob(s),
 		newSandboxPorts(s), newSandboxExpose(s), newSandboxLinks(s), newSandboxUnexpose(s), newSandboxConnect(s),
 		newSandboxStatus(s), newSandboxList(s), newSandboxReset(s), newSandboxReap(s), newSandboxRemoveAll(s),
+		newSandboxCheckpoint(s), newSandboxCheckpoints(s, "checkpoints"), newSandboxFork(s),
 		newSandboxServe(s), newSandboxDocker(s))
 	cmd.Example = `  hermes sandbox exec -- 'git clone https://example.com/app.git && cd app'
   hermes sandbox exec --background -- 'npm start'
@@ -189,11 +190,11 @@ func newSandboxReset(s *session) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "reset", Short: "Remove a task's sandbox, so that the next command gets a new one", Args: cobra.NoArgs,
 		Long: "Remove a task's sandbox, with its processes, jobs, shell state and installed packages.\n" +
-			"Its workspace and home stay, unless --purge is given.",
+			"Its workspace, home and checkpoints stay, unless --purge is given.",
 		Example: "  hermes -p coder sandbox reset\n  hermes sandbox reset --task review --purge",
 	}
 	taskFlag(cmd, &task)
-	purge := cmd.Flags().Bool("purge", false, "erase its workspace and home too")
+	purge := cmd.Flags().Bool("purge", false, "erase its workspace, home and checkpoints too")
 	cmd.RunE = s.withSandbox(func(ctx context.Context, service sandbox.Service, _ []string) error {
 		done := s.progress("Removing the sandbox")
 		err := service.Reset(ctx, task, *purge)

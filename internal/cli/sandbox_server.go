@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -35,10 +36,9 @@ func newSandboxServe(s *session) *cobra.Command {
 		}
 		return gateway.RunBeside(cmd.Context(), options, gateway.Beside{Ready: ready, IdleAfter: func() time.Duration {
 			// A mistake in another key must not shorten the life of this server's sandboxes.
-			if terminal, _ := settings.LoadPartly(p.Home); terminal.Lifetime > 0 {
-				return max(terminal.Lifetime, time.Second)
-			}
-			return settings.Defaults(p.Home).Lifetime
+			terminal, _ := settings.LoadPartly(p.Home)
+			// The timer must have its turn after the last command, and time to finish.
+			return max(cmp.Or(terminal.Lifetime, settings.Defaults(p.Home).Lifetime), time.Second, 2*terminal.CheckpointEvery)
 		}, CarriesNetwork: func() bool {
 			terminal, _ := settings.LoadPartly(p.Home) // A rule that is being mended counts.
 			return terminal.FiltersEgress()

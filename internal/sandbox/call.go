@@ -38,6 +38,12 @@ func (p *Pool) prepare(ctx context.Context, t *task, s settings.Settings, backen
 		return nil, errOutdated(t.name, op.request.Op)
 	}
 	op.request.Start = wire.Exact(l.conn.Workdir(s))
+	if op.complete != nil {
+		if err := op.complete(ctx, l, &op.request); err != nil {
+			l.release()
+			return nil, retryable(err)
+		}
+	}
 	c := &call{link: l}
 	var refusal error
 	answer, asked := make(chan error, 1), make(chan struct{})

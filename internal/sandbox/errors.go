@@ -38,6 +38,9 @@ const (
 	CodePortFailed   Code = "port_failed" // Something listens, but the connection broke or got no answer.
 	CodeNoListener   Code = "api_not_listening"
 	CodeTooManyLinks Code = "too_many_links"
+	CodeExists       Code = "already_exists"
+	CodeDamaged      Code = "checkpoint_damaged"
+	CodeStoreFull    Code = "checkpoint_limit"
 	CodeMismatch     Code = "patch_mismatch"
 	CodeOutdated     Code = "sandbox_outdated" // Its sandboxd lacks the operation, and is too busy to be replaced.
 )

@@ -29,6 +29,10 @@ type operation struct {
 	incoming func(wire.Opening, net.Conn)
 	// notices is given what has happened to the sandbox, just before the request is let go.
 	notices func([]string)
+	// complete, if set, fills in what the request needs to know of the sandbox that it goes to.
+	complete func(context.Context, *link, *wire.Request) error
+	// holdsStore is set by a caller that has the lock of the task's checkpoints, and so waits for no restore.
+	holdsStore bool
 }
 
 func (op operation) runsCommand() bool {
@@ -52,6 +56,9 @@ func (p *Pool) doWith(ctx context.Context, s settings.Settings, backend Backend,
 		return wire.Done{}, err
 	}
 	defer p.leave(t, s)
+	if err := p.awaitRestore(ctx, t, s, op); err != nil {
+		return wire.Done{}, err
+	}
 	for attempt := 1; ; attempt++ {
 		c, err := p.prepare(ctx, t, s, backend, op)
 		if err == nil {

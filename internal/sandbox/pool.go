@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"hermes-supervisor/internal/sandbox/audit"
+	"hermes-supervisor/internal/sandbox/checkpoint"
 	"hermes-supervisor/internal/sandbox/egress"
 	"hermes-supervisor/internal/sandbox/settings"
 )
@@ -49,6 +50,7 @@ type Pool struct {
 	background sync.WaitGroup
 	// making counts the connections that may be making a new task's sandbox.
 	making atomic.Int64
+	timer  checkpointTimer
 
 	mu       sync.Mutex
 	tasks    map[string]*task
@@ -81,6 +83,7 @@ func (p *Pool) load() (settings.Settings, Backend, error) {
 	if err != nil {
 		return s, nil, Errorf(CodeBadSettings, "%w", err)
 	}
+	p.timeCheckpoints(s.CheckpointEvery)
 	return s, p.config.Backends[s.Backend], nil
 }
 
@@ -171,6 +174,14 @@ func (p *Pool) Reset(ctx context.Context, task string, purge bool) error {
 		return err
 	}
 	defer p.leave(t, s)
+	defer p.sweepPackages(ctx, s, backend)
+	if !purge {
+		return p.reset(ctx, t, s, backend, false)
+	}
+	return storeError(checkpoint.Erase(ctx, s.Home(), t.name, func() error { return p.reset(ctx, t, s, backend, true) }))
+}
+
+func (p *Pool) reset(ctx context.Context, t *task, s settings.Settings, backend Backend, purge bool) error {
 	if err := t.lock(ctx); err != nil {
 		return err
 	}
@@ -225,6 +236,9 @@ func (p *Pool) Reap(ctx context.Context, opts ReapOptions) ([]Sandbox, error) {
 	}
 	reaped, err := backend.Reap(ctx, s, opts)
 	reaped = append(reaped, p.reapFormer(ctx, s, opts)...)
+	if !opts.DryRun && err == nil {
+		p.sweepPackages(ctx, s, backend)
+	}
 	for _, r := range reaped {
 		if !opts.DryRun {
 			p.emit(Event{Kind: EventReaped, Task: r.Task, ContainerID: r.ContainerID, Message: "removed an abandoned sandbox"})

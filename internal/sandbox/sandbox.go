@@ -72,6 +72,20 @@ type Service interface {
 	// Unexpose revokes links, ends their connections, and returns them. Finding none is CodeNotFound.
 	Unexpose(ctx context.Context, which LinkFilter) ([]Link, error)
 
+	// CreateCheckpoint saves a task's files, shell state and packages, whole or not at all. Its jobs go on.
+	CreateCheckpoint(ctx context.Context, req CheckpointRequest) (Checkpoint, error)
+	// Checkpoints lists a task's checkpoints, oldest first. It needs no sandbox.
+	Checkpoints(ctx context.Context, task string) ([]Checkpoint, error)
+	// DiffCheckpoint lists the paths that have been added, changed and removed since a checkpoint.
+	DiffCheckpoint(ctx context.Context, req CheckpointRequest) (Diff, error)
+	// RestoreCheckpoint takes a checkpoint, and then brings back another, or some of its paths. One that is
+	// cut off is finished by the task's next request.
+	RestoreCheckpoint(ctx context.Context, req CheckpointRequest) (Restored, error)
+	// DeleteCheckpoint removes a checkpoint, and frees what only it needed.
+	DeleteCheckpoint(ctx context.Context, req CheckpointRequest) error
+	// Fork makes a new task that starts as another is, or as it was at a checkpoint.
+	Fork(ctx context.Context, req CheckpointRequest) (Forked, error)
+
 	// Status describes a task's sandbox. It makes none: the state may be StateAbsent.
 	Status(ctx context.Context, task string) (Status, error)
 	// List returns the profile's sandboxes; with all, those of other profiles and installs too.

@@ -36,6 +36,9 @@ var operations = map[wire.Op]handler{
 	wire.OpListen:    afterGo((*server).listenTCP),
 	wire.OpPorts:     afterGo((*server).listPorts),
 	wire.OpConnect:   afterGo((*server).connectPort),
+	wire.OpSurvey:    afterGo((*server).handleTree),
+	wire.OpScan:      afterGo((*server).handleTree),
+	wire.OpApply:     afterGo((*server).handleTree),
 }
 
 // afterGo is for a handler that has nothing to prepare.

@@ -145,7 +145,7 @@ func TestTheToolsAreDescribedInPlainSchemas(t *testing.T) {
 			}
 		}
 	}
-	check.Equal(t, strings.Join(names, " "), "patch[path old_string new_string] ports[action] process[action] read_file[path] search_files[pattern] terminal[command] write_file[path content]")
+	check.Equal(t, strings.Join(names, " "), "checkpoint[action] patch[path old_string new_string] ports[action] process[action] read_file[path] search_files[pattern] terminal[command] write_file[path content]")
 }
 
 func TestTerminal(t *testing.T) {

@@ -97,6 +97,9 @@ func (o *Ops) eraseUnclaimed(ctx context.Context, dir string) {
 // erase removes a tree that is no longer in use, with what a sandbox made in it as root.
 // It follows no link.
 func (o *Ops) erase(ctx context.Context, dir string) error {
+	if home := o.homeIn(dir); home != dir {
+		o.movePackages(ctx, filepath.Base(dir), home, "")
+	}
 	remove := func() error {
 		if err := removeEnvLast(dir, o.homeIn(dir)); !errors.Is(err, fs.ErrPermission) {
 			return err

@@ -17,6 +17,7 @@ import (
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/profiles/export"
 	"hermes-supervisor/internal/sandbox/backend"
+	"hermes-supervisor/internal/sandbox/checkpoint"
 	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sys/safefile"
 )
@@ -26,14 +27,24 @@ const exportFolder = "profile-exports"
 
 // selection is what a copy of a profile takes along.
 type selection struct {
-	secrets, workspaces bool
+	secrets, workspaces, checkpoints bool
 	// output is the file being written, which may be inside the profile.
 	output fs.FileInfo
 }
 
+// Include says what an export has besides the profile's own files and its workspaces.
+type Include struct{ Secrets, Checkpoints bool }
+
 // Export writes a profile and its workspaces as a gzipped tar.
-func (o *Ops) Export(ctx context.Context, p profiles.Profile, w io.Writer, withSecrets bool) (export.Report, error) {
-	chosen := selection{secrets: withSecrets, workspaces: true}
+func (o *Ops) Export(ctx context.Context, p profiles.Profile, w io.Writer, include Include) (export.Report, error) {
+	chosen := selection{secrets: include.Secrets, workspaces: true, checkpoints: include.Checkpoints}
+	if include.Checkpoints {
+		release, err := checkpoint.Hold(ctx, p.Home)
+		if err != nil {
+			return export.Report{}, fmt.Errorf("cannot export the checkpoints of %s: %w", p.Name, err)
+		}
+		defer release()
+	}
 	if f, ok := w.(*os.File); ok {
 		chosen.output, _ = f.Stat()
 	}
@@ -64,7 +75,7 @@ func (o *Ops) ExportPath(p profiles.Profile) (string, error) {
 }
 
 // ExportFile is Export to a file that only its owner can read. A failure leaves an older file whole.
-func (o *Ops) ExportFile(ctx context.Context, p profiles.Profile, path string, withSecrets bool) (export.Report, error) {
+func (o *Ops) ExportFile(ctx context.Context, p profiles.Profile, path string, include Include) (export.Report, error) {
 	if info, err := safefile.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return export.Report{}, fmt.Errorf("%s is not a file; name one, or use -o - for standard output", path)
 	}
@@ -74,7 +85,7 @@ func (o *Ops) ExportFile(ctx context.Context, p profiles.Profile, path string, w
 	}
 	defer safefile.Remove(f.Name())
 	defer f.Close() // It stays locked until it has its name, and Sync reports what Close would.
-	report, err := o.Export(ctx, p, f, withSecrets)
+	report, err := o.Export(ctx, p, f, include)
 	if err == nil {
 		err = f.Sync()
 	}
@@ -114,6 +125,8 @@ func (o *Ops) pack(ctx context.Context, w io.Writer, p profiles.Profile, chosen 
 			return "secrets; --with-secrets includes them"
 		case !chosen.workspaces && slices.Contains([]string{sandboxes, "sandboxes", "logs"}, path):
 			return "a clone starts with its own"
+		case !chosen.checkpoints && within(checkpoint.Folder, path) != "":
+			return "checkpoints; --with-checkpoints includes them"
 		}
 		return ""
 	}

@@ -259,7 +259,7 @@ func TestOnlyAProfileWithASandboxNeedsTheEngine(t *testing.T) {
 
 func (f *fixture) export(name string, withSecrets bool) *bytes.Buffer {
 	var data bytes.Buffer
-	_, err := f.Export(f.t.Context(), f.volume.At(name), &data, withSecrets)
+	_, err := f.Export(f.t.Context(), f.volume.At(name), &data, Include{Secrets: withSecrets})
 	f.must(err)
 	return &data
 }
@@ -289,7 +289,7 @@ func TestAnExportOfDefaultLeavesOutTheVolumeAndItself(t *testing.T) {
 	for _, name := range []string{"SOUL.md", ".install-id", ".trash/x", "lost+found/x", profiles.OwnerFile} {
 		f.write(name, "x")
 	}
-	_, err := f.ExportFile(t.Context(), f.volume.At("default"), f.path("backup.tar.gz"), false)
+	_, err := f.ExportFile(t.Context(), f.volume.At("default"), f.path("backup.tar.gz"), Include{})
 	f.must(err)
 	_, _, err = f.Import(t.Context(), strings.NewReader(f.read("backup.tar.gz")), "")
 	f.refused(err, "--name")
@@ -311,7 +311,7 @@ func TestAFailedImportLeavesNothing(t *testing.T) {
 func TestAnExportSaysThatWorkspacesOnAnotherMachineAreLeftOut(t *testing.T) {
 	t.Setenv("DOCKER_HOST", "")
 	f := newFixture(t, map[string]string{"profiles/coder/.env": "DOCKER_HOST=tcp://engine.invalid:2376\n", "profiles/coder/sandboxes/extras/a.json": "{}"})
-	report, err := f.Export(t.Context(), f.volume.At("coder"), new(bytes.Buffer), true)
+	report, err := f.Export(t.Context(), f.volume.At("coder"), new(bytes.Buffer), Include{Secrets: true})
 	f.must(err)
 	if len(report.LeftOut) != 1 || !strings.Contains(report.LeftOut[0].Reason, "DOCKER_HOST") {
 		t.Errorf("left out: %v", report.LeftOut)

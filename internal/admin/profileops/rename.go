@@ -45,6 +45,7 @@ func (o *Ops) Rename(ctx context.Context, oldName, newName string) (profiles.Pro
 	if err := o.moveTo(from.Home, to); err != nil {
 		return to, err
 	}
+	o.movePackages(ctx, from.Name, to.Home, to.Name)
 	if dir := readable(to).SandboxDir; within(from.Home, dir) != "" {
 		o.warnf("terminal.sandbox_dir still names the old folder; mend it with: hermes -p %s config set terminal.sandbox_dir %s", to.Name, within(from.Home, dir))
 	}

@@ -18,7 +18,7 @@ func TestAnExportRefusesToGuessWhichFilesAreSecret(t *testing.T) {
 	} {
 		f := newFixture(t, usedProfile())
 		f.write("profiles/coder/config.yaml", config)
-		_, err := f.ExportFile(t.Context(), f.volume.At("coder"), f.path("coder.tar.gz"), false)
+		_, err := f.ExportFile(t.Context(), f.volume.At("coder"), f.path("coder.tar.gz"), Include{})
 		f.refused(err, "--with-secrets")
 		f.holds("", "logs", "profiles")
 		f.export("coder", true)
@@ -54,7 +54,7 @@ func TestWhatAKilledExportLeftIsRemoved(t *testing.T) {
 	killed, err := createPartialExport(f.path("out/killed"))
 	f.must(err)
 	f.must(killed.Close())
-	_, err = f.ExportFile(t.Context(), f.volume.At("a"), f.path("out/a"), false)
+	_, err = f.ExportFile(t.Context(), f.volume.At("a"), f.path("out/a"), Include{})
 	f.must(err)
 	f.holds("profile-exports")
 	f.holds("out", ".other.tmp-1", strings.TrimPrefix(running.Name(), f.path("out")+"/"), "a")

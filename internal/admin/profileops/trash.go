@@ -107,6 +107,7 @@ func (o *Ops) Restore(ctx context.Context, name, newName string) (profiles.Profi
 	if err := o.moveTo(home, p); err != nil {
 		return p, err
 	}
+	o.movePackages(ctx, filepath.Base(d.Path), p.Home, p.Name)
 	o.moveLogs(filepath.Join(d.Path, trashedLogs), o.logsOf(p.Name))
 	o.moveLogs(filepath.Join(d.Path, trashedAudit), o.auditOf(p.Name))
 	_ = safefile.Remove(d.Path) // Logs that could not follow stay until they expire.

@@ -38,6 +38,13 @@ var access = map[string]ops.Access{
 	"POST /mcp":                ops.OwnProfile,
 
 	anyMethod + " " + proxyPath: ops.OwnProfile,
+
+	"GET /v1/checkpoints":               ops.OwnProfile,
+	"POST /v1/checkpoints":              ops.OwnProfile,
+	"DELETE /v1/checkpoints/{id}":       ops.OwnProfile,
+	"GET /v1/checkpoints/{id}/diff":     ops.OwnProfile,
+	"POST /v1/checkpoints/{id}/restore": ops.OwnProfile,
+	"POST /v1/sandbox/fork":             ops.OwnProfile,
 }
 
 func (rt route) guarded() handler {

@@ -54,7 +54,7 @@ func statusOf(code sandbox.Code) int {
 		return http.StatusRequestTimeout
 	case sandbox.CodeIsFolder, sandbox.CodeNotFolder, sandbox.CodeNotEmpty, sandbox.CodeOutdated, sandbox.CodeMismatch:
 		return http.StatusConflict
-	case sandbox.CodeNoInput, sandbox.CodeNoTerminal:
+	case sandbox.CodeNoInput, sandbox.CodeNoTerminal, sandbox.CodeExists, sandbox.CodeDamaged:
 		return http.StatusConflict
 	case CodeResultGone:
 		return http.StatusGone
@@ -70,7 +70,7 @@ func statusOf(code sandbox.Code) int {
 		return http.StatusConflict
 	case sandbox.CodePortClosed, sandbox.CodePortFailed:
 		return http.StatusBadGateway
-	case sandbox.CodeNoSpace:
+	case sandbox.CodeNoSpace, sandbox.CodeStoreFull:
 		return http.StatusInsufficientStorage
 	default:
 		return http.StatusInternalServerError

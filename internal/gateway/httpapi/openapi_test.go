@@ -82,6 +82,9 @@ func TestOpenAPIHasExactlyTheFields(t *testing.T) {
 	types := map[string]reflect.Type{
 		"Error": reflect.TypeFor[Error](), "Health": reflect.TypeFor[Health](), "Stats": reflect.TypeFor[Stats](),
 		"ExecRequest": reflect.TypeFor[ExecRequest](), "ExecResult": reflect.TypeFor[ExecResult](),
+		"Checkpoint": reflect.TypeFor[sandbox.Checkpoint](), "CheckpointList": reflect.TypeFor[CheckpointList](), "Diff": reflect.TypeFor[sandbox.Diff](),
+		"CheckpointRequest": reflect.TypeFor[CheckpointRequest](), "RestoreRequest": reflect.TypeFor[RestoreRequest](), "ForkRequest": reflect.TypeFor[ForkRequest](),
+		"Restored": reflect.TypeFor[sandbox.Restored](), "Forked": reflect.TypeFor[sandbox.Forked](),
 		"Ending": reflect.TypeFor[Ending](), "Chunk": reflect.TypeFor[Chunk](),
 		"Job": reflect.TypeFor[sandbox.Job](), "JobList": reflect.TypeFor[JobList](), "JobOutput": reflect.TypeFor[JobOutput](),
 		"PatchRequest": reflect.TypeFor[PatchRequest](), "PatchResult": reflect.TypeFor[sandbox.PatchResult](),

@@ -58,6 +58,7 @@ func newServer(service sandbox.Service) *sdk.Server {
 	add(server, &sdk.Tool{Name: "patch", Title: "Edit a file", Description: patchHelp, Annotations: edits}, makingTask(service, t.patch))
 	add(server, &sdk.Tool{Name: "search_files", Title: "Search files", Description: searchHelp, Annotations: reads}, makingTask(service, t.search))
 	add(server, &sdk.Tool{Name: "ports", Title: "Show a server to the user", Description: portsHelp}, t.ports)
+	add(server, &sdk.Tool{Name: "checkpoint", Title: "Save and undo", Description: checkpointHelp, Annotations: edits}, makingTask(service, t.checkpoint))
 	return server
 }
 

@@ -50,6 +50,13 @@ var access = map[Op]Access{
 	Expose:      OwnProfile,
 	Links:       OwnProfile,
 	Unexpose:    OwnProfile,
+
+	CreateCheckpoint:  OwnProfile,
+	Checkpoints:       OwnProfile,
+	DiffCheckpoint:    OwnProfile,
+	RestoreCheckpoint: OwnProfile,
+	DeleteCheckpoint:  OwnProfile,
+	Fork:              OwnProfile,
 }
 
 type accessKey struct{}

@@ -37,6 +37,8 @@ type Call struct {
 	Reap      *sandbox.ReapOptions   `json:"reap,omitempty"`
 	Edit      patch.Edit             `json:"edit,omitzero"`
 	Query     search.Query           `json:"query,omitzero"`
+
+	Checkpoint Checkpoint `json:"checkpoint,omitzero"`
 }
 
 // Answer is what a method returned. Its JSON is what /v1/attach gives.
@@ -57,6 +59,12 @@ type Answer struct {
 	Sandboxes []sandbox.Sandbox   `json:"sandboxes,omitzero"`
 	Patched   sandbox.PatchResult `json:"patched,omitzero"`
 	Found     search.Result       `json:"found,omitzero"`
+
+	Checkpoint  sandbox.Checkpoint   `json:"checkpoint,omitzero"`
+	Checkpoints []sandbox.Checkpoint `json:"checkpoints,omitzero"`
+	Diff        sandbox.Diff         `json:"diff,omitzero"`
+	Restored    sandbox.Restored     `json:"restored,omitzero"`
+	Forked      sandbox.Forked       `json:"forked,omitzero"`
 }
 
 func callAt(op Op, at sandbox.Path) Call {

@@ -143,6 +143,14 @@ var table = map[Op]operation{
 	Expose:      {limit: LimitWait, audit: describeExpose, serve: serveExpose},
 	Links:       {limit: LimitNone, repeatable: true, serve: serveLinks},
 	Unexpose:    {limit: LimitNone, audit: describeUnexpose, serve: serveUnexpose},
+
+	CreateCheckpoint:  {limit: LimitCommand, audit: describeCheckpoint("create"), serve: serveCreateCheckpoint},
+	Checkpoints:       {limit: LimitNone, repeatable: true, serve: serveCheckpoints},
+	DiffCheckpoint:    {limit: LimitCommand, repeatable: true, serve: serveDiffCheckpoint},
+	RestoreCheckpoint: {limit: LimitCommand, audit: describeCheckpoint("restore"), auditFirst: true, serve: serveRestoreCheckpoint},
+	DeleteCheckpoint:  {limit: LimitCommand, audit: describeCheckpoint("delete"), auditFirst: true, serve: serveDeleteCheckpoint},
+	Fork:              {limit: LimitCommand, audit: describeCheckpoint("fork"), auditFirst: true, serve: serveFork},
+
 	Status: {limit: LimitNone, repeatable: true, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
 		a.Status, err = s.Status(ctx, string(c.Task))
 		return a, err

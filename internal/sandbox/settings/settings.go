@@ -36,6 +36,10 @@ type Settings struct {
 	Pids     int64
 	ShmSize  int64 // bytes; 0 is the engine's default
 
+	CheckpointEvery   time.Duration
+	CheckpointKeep    int
+	CheckpointMaxSize int64 // bytes, for each task
+
 	Persistent             bool
 	PersistAcrossProcesses bool
 	OrphanReaper           bool
@@ -168,6 +172,7 @@ func Defaults(home string) Settings {
 		AuditDays: DefaultAuditDays, AuditMaxSize: DefaultAuditMaxSize,
 		PreviewDomain: "localhost",
 		CPU:           1, MemoryMB: 5120, DiskMB: 51200, Pids: 256, ShmSize: 1 << 30,
+		CheckpointKeep: 20, CheckpointMaxSize: 10 << 30,
 		Persistent: true, PersistAcrossProcesses: true, OrphanReaper: true, Network: true, SourceBashrc: true,
 		SandboxDir: filepath.Join(home, "sandboxes"),
 		Forwarded:  map[string]string{},

@@ -75,6 +75,7 @@ type Request struct {
 
 	Edit   Edit         `json:"edit,omitzero"`
 	Search search.Query `json:"search,omitzero"`
+	Tree   Tree         `json:"tree,omitzero"`
 
 	Job    string `json:"job,omitempty"`
 	Offset int64  `json:"offset,omitempty"`

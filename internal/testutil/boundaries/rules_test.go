@@ -22,6 +22,7 @@ var layers = []layer{
 		internal/services/... internal/profiles/... internal/logs/... internal/sandbox/...`},
 	{name: "leaves", packages: `
 		internal/sys/... internal/text/... internal/version internal/control
+		internal/sandbox/filetree
 		internal/sandbox/egress/rules internal/sandbox/naming internal/sandbox/settings internal/sandbox/tarstream internal/sandbox/wire internal/sandboxd/shell`},
 }
 
@@ -57,9 +58,9 @@ var programs = map[string]links{
 	// sandboxd runs in every sandbox, where nothing is trusted.
 	"cmd/sandboxd": {
 		packages: `
-			internal/sandboxd/... internal/sandbox/tarstream internal/sandbox/wire
+			internal/sandboxd/... internal/sandbox/filetree internal/sandbox/tarstream internal/sandbox/wire
 			internal/sys/... internal/text/... internal/version`,
-		modules:  `github.com/creack/pty github.com/hashicorp/yamux golang.org/x/net golang.org/x/sys golang.org/x/text`,
+		modules:  `github.com/creack/pty github.com/hashicorp/yamux github.com/moby/sys/mountinfo golang.org/x/net golang.org/x/sys golang.org/x/text`,
 		standard: `encoding/json net`,
 	},
 	// s6tools runs as its caller, often several times in one service's script.
@@ -83,6 +84,7 @@ var programs = map[string]links{
 			github.com/google/jsonschema-go github.com/hashicorp/yamux github.com/moby/...
 			github.com/modelcontextprotocol/go-sdk github.com/opencontainers/...
 			github.com/prometheus/client_model github.com/prometheus/common github.com/robfig/cron/v3 github.com/rs/zerolog
+			github.com/klauspost/compress github.com/restic/chunker
 			github.com/spf13/... go.yaml.in/yaml/v3 golang.org/x/... gopkg.in/natefinch/lumberjack.v2
 		` + hermesctlIndirect,
 		standard: `encoding/json net net/http`,

@@ -61,6 +61,8 @@ type connection struct {
 	loss sandbox.Event
 	// memoryWaits is set when a lower memory limit was held back.
 	memoryWaits bool
+	// restored, if set, is the image of a checkpoint, from which a new container is to be made.
+	restored *spec.Image
 }
 
 // Connect brings the task's container to the running state and opens a stream into it.
@@ -70,6 +72,10 @@ func (b *Backend) Connect(ctx context.Context, s settings.Settings, req sandbox.
 		return nil, err
 	}
 	c := &connection{Backend: b, ConnectRequest: req, settings: s, spec: sp}
+	return c.connect(ctx)
+}
+
+func (c *connection) connect(ctx context.Context) (sandbox.Conn, error) {
 	const timeout = 30 * time.Second
 	for start, tries := time.Now(), 1; ; tries++ {
 		stream, err := c.try(ctx)
@@ -94,6 +100,9 @@ func (c *connection) try(ctx context.Context) (*stream, error) {
 	found, err := c.find(ctx, c.spec.Identity)
 	if err != nil {
 		return nil, err
+	}
+	if c.restored != nil {
+		return c.create(ctx, found)
 	}
 	next := nextStep(found, c.spec)
 	if (next == stepAttach || next == stepResume) && c.foldersMoved(found.ID) {

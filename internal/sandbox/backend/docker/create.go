@@ -99,7 +99,10 @@ func (c *connection) request(ctx context.Context, r spec.Request) (string, error
 
 // launch starts a new container, and removes it if that fails.
 func (c *connection) launch(ctx context.Context, id, user string, hidden *hiddenFiles) (*stream, error) {
-	err := c.startWith(ctx, id, user, hidden)
+	err := c.dropInheritedState(ctx, id)
+	if err == nil {
+		err = c.startWith(ctx, id, user, hidden)
+	}
 	var s *stream
 	if err == nil {
 		s, err = c.attach(ctx, id)

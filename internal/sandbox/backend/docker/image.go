@@ -40,6 +40,9 @@ func (b *Backend) standInNotice(id spec.Identity, standIn bool) []string {
 
 // image returns the image for a new sandbox, pulling it if need be.
 func (c *connection) image(ctx context.Context) (spec.Image, error) {
+	if c.restored != nil {
+		return *c.restored, nil
+	}
 	name := c.spec.Image
 	found, err := c.inspectImage(ctx, name)
 	want := c.spec.Platform

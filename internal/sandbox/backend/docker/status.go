@@ -56,7 +56,7 @@ func (b *Backend) differences(ctx context.Context, sp *spec.Spec, found *contain
 	}
 	pending := sp.Pending(labels, found.HostConfig, abilities)
 	sameName := labels[spec.LabelImage] == naming.Hash(sp.Image)
-	if now, err := b.inspectImage(ctx, sp.Image); sameName && err == nil && now.ID != found.Image {
+	if now, err := b.inspectImage(ctx, sp.Image); sameName && err == nil && !isCheckpointImage(found.Config.Image) && now.ID != found.Image {
 		pending = append(pending, "the image tagged "+sp.Image)
 	}
 	return append(b.standInNotice(sp.Identity, sameName && labels[spec.LabelStandIn] != ""), pendingNotice(sp.Identity, pending)...)

@@ -66,6 +66,12 @@ type RootFiles interface {
 	ReadTar(ctx context.Context, dir string) (io.ReadCloser, error)
 }
 
+// CheckpointImages is implemented by a Driver that keeps the packages of checkpoints outside the profile's folder.
+type CheckpointImages interface {
+	// MovePackages gives those of the driver's profile to another name. With no name it removes them.
+	MovePackages(ctx context.Context, name string) error
+}
+
 // Registries is implemented by a Driver that pulls images with saved logins.
 type Registries interface {
 	// Login has the engine check a password, and saves it for the profile.

@@ -26,13 +26,15 @@ const (
 	LabelShm = "hermes-shm"
 	// LabelSnapCompat marks a sandbox made under terminal.docker_snap_compat.
 	LabelSnapCompat = "hermes-snap-compat"
+	// LabelCheckpoint is on the image of a checkpoint, and holds the key by which the checkpoint names it.
+	LabelCheckpoint = "hermes-checkpoint"
 
 	// LabelOurImage is on the supervisor's image, and so on every image built on it.
 	LabelOurImage = "io.hermes-supervisor.image"
 )
 
 func ownLabels() []string {
-	return []string{LabelAgent, LabelInstall, LabelProfile, LabelTask, LabelProcess, LabelShape, LabelImage, LabelStandIn, LabelDisk, LabelAgentMounts, LabelShm, LabelSnapCompat}
+	return []string{LabelCheckpoint, LabelAgent, LabelInstall, LabelProfile, LabelTask, LabelProcess, LabelShape, LabelImage, LabelStandIn, LabelDisk, LabelAgentMounts, LabelShm, LabelSnapCompat}
 }
 
 // Identity says whose a sandbox is.
