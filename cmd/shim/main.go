@@ -25,6 +25,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"hermes-supervisor/internal/config/verbs"
+	"hermes-supervisor/internal/sys/confine"
 	"hermes-supervisor/internal/sys/exitcode"
 	"hermes-supervisor/internal/sys/identity"
 	"hermes-supervisor/internal/sys/paths"
@@ -44,18 +46,22 @@ func main() {
 	}
 	self, err := os.Executable()
 	check(err, "cannot find hermesctl")
+	program := filepath.Join(filepath.Dir(self), "hermesctl")
+	argv := append([]string{name}, os.Args[1:]...)
 	keepRoot := slices.Contains([]string{"1", "true", "yes"}, strings.ToLower(os.Getenv("HERMES_DOCKER_EXEC_AS_ROOT")))
 	if os.Geteuid() == 0 && !keepRoot {
 		user, err := serviceUser()
 		check(err, "cannot tell who the service user is (HERMES_DOCKER_EXEC_AS_ROOT=1 stays root)")
+		check(errors.Join(os.Setenv("HOME", user.Home), os.Setenv("USER", user.Name), os.Setenv("LOGNAME", user.Name)), "cannot set the environment")
+		if run := paths.FindRunDir(); name == "hermes" && verbs.ForApp(argv[1:], true) {
+			check(confine.HandOff(run, run.AppHelper(), program, argv), "cannot confine the app")
+		}
 		// Where the gateways themselves run as root there is nothing to drop.
 		if user.UID != 0 {
 			become(user)
 		}
-		check(errors.Join(os.Setenv("HOME", user.Home), os.Setenv("USER", user.Name), os.Setenv("LOGNAME", user.Name)), "cannot set the environment")
 	}
-	program := filepath.Join(filepath.Dir(self), "hermesctl")
-	check(unix.Exec(program, append([]string{name}, os.Args[1:]...), os.Environ()), "cannot run "+program)
+	check(unix.Exec(program, argv, os.Environ()), "cannot run "+program)
 }
 
 func runAs(args []string) {
@@ -65,8 +71,9 @@ func runAs(args []string) {
 	}
 	user, err := identity.Lookup(args[0])
 	check(err, "cannot change user")
-	become(user)
 	check(os.Setenv("HOME", user.Home), "cannot set HOME")
+	check(confine.HandOffAs(user, args[1:]), "cannot confine "+args[1])
+	become(user)
 	program, err := exec.LookPath(args[1])
 	if err == nil || errors.Is(err, exec.ErrDot) {
 		err = unix.Exec(program, args[1:], os.Environ())

@@ -14,10 +14,17 @@ import (
 
 func TestMainJob(t *testing.T) {
 	t.Parallel()
-	for name, data := range map[string]func(testing.TB) *harness.Data{"bind mount": harness.BindData, "named volume": harness.VolumeData} {
+	for name, setup := range map[string]struct {
+		data  func(testing.TB) *harness.Data
+		flags []string
+	}{
+		"bind mount":   {data: harness.BindData},
+		"named volume": {data: harness.VolumeData},
+		"isolated":     {harness.BindData, harness.Isolated()},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c := harness.Start(t, harness.Options{Docker: true, Healthcheck: true, ViaCLI: true, Data: data(t), Flags: []string{"--health-interval", "2s"}})
+			c := harness.Start(t, harness.Options{Docker: true, Healthcheck: true, ViaCLI: true, Data: setup.data(t), Flags: append(setup.flags, "--health-interval", "2s")})
 			harness.Eventually(t, "the container is healthy", func() bool { return c.Inspect(t, "{{.State.Health.Status}}") == "healthy" })
 			o := operator{t: t, c: c}
 			o.createAndStart()

@@ -14,6 +14,7 @@ import (
 
 	"hermes-supervisor/internal/config/verbs"
 	"hermes-supervisor/internal/control"
+	"hermes-supervisor/internal/sys/confine"
 	"hermes-supervisor/internal/sys/exitcode"
 	"hermes-supervisor/internal/text/parse"
 )
@@ -69,6 +70,10 @@ func (s *session) passToApp(name string, args []string) error {
 	site, _ := s.site() // A broken configuration is reported by the command that needs it.
 	if site.App == "" || (!verbs.ForApp(args, parse.EnvOn("HERMES_SUPERVISED_CHILD")) && s.hasSupervisor()) {
 		return nil
+	}
+	if _, confined := confine.Self(); site.Isolated && !confined {
+		return exitcode.Errorf(exitcode.NotExecutable, "isolation is on, and only root in a supervisor's container can confine the app; "+
+			"run this with docker exec, without -u and HERMES_DOCKER_EXEC_AS_ROOT")
 	}
 	program, err := exec.LookPath(site.App)
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {

@@ -33,6 +33,9 @@ HERMES_DASHBOARD_TUI adds a terminal into each profile's sandbox.`,
 	ready := notifyFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		settings, err := auth.Load(os.Getenv)
+		if site, _ := s.site(); err == nil && site.Isolated { // A broken configuration is reported below.
+			err = settings.CheckIsolated()
+		}
 		if err != nil {
 			return exitcode.With(exitcode.BadConfig, err)
 		}

@@ -45,7 +45,22 @@ fix for each thing that is wrong. It exits 1 when something is broken, and needs
 		}
 		return err
 	}
+	cmd.AddCommand(newDoctorReach(s))
 	return cmd
+}
+
+// newDoctorReach is what the supervisor runs as each agent.
+func newDoctorReach(s *session) *cobra.Command {
+	return &cobra.Command{
+		Use: "reach [OTHER_PROFILE...]", Short: "List what this agent can reach, and should not", Hidden: true, Example: "  hermesctl doctor reach coder",
+		RunE: func(cmd *cobra.Command, others []string) error {
+			reached, err := doctor.Reach(cmd.Context(), paths.FindRunDir(), others)
+			for _, what := range reached {
+				fmt.Fprintln(s.out, truncate.OneLine(what))
+			}
+			return err
+		},
+	}
 }
 
 func (s *session) runDoctor(ctx context.Context, fix, trial bool) (doctor.Report, error) {

@@ -9,6 +9,8 @@ import (
 
 	"hermes-supervisor/internal/admin/profileops"
 	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sys/confine"
 )
 
 func newProfile(s *session) *cobra.Command {
@@ -25,7 +27,11 @@ func (s *session) withOps(run func(ctx context.Context, ops *profileops.Ops, arg
 			return err
 		}
 		warn := func(message string) { s.notice("warning: " + s.advise(message)) }
-		return run(cmd.Context(), profileops.New(volume, s.supervisor(), warn), args)
+		ops := profileops.New(volume, s.supervisor(), warn)
+		if _, confined := confine.Self(); confined {
+			ops.UseServers(func(p profiles.Profile) sandbox.Service { return sandboxesOf(volume, p) })
+		}
+		return run(cmd.Context(), ops, args)
 	}
 }
 

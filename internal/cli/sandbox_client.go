@@ -12,6 +12,7 @@ import (
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/backend"
 	"hermes-supervisor/internal/sandbox/remote"
+	"hermes-supervisor/internal/sys/confine"
 	"hermes-supervisor/internal/sys/paths"
 )
 
@@ -36,7 +37,10 @@ func sandboxesOf(volume profiles.Volume, profile profiles.Profile) *remote.Clien
 		Socket: runDir.GatewaySocket(profile.Name),
 		Start: func(ctx context.Context) (remote.Server, error) {
 			server, err := control.NewClient(runDir.ControlSocket()).NeedSandboxServer(ctx, profile.Name)
-			if errors.Is(err, control.ErrDown) {
+			if _, confined := confine.Self(); confined && !server.Expected && (err == nil || errors.Is(err, control.ErrDown)) {
+				return remote.Server{}, errors.New("isolation is on, so an agent reaches sandboxes only through their server, " +
+					"and profile " + profile.Name + " has none now; start its gateway in a running container")
+			} else if errors.Is(err, control.ErrDown) {
 				return remote.Server{}, nil
 			}
 			stopTimeout := time.Duration(server.StopSeconds * float64(time.Second))

@@ -16,6 +16,8 @@ import (
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/backend"
 	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sys/confine"
+	"hermes-supervisor/internal/sys/exitcode"
 	"hermes-supervisor/internal/sys/paths"
 )
 
@@ -49,6 +51,10 @@ func newSandboxServe(s *session) *cobra.Command {
 
 // prepareServer sets this process up to be a profile's sandbox server, and returns that server's options.
 func (s *session) prepareServer(ctx context.Context, p profiles.Profile) (gateway.Options, error) {
+	if _, confined := confine.Self(); confined {
+		return gateway.Options{}, exitcode.Errorf(exitcode.BadConfig, "isolation is on, and an agent cannot serve sandboxes; "+
+			"to run the built-in gateway, name it in gateway.command with no script round it")
+	}
 	volume, err := s.volume()
 	if err != nil {
 		return gateway.Options{}, err

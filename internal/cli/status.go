@@ -29,6 +29,14 @@ func (s *session) showStatus(ctx context.Context, asJSON bool) error {
 		return printJSON(s.out, statusReport{status, s.observe(status.Services, measure(status.Services))})
 	}
 	fmt.Fprintln(s.out, "Manager:", status.Manager)
+	switch {
+	case status.IsolationProblem != "":
+		fmt.Fprintln(s.out, "Isolation: on,", s.paint(red, "and no agent can start:"), truncate.OneLine(status.IsolationProblem))
+	case status.Isolation:
+		fmt.Fprintln(s.out, "Isolation: on")
+	default:
+		fmt.Fprintln(s.out, "Isolation: off")
+	}
 	if status.Standby != "" {
 		fmt.Fprintln(s.out, s.paint(yellow, "Standby:"), truncate.OneLine(status.Standby))
 	}

@@ -189,6 +189,7 @@ const (
 func newService(name string, at place, c *Config) *service {
 	return &service{at: at, Spec: services.Spec{
 		Name: name, Enabled: true, Logs: c.Logs,
+		Process: services.Process{Origin: services.FromConfig},
 		Restart: services.Restart{AgainCode: exitcode.TryAgain, GiveUpCode: exitcode.BadConfig},
 		Stop:    services.Stop{Signal: syscall.SIGTERM, Timeout: defaultStopTimeout},
 	}}

@@ -69,7 +69,7 @@ services:
 func TestEveryKeyIsRead(t *testing.T) {
 	web := services.Spec{
 		Name: "web", Needs: []string{"migrate"}, Essential: true,
-		Process: services.Process{Command: []string{"nginx", "-g", "value"}, Dir: "/srv", Env: []string{"MODE=prod", "Port=80"}, EnvFile: "/c/web.env"},
+		Process: services.Process{Command: []string{"nginx", "-g", "value"}, Dir: "/srv", Env: []string{"MODE=prod", "Port=80"}, EnvFile: "/c/web.env", Origin: services.FromConfig},
 		Restart: services.Restart{Policy: services.OnFailure, AgainCode: 75, GiveUpCode: 78},
 		Ready:   services.Ready{Check: &services.Check{TCP: "127.0.0.1:80"}, Timeout: 5 * time.Second},
 		Health:  &services.Health{Check: services.Check{HTTP: "http://app/", Socket: "/run/app.sock"}, Interval: time.Minute, Timeout: 3 * time.Second, Failures: 2},
@@ -79,7 +79,7 @@ func TestEveryKeyIsRead(t *testing.T) {
 	}
 	migrate := services.Spec{
 		Name: "migrate", Oneshot: true, Enabled: true,
-		Process: services.Process{Command: []string{"/bin/sh", "-c", `exec ./migrate "${UNTOUCHED}"`}},
+		Process: services.Process{Command: []string{"/bin/sh", "-c", `exec ./migrate "${UNTOUCHED}"`}, Origin: services.FromConfig},
 		Restart: services.Restart{Policy: services.Never, AgainCode: 75, GiveUpCode: 78},
 		Stop:    services.Stop{Signal: syscall.SIGTERM, Timeout: 8 * time.Second},
 		Logs:    services.Logs{Dir: "/data/logs/services/migrate", MaxSizeMB: 2, Keep: 4, Console: true},

@@ -39,6 +39,9 @@ func (c *Config) Resolve(user identity.Identity) (*Resolved, error) {
 	r := &Resolved{Config: c, user: user, open: c.writableBy(user), servers: c.HasGateway() && !c.builtInGateway() && haveHermesctl()}
 	var p problems
 	r.checkRoot(&p)
+	if c.Isolation != nil && r.open != "" {
+		p.fail(place{file: r.open}, "isolation is on, but the service user can write this, and so could change the policy; %s", closeIt)
+	}
 	users := map[string]identity.Identity{"": user, c.User: user}
 	for _, s := range c.all() {
 		as, known := users[s.user]

@@ -55,6 +55,7 @@ func (r *Resolved) SandboxServer(profile, socket string) (services.Spec, bool) {
 	process := services.Process{
 		Command: []string{"hermesctl", "-p", profile, "sandbox", "serve", "--notify-fd", strconv.Itoa(serverNotifyFD)},
 		User:    r.user,
+		Origin:  services.FromConfig,
 	}
 	// Variables meant for the gateway, such as DOCKER_HOST, hold for its sandboxes too. Those of a
 	// gateway that runs as another user are not the service user's to see.

@@ -17,6 +17,8 @@ import (
 type Site struct {
 	DataDir string `json:"data_dir"`
 	App     string `json:"app,omitempty"`
+	// Isolated is set when isolation is on.
+	Isolated bool `json:"isolated,omitempty"`
 	// HomeProfile is the profile whose folder HERMES_HOME names, or "".
 	HomeProfile string `json:"-"`
 	// LogsInRunDir is set when the running supervisor has no data folder, whatever DataDir is here.
@@ -24,7 +26,9 @@ type Site struct {
 }
 
 // Site returns what the supervisor publishes in its run folder.
-func (c *Config) Site() Site { return Site{DataDir: c.DataDir, App: c.App} }
+func (c *Config) Site() Site {
+	return Site{DataDir: c.DataDir, App: c.App, Isolated: c.Isolation != nil}
+}
 
 // FindSite returns what the supervisor published or, without one, what the configuration says.
 // SUPERVISOR_DATA_DIR and then HERMES_HOME win over both. With an error, the site holds just those.

@@ -98,8 +98,11 @@ type Status struct {
 	// Standby says who holds the data volume, while this supervisor waits for it.
 	Standby string `json:"standby,omitempty"`
 	// Restoring is true during boot, while Services may lack some gateways.
-	Restoring bool      `json:"restoring,omitempty"`
-	Services  []Service `json:"services"`
+	Restoring bool `json:"restoring,omitempty"`
+	// Isolation is true when agents are confined. IsolationProblem says why none can start.
+	Isolation        bool      `json:"isolation"`
+	IsolationProblem string    `json:"isolation_problem,omitempty"`
+	Services         []Service `json:"services"`
 }
 
 // Health is the answer of GET /v1/health.

@@ -134,6 +134,12 @@ func (c *Client) HoldProfile(ctx context.Context, profile string) (release func(
 	}, nil
 }
 
+// Reach has a profile's agent try what it is kept from, and returns what it could reach.
+func (c *Client) Reach(ctx context.Context, profile string) ([]string, error) {
+	answer, err := call[Lines](ctx, c, http.MethodPost, "/v1/profiles/"+url.PathEscape(profile)+"/reach")
+	return answer.Lines, err
+}
+
 func servicePath(name string) string { return "/v1/services/" + url.PathEscape(name) }
 
 func call[T Status | Health | Problems | SandboxServer | Service | Lines | Exits | struct{}](ctx context.Context, c *Client, method, path string) (T, error) {

@@ -29,6 +29,7 @@ func (s *supervisor) start(ctx context.Context) (err error) {
 	if s.launcher, err = launch.New(s.loop, s.reaper, s.outputs, s.log, s.environment); err != nil {
 		return err
 	}
+	s.launcher.Isolation = s.isolation
 	go s.loop.Run(context.WithoutCancel(ctx), s.perform) // It answers until the process ends.
 	s.restored = make(chan struct{})
 	if s.mode.alone {

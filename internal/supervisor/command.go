@@ -83,7 +83,7 @@ func (s *supervisor) commandSpec() *services.Spec {
 		return reconcile.Spec(s.config.Gateway, profiles.Volume(s.config.DataDir), s.runDir.RunDir, profiles.Default)
 	}
 	return &services.Spec{
-		Process: services.Process{Command: s.mode.command, User: s.user},
+		Process: services.Process{Command: s.mode.command, User: s.user, Origin: services.FromCommandLine},
 		Stop:    services.Stop{Signal: syscall.SIGTERM, Timeout: s.config.StopTimeout},
 	}
 }

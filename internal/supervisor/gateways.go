@@ -33,7 +33,7 @@ func (s *supervisor) newGateways() *reconcile.Gateways {
 	options := reconcile.Options{
 		Volume: profiles.Volume(s.config.DataDir), RunDir: s.runDir.RunDir, Loop: s.loop, Log: s.log,
 		Template: s.config.Gateway, ServerTemplate: s.config.SandboxServer,
-		AwaitLogClosed: s.outputs.AwaitClosed, Bootstrap: s.mode.bootstrap,
+		AwaitLogClosed: s.outputs.AwaitClosed, Retire: s.retireAgent, Bootstrap: s.mode.bootstrap,
 	}
 	if s.mode.unsupervised {
 		options.Unsupervised = profiles.Default

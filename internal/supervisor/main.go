@@ -14,6 +14,7 @@ import (
 	"hermes-supervisor/internal/config"
 	"hermes-supervisor/internal/logs"
 	"hermes-supervisor/internal/s6/overlay"
+	"hermes-supervisor/internal/supervisor/agents"
 	"hermes-supervisor/internal/supervisor/launch"
 	"hermes-supervisor/internal/supervisor/problems"
 	"hermes-supervisor/internal/supervisor/reconcile"
@@ -26,6 +27,9 @@ import (
 
 // Main runs the supervisor with the container's command, and returns the container's exit code.
 func Main(args []string) int {
+	if agents.IsHelper(args) {
+		return agents.Main(args)
+	}
 	// Notify, and not Ignore, which children would inherit. SIGPIPE comes from a closed stdout.
 	signals := make(chan os.Signal, 32)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGWINCH)

@@ -59,7 +59,9 @@ func (s *supervisor) prepare(args []string) (err error) {
 func (s *supervisor) prepareRunDir() (err error) {
 	if s.runDir, err = claimRunDir(); err != nil {
 		// A command on its own needs no run folder, and an init must not fail for want of one.
-		s.runDir = nil
+		if s.runDir = nil; s.config.Isolation != nil {
+			return err // The policy is published there.
+		}
 		if !s.hasServices() {
 			return nil
 		}
@@ -78,6 +80,9 @@ func (s *supervisor) prepareRunDir() (err error) {
 		if err := s.runDir.makeUserFolders(s.user); err != nil {
 			return err
 		}
+	}
+	if err := s.prepareIsolation(); err != nil {
+		return err
 	}
 	// The shim waits for the identity, so it comes last.
 	return errors.Join(s.runDir.publishSite(s.config.Site()), publish(s.runDir.Identity(), s.user.Encode()))

@@ -12,6 +12,7 @@ import (
 	"hermes-supervisor/internal/config"
 	"hermes-supervisor/internal/services"
 	"hermes-supervisor/internal/supervisor/watch"
+	"hermes-supervisor/internal/sys/exitcode"
 	"hermes-supervisor/internal/sys/privilege"
 	"hermes-supervisor/internal/sys/safefile"
 )
@@ -40,6 +41,11 @@ func newReloader(s *supervisor) *reloader { return &reloader{s: s, current: s.co
 func (r *reloader) begin() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if err := r.s.publishIsolation(r.current); err != nil { // Init scripts may have added variables.
+		r.s.end(exitcode.Failed, "isolation cannot be enforced: "+err.Error())
+		return
+	}
+	r.s.reportIsolation()
 	specs, err := r.s.s6.Admit(r.current.Specs)
 	if err != nil {
 		r.report(err)
@@ -141,6 +147,9 @@ func (r *reloader) apply(sources config.Sources) error {
 	}
 	specs, err := r.s.s6.Admit(next.Specs)
 	if err != nil {
+		return err
+	}
+	if err := r.s.publishIsolation(next); err != nil {
 		return err
 	}
 	if r.s.runDir != nil && next.Site() != r.current.Site() {

@@ -16,6 +16,7 @@ import (
 	"hermes-supervisor/internal/sys/identity"
 	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/sys/privilege"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 // runDir is the run folder, once it is this supervisor's.
@@ -95,7 +96,8 @@ func (r *runDir) listen(user identity.Identity, forAll bool) (net.Listener, erro
 		return nil, err
 	}
 	// Peer credentials decide in any case, so where chown is refused the mode can give way.
-	if err = os.Chmod(path, 0o600); err == nil && (os.Lchown(path, user.UID, user.GID) != nil || forAll) {
+	// Once the socket is given away, its mode can be changed only with CAP_FOWNER.
+	if err = os.Chmod(path, 0o600); err == nil && (forAll || os.Lchown(path, user.UID, user.GID) != nil) {
 		err = os.Chmod(path, 0o666)
 	}
 	return listener, err
@@ -111,13 +113,7 @@ func (r *runDir) publishSite(site config.Site) error {
 
 // publish writes a file for all to read, at once. Nothing here has to survive a power cut.
 func publish(path string, data []byte) error {
-	return privilege.AsRoot(func() error {
-		draft := path + ".new"
-		if err := errors.Join(remove(draft), os.WriteFile(draft, data, 0o600), os.Chmod(draft, 0o644)); err != nil { // It holds no secret.
-			return err
-		}
-		return os.Rename(draft, path)
-	})
+	return privilege.AsRoot(func() error { return safefile.Publish(path, data) })
 }
 
 // clear tells later commands that there is no supervisor, and the next boot's shim to wait.

@@ -34,6 +34,7 @@ func (s *supervisor) serve(ctx context.Context) {
 		Problems: s.problems, Loop: s.loop, Outputs: s.outputs, Journal: s.journal, Log: s.log, Gateways: s.gateways, UID: s.user.UID, Since: s.since,
 		Volume: profiles.Volume(cmp.Or(s.config.DataDir, os.Getenv("HERMES_HOME"))),
 		Reload: s.reloader.reload, ConfigError: s.reloader.problem, S6: s.s6, Halt: s.halt,
+		Isolation: s.isolation, Launcher: s.launcher,
 		Shutdown: func(code int) { s.end(code, "it was asked to through the control socket") },
 	}
 	go s.problems.Run(ctx, problems.Options{

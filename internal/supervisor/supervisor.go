@@ -14,6 +14,7 @@ import (
 	"hermes-supervisor/internal/logs"
 	"hermes-supervisor/internal/s6/overlay"
 	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/supervisor/agents"
 	"hermes-supervisor/internal/supervisor/launch"
 	"hermes-supervisor/internal/supervisor/problems"
 	"hermes-supervisor/internal/supervisor/reaper"
@@ -59,6 +60,8 @@ type supervisor struct {
 	// logRoot is the folder that has logs/ in it, or "".
 	logRoot string
 	s6      *overlay.Overlay
+	// isolation is nil while that is off.
+	isolation *agents.Isolation
 
 	reaper    *reaper.Reaper
 	loop      *services.Loop

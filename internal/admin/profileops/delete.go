@@ -101,6 +101,9 @@ func (o *Ops) retire(ctx context.Context, name string, purge bool) (p profiles.P
 	if err := checkNoMount(p); err != nil {
 		return p, nil, err
 	}
+	if err := o.removeThroughServer(ctx, p, purge); err != nil {
+		return p, nil, err
+	}
 	if release, err = o.hold(ctx, p.Name); err != nil {
 		return p, nil, err
 	}

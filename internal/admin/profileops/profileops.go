@@ -13,6 +13,7 @@ import (
 
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/backend"
 	"hermes-supervisor/internal/sandbox/backend/driver"
 	"hermes-supervisor/internal/sandbox/settings"
@@ -32,6 +33,8 @@ type Ops struct {
 	volume     profiles.Volume
 	supervisor Supervisor
 	warn       func(message string)
+	// server is set by UseServers.
+	server func(profiles.Profile) sandbox.Service
 }
 
 // New returns the operations on a volume. They pass warn whatever is worth saying but stops nothing.
@@ -139,6 +142,9 @@ func (o *Ops) owner(p profiles.Profile) backend.Profile {
 }
 
 func (o *Ops) removeSandboxes(ctx context.Context, p profiles.Profile, purge bool) error {
+	if o.server != nil {
+		return nil // See removeThroughServer.
+	}
 	if err := backend.RemoveProfile(ctx, o.owner(p), readable(p), driver.Removal{Purge: purge, Warn: o.warn}); err != nil {
 		return fmt.Errorf("cannot remove the sandboxes of %s, so its folder stays where it is: %w", p.Name, err)
 	}

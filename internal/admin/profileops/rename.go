@@ -27,6 +27,9 @@ func (o *Ops) Rename(ctx context.Context, oldName, newName string) (profiles.Pro
 	if gateway, _ := o.supervisor.Service(ctx, paths.GatewayService(from.Name)); gateway.IntentUnsaved {
 		return to, fmt.Errorf("the intent of %s is not saved yet, and a rename would lose it; make room on the data volume or make it writable, then try again", from.Name)
 	}
+	if err := o.removeThroughServer(ctx, from, false); err != nil {
+		return to, err
+	}
 	release, err := o.hold(ctx, from.Name, to.Name)
 	if err != nil {
 		return to, err

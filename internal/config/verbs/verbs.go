@@ -32,6 +32,22 @@ func Words(args []string) []string {
 	return words
 }
 
+// Profile returns the value of the profile flag, or "".
+func Profile(args []string) (name string) {
+	for i := 0; i < len(args) && args[i] != "--"; i++ {
+		switch arg := args[i]; {
+		case (arg == "-p" || arg == "--profile") && i+1 < len(args):
+			i++
+			name = args[i]
+		case strings.HasPrefix(arg, "--profile="):
+			name = strings.TrimPrefix(arg, "--profile=")
+		case strings.HasPrefix(arg, "-p"):
+			name = strings.TrimPrefix(arg[len("-p"):], "=")
+		}
+	}
+	return name
+}
+
 // WithGatewayVerb spells out `gateway run` for a `gateway` that has no verb, as an agent reads it.
 func WithGatewayVerb(args []string) []string {
 	words := Words(args)

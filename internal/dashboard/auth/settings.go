@@ -61,6 +61,15 @@ func Load(getenv func(string) string) (Settings, error) {
 	return s, nil
 }
 
+// CheckIsolated rejects settings with no sign-in. Agents share the dashboard's loopback address.
+func (s Settings) CheckIsolated() error {
+	if s.SignIn() {
+		return nil
+	}
+	return fmt.Errorf("isolation is on, so the dashboard needs a sign-in even on loopback, where every agent could use it; "+
+		"set %[1]sPASSWORD (or %[1]sPASSWORD_FILE), or %[1]sOAUTH_CLIENT_ID with %[1]sOAUTH_ISSUER and %[1]sOAUTH_ALLOW", prefix)
+}
+
 // Address is what to listen on.
 func (s Settings) Address() string { return net.JoinHostPort(s.Host, strconv.Itoa(s.Port)) }
 

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"hermes-supervisor/internal/s6/execline"
+	"hermes-supervisor/internal/sys/confine"
 	"hermes-supervisor/internal/sys/exitcode"
 	"hermes-supervisor/internal/sys/identity"
 	"hermes-supervisor/internal/sys/safefile"
@@ -61,7 +62,15 @@ func setuidgid(args []string) error {
 		return errUsage
 	}
 	if args[0] != "" {
-		if err := changeUser(args[0]); err != nil {
+		user, err := identity.Lookup(args[0])
+		if err != nil {
+			return exitcode.With(exitcode.Failed, err)
+		}
+		// If the program is to be an agent, this process is replaced by the one that confines it.
+		if err := confine.HandOffAs(user, args[1:]); err != nil {
+			return err
+		}
+		if err := changeUser(user); err != nil {
 			return err
 		}
 	}
@@ -69,15 +78,11 @@ func setuidgid(args []string) error {
 }
 
 // changeUser changes the ids and groups of every thread. It leaves the environment as it is.
-func changeUser(account string) error {
-	user, err := identity.Lookup(account)
-	if err != nil {
-		return exitcode.With(exitcode.Failed, err)
-	}
+func changeUser(user identity.Identity) error {
 	if uid := os.Geteuid(); uid != 0 && uid == user.UID {
 		return nil // The container was started as that user.
 	}
-	err = syscall.Setgroups(user.Groups)
+	err := syscall.Setgroups(user.Groups)
 	if err == nil {
 		err = syscall.Setgid(user.GID)
 	}
@@ -85,7 +90,7 @@ func changeUser(account string) error {
 		err = syscall.Setuid(user.UID)
 	}
 	if err != nil {
-		return fmt.Errorf("unable to become %s from uid %d: %w; that takes root, with the SETUID and SETGID capabilities", account, os.Geteuid(), err)
+		return fmt.Errorf("unable to become %s from uid %d: %w; that takes root, with the SETUID and SETGID capabilities", user.Name, os.Geteuid(), err)
 	}
 	return nil
 }

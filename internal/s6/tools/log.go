@@ -16,6 +16,7 @@ import (
 	"hermes-supervisor/internal/s6/execline"
 	"hermes-supervisor/internal/s6/logscript"
 	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/sys/identity"
 )
 
 // logutilService logs its input to a folder, as nobody.
@@ -37,7 +38,11 @@ func logutilService(args []string) error {
 	script, _, _ := envdir.Container().Value("S6_LOGGING_SCRIPT") // Mostly there is none.
 	script = cmp.Or(script, os.Getenv("S6_LOGGING_SCRIPT"), "n20 s1000000 T")
 	if os.Geteuid() == 0 {
-		if err := changeUser("nobody"); err != nil {
+		nobody, err := identity.Lookup("nobody")
+		if err != nil {
+			return exitcode.With(exitcode.Failed, err)
+		}
+		if err := changeUser(nobody); err != nil {
 			return err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/supervisor/agents"
 	"hermes-supervisor/internal/supervisor/reaper"
 	"hermes-supervisor/internal/sys/privilege"
 	"hermes-supervisor/internal/text/dotenv"
@@ -20,15 +21,23 @@ func (l *Launcher) Command(p services.Process, argv []string) (reaper.Command, e
 			return reaper.Command{}, err
 		}
 	}
+	start := agents.Start{Process: p, Inherited: l.base()}
+	if l.Isolation != nil {
+		var err error
+		if start, err = l.Isolation.Admit(p, argv, start.Inherited); err != nil {
+			return reaper.Command{}, err
+		}
+		p = start.Process
+	}
 	var env []string
 	if !p.CleanEnv {
-		env = slices.DeleteFunc(slices.Clone(l.base()), func(entry string) bool {
+		env = slices.DeleteFunc(slices.Clone(start.Inherited), func(entry string) bool {
 			return slices.ContainsFunc(p.Withhold, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
 		})
 		env = override(env, p.User.Env()...)
 	}
 	if p.EnvFile != "" {
-		values, err := readEnvFile(p)
+		values, err := readEnvFile(start)
 		if err != nil {
 			return reaper.Command{}, fmt.Errorf("env_file: %w", err)
 		}
@@ -36,11 +45,17 @@ func (l *Launcher) Command(p services.Process, argv []string) (reaper.Command, e
 			env = override(env, name+"="+values[name])
 		}
 	}
-	return reaper.Command{Argv: argv, Env: override(env, p.Env...), Dir: p.Dir, User: p.User, KeepGroup: p.KeepGroup}, nil
+	return reaper.Command{
+		Argv: argv, Env: override(env, p.Env...), Dir: p.Dir, User: p.User, KeepGroup: p.KeepGroup,
+		Program: start.Program, Wrapper: start.Wrapper,
+	}, nil
 }
 
-func readEnvFile(p services.Process) (values map[string]string, err error) {
-	if !p.EnvFileAsRoot {
+func readEnvFile(start agents.Start) (values map[string]string, err error) {
+	p := start.Process
+	if !p.EnvFileAsRoot && start.Wrapper != nil {
+		return start.ReadEnvFile()
+	} else if !p.EnvFileAsRoot {
 		return dotenv.Load(p.EnvFile)
 	}
 	err = privilege.AsRoot(func() error {

@@ -11,6 +11,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/supervisor/agents"
 	"hermes-supervisor/internal/supervisor/reaper"
 	"hermes-supervisor/internal/sys/exitcode"
 	"hermes-supervisor/internal/sys/privilege"
@@ -22,6 +23,9 @@ const Threads = 3
 
 // Launcher performs effects, and posts what comes of them to the loop.
 type Launcher struct {
+	// Isolation is nil while that is off. It is set before the first start.
+	Isolation *agents.Isolation
+
 	loop    *services.Loop
 	reaper  *reaper.Reaper
 	outputs *Outputs

@@ -1,11 +1,13 @@
 package reaper
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -20,6 +22,10 @@ type Command struct {
 	Env  []string
 	Dir  string
 	User identity.Identity
+	// Program, if set, is the file to run. Otherwise Argv[0] is looked for.
+	Program string
+	// Wrapper, if set, is run in its place, with the program and Argv as further arguments.
+	Wrapper []string
 	// Files become descriptors 0, 1, 2 and so on. A nil one is left closed.
 	Files []*os.File
 	// Placement is its relation to our session and terminal.
@@ -53,7 +59,7 @@ func (r *Reaper) Start(cmd Command) (pid int, err error) {
 	var program string
 	// Looking first also keeps a hung disk out of the fork, which would hold up the whole runtime.
 	err = lookAs(cmd.User, func() error {
-		if program, err = findProgram(cmd); err != nil {
+		if program, err = Find(cmd); err != nil {
 			return err
 		}
 		return checkDir(cmd.Dir)
@@ -62,6 +68,9 @@ func (r *Reaper) Start(cmd Command) (pid int, err error) {
 		return 0, err
 	}
 	attr := procAttr(cmd)
+	if cmd.Wrapper != nil {
+		program, cmd.Argv = cmd.Wrapper[0], slices.Concat(cmd.Wrapper, []string{program}, cmd.Argv)
+	}
 
 	r.spawnMu.RLock()
 	defer r.spawnMu.RUnlock()
@@ -120,9 +129,9 @@ func procAttr(cmd Command) *syscall.ProcAttr {
 	return &syscall.ProcAttr{Dir: cmd.Dir, Env: cmd.Env, Files: files, Sys: sys}
 }
 
-// findProgram looks for argv[0] on the child's own PATH.
-func findProgram(cmd Command) (string, error) {
-	name := cmd.Argv[0]
+// Find looks for a command's program on the child's own PATH.
+func Find(cmd Command) (string, error) {
+	name := cmp.Or(cmd.Program, cmd.Argv[0])
 	if strings.Contains(name, "/") {
 		_, _ = os.Stat(inDir(cmd.Dir, name)) // Only to wait here for a slow disk: exec reports any error.
 		return name, nil

@@ -32,6 +32,8 @@ type Options struct {
 	ServerTemplate ServerTemplate
 	// AwaitLogClosed waits until an unregistered service has let go of its log folder.
 	AwaitLogClosed func(ctx context.Context, service string)
+	// Retire, if set, is told of a profile whose services have been removed.
+	Retire func(profile string)
 	// Bootstrap starts the default profile's gateway unless something says that it was stopped.
 	Bootstrap bool
 	// Unsupervised names a profile whose gateway is the container's command, and no service.

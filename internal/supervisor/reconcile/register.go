@@ -26,7 +26,7 @@ func Spec(template Template, volume profiles.Volume, runDir paths.RunDir, name s
 
 // enterProfile gives a process its profile's folder and name.
 func enterProfile(p *services.Process, profile profiles.Profile) {
-	p.Dir = cmp.Or(p.Dir, profile.Home)
+	p.Dir, p.Profile = cmp.Or(p.Dir, profile.Home), profile.Name
 	p.Env = slices.Concat(p.Env, []string{"HERMES_HOME=" + profile.Home, "HERMES_PROFILE=" + profile.Name})
 }
 
@@ -56,6 +56,9 @@ func (g *Gateways) unregister(gw *gateway, reason string) {
 		g.unregisterServer(gw.profile.Name, reason) // A gateway that is draining still runs commands.
 		g.awaitOverdue(gw)
 		_ = g.settle(gw) // It has logged the failure, and .gateway-intent still holds the intent.
+		if g.Retire != nil {
+			_ = g.disk.Do(func() error { g.Retire(gw.profile.Name); return nil })
+		}
 	}
 	g.awaitOverdue(gw) // No write may land once the folder has moved, or is another profile's.
 }

@@ -6,12 +6,12 @@ import (
 	"hermes-supervisor/internal/control"
 )
 
-// serverUser allows an operator. In a plain init there is no server to start, which anyone may learn.
+// serverUser allows an operator and the profile's agent. In a plain init there is no server to start, which anyone may learn.
 func (s *Server) serverUser(r *http.Request) string {
 	if s.Gateways == nil {
 		return ""
 	}
-	return s.operator(r)
+	return s.profileOwner(r)
 }
 
 func (s *Server) postNeedServer(w http.ResponseWriter, r *http.Request) {

@@ -21,11 +21,11 @@ import (
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/s6/overlay"
 	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/supervisor/agents"
 	"hermes-supervisor/internal/supervisor/launch"
 	"hermes-supervisor/internal/supervisor/problems"
 	"hermes-supervisor/internal/supervisor/reconcile"
 	"hermes-supervisor/internal/supervisor/server/journal"
-	"hermes-supervisor/internal/sys/peercred"
 )
 
 const (
@@ -58,11 +58,14 @@ type Server struct {
 	Shutdown func(code int)
 	// Halt is Shutdown with the exit code that a script has left. It waits for no command.
 	Halt func()
+	// Isolation is nil while that is off. Launcher runs doctor's trial as an agent.
+	Isolation *agents.Isolation
+	Launcher  *launch.Launcher
 
 	served servedProfiles
 }
 
-// peerKey is the context key of the client's uid.
+// peerKey is the context key of the client's caller.
 type peerKey struct{}
 
 // Serve answers on the listener until the process ends.
@@ -86,7 +89,7 @@ func (s *Server) Serve(listener net.Listener) error {
 		MaxHeaderBytes:    16 << 10,
 		ErrorLog:          log.New(errorLog{s.Log}, "", 0),
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			return context.WithValue(ctx, peerKey{}, peerUID(conn))
+			return context.WithValue(ctx, peerKey{}, s.identify(conn))
 		},
 		ConnState: s.limitClients(),
 	}
@@ -110,16 +113,17 @@ func (e errorLog) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func (s *Server) routes() *http.ServeMux {
-	mux := http.NewServeMux()
-	for _, route := range []struct {
-		pattern string
-		handle  http.HandlerFunc
-		allow   rule
-	}{
+type route struct {
+	pattern string
+	handle  http.HandlerFunc
+	allow   rule
+}
+
+func (s *Server) table() []route {
+	return []route{
 		{"GET /v1/status", s.getStatus, s.anyOwner},
-		{"GET /v1/health", s.getHealth, s.operator},
-		{"GET /v1/events", s.getEvents, s.operator},
+		{"GET /v1/health", s.getHealth, s.serviceUser},
+		{"GET /v1/events", s.getEvents, s.serviceUser},
 		{"GET /v1/problems", s.getProblems, s.operator},
 		{"GET /v1/services/{name}", s.getService, s.serviceOwner},
 		{"GET /v1/services/{name}/exits", s.getExits, s.serviceOwner},
@@ -131,34 +135,24 @@ func (s *Server) routes() *http.ServeMux {
 		{"POST /v1/profiles/scan", s.postScan, s.operator},
 		{"POST /v1/profiles/{name}/hold", s.postHold, s.operator},
 		{"POST /v1/profiles/{name}/sandbox-server/need", s.postNeedServer, s.serverUser},
-		{"POST /v1/profiles/{name}/sandbox-server/idle", s.postServerIdle, s.operator},
+		{"POST /v1/profiles/{name}/sandbox-server/idle", s.postServerIdle, s.profileOwner},
+		{"POST /v1/profiles/{name}/reach", s.postReach, s.operator},
 		{"GET /v1/s6/selection", s.getSelection, s.operator},
 		{"POST /v1/s6/change", s.postChange, s.operator},
 		{"POST /v1/s6/scan", s.postFolderScan, s.scanOwner},
 		{"POST /v1/s6/halt", s.postHalt, admin},
-	} {
+	}
+}
+
+func (s *Server) routes() *http.ServeMux {
+	mux := http.NewServeMux()
+	for _, route := range s.table() {
 		mux.HandleFunc(route.pattern, guarded(route.allow, route.handle))
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusNotFound, control.CodeBadRequest, fmt.Sprintf("there is no route %s %s; try GET /v1/status", r.Method, r.URL.Path))
 	})
 	return mux
-}
-
-func peer(r *http.Request) int {
-	if uid, ok := r.Context().Value(peerKey{}).(int); ok {
-		return uid
-	}
-	return -1
-}
-
-// peerUID asks the kernel who connected. It is -1, which is nobody's, when that fails.
-func peerUID(conn net.Conn) int {
-	cred, err := peercred.Of(conn)
-	if err != nil {
-		return -1
-	}
-	return int(cred.Uid)
 }
 
 // send writes one line of JSON, and gives up on a client that does not read it.

@@ -62,7 +62,7 @@ const serviceUser, otherUser = 61001, 61002
 func (f *fixture) statusFor(t *testing.T, uid int, request string) int {
 	method, path, _ := strings.Cut(request, " ")
 	w := httptest.NewRecorder()
-	f.server.routes().ServeHTTP(w, httptest.NewRequestWithContext(context.WithValue(t.Context(), peerKey{}, uid), method, path, nil))
+	f.server.routes().ServeHTTP(w, httptest.NewRequestWithContext(context.WithValue(t.Context(), peerKey{}, caller{uid: uid}), method, path, nil))
 	return w.Code
 }
 

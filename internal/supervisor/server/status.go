@@ -26,6 +26,9 @@ func (s *Server) getStatus(w http.ResponseWriter, r *http.Request) {
 	if err := s.ConfigError(); err != nil && s.isOperator(peer(r)) {
 		status.ConfigError = err.Error()
 	}
+	if s.Isolation != nil {
+		status.Isolation, status.IsolationProblem = true, s.Isolation.Problem()
+	}
 	if s.Gateways != nil {
 		status.Restoring = s.Gateways.Restoring()
 		if err := s.Gateways.Standby(); err != nil {
@@ -43,7 +46,7 @@ func (s *Server) getService(w http.ResponseWriter, r *http.Request) {
 	s.answerStatus(w, status, err)
 }
 
-func (s *Server) getHealth(w http.ResponseWriter, _ *http.Request) {
+func (s *Server) getHealth(w http.ResponseWriter, r *http.Request) {
 	problems := []string{}
 	if s.Gateways != nil && s.Gateways.Restoring() {
 		problems = append(problems, "the gateways are still being restored")
@@ -52,7 +55,7 @@ func (s *Server) getHealth(w http.ResponseWriter, _ *http.Request) {
 		problems = append(problems, "the s6 folders are still being started")
 	}
 	for _, one := range s.Loop.Statuses() {
-		if one.WantedUp && one.Spec.Schedule == nil && (!one.Up() || !one.Healthy || one.CrashLoop) && !s.ServedByDefault(one) {
+		if one.WantedUp && one.Spec.Schedule == nil && (!one.Up() || !one.Healthy || one.CrashLoop) && !s.ServedByDefault(one) && s.mayControl(peer(r), one.Spec.Name) {
 			problems = append(problems, fmt.Sprintf("%s is %s: %s", one.Spec.Name, one.State, one.Reason))
 		}
 	}
@@ -75,7 +78,7 @@ func (s *Server) getEvents(w http.ResponseWriter, r *http.Request) {
 	for seq := uint64(0); ; {
 		events, more := s.Journal.After(seq)
 		for _, event := range events {
-			if seq = event.Seq; send(w, event) != nil {
+			if seq = event.Seq; s.mayControl(peer(r), event.Service) && send(w, event) != nil {
 				return
 			}
 		}

@@ -6,14 +6,13 @@ import (
 	"fmt"
 	"io/fs"
 
-	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/sys/safefile"
 )
 
 // InForce returns the policy that the supervisor has published, or nil when isolation is off.
 // After an error nothing may be allowed.
 func InForce() (*Policy, error) {
-	data, err := safefile.Read(paths.FindRunDir().Policy())
+	data, err := safefile.Read(file())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil //nolint:nilnil // No policy is an answer.
 	}

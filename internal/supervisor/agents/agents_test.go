@@ -1,0 +1,86 @@
+package agents
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"hermes-supervisor/internal/config"
+	"hermes-supervisor/internal/sys/confine/layout"
+	"hermes-supervisor/internal/sys/identity"
+	"hermes-supervisor/internal/sys/policy"
+	"hermes-supervisor/internal/testutil/check"
+)
+
+func volumeWith(t *testing.T, names ...string) *site {
+	t.Helper()
+	s := &site{Layout: layout.Layout{DataDir: t.TempDir()}, run: "/run/hermes"}
+	for _, name := range names {
+		check.Must(t, os.MkdirAll(s.volume().At(name).Home, 0o755))
+	}
+	return s
+}
+
+func TestWhoseAgentACommandIs(t *testing.T) {
+	s := volumeWith(t, "coder", "other", "active")
+	coder := s.volume().At("coder").Home
+	check.Must(t, os.WriteFile(filepath.Join(s.DataDir, "active_profile"), []byte("\ufeffActive\r\n"), 0o644))
+	words := strings.Fields
+	for _, test := range []struct {
+		command
+		want string
+	}{
+		{command{argv: words("mkdir -p coder")}, "default"},
+		{command{argv: words("hermes -p Coder chat")}, "coder"},
+		{command{argv: words("hermes chat --profile=coder"), env: words("HERMES_PROFILE=other"), app: true}, "coder"},
+		{command{argv: words("hermes chat -- -p coder"), app: true}, "active"},
+		{command{argv: words("hermes -pdefault chat"), app: true}, "default"},
+		{command{argv: words("job"), env: words("HERMES_HOME=" + coder + "/")}, "coder"},
+		{command{argv: words("job"), env: words("HERMES_HOME=" + s.DataDir)}, "default"},
+		{command{argv: words("./run"), dir: coder + "/service", env: words("HERMES_PROFILE=default")}, "coder"},
+		{command{argv: words("hermes -p other"), program: coder + "/bin/hermes"}, "coder"},
+		{command{argv: words("hermes -p missing chat"), app: true}, ""},
+	} {
+		if got, err := s.profileOf(test.command); got != test.want || (err != nil) != (got == "") {
+			t.Errorf("%+v: got %q, %v; want %q", test.command, got, err, test.want)
+		}
+	}
+}
+
+func TestAHomeThatIsALinkGivesNoMoreThanAFolder(t *testing.T) {
+	s := volumeWith(t, "coder")
+	s.Keys = []string{filepath.Join(t.TempDir(), "certs")}
+	for name, target := range map[string]string{"top": "/", "image": "/usr/bin", "volume": s.DataDir, "keys": filepath.Dir(s.Keys[0])} {
+		check.Must(t, os.Symlink(target, s.volume().At(name).Home))
+		if home, err := s.home(name); err == nil {
+			t.Errorf("the agent of %s was given %s", name, home)
+		}
+	}
+	_, err := s.home("coder")
+	check.Must(t, err)
+}
+
+func TestFilesAreHiddenWhereverTheyAreMounted(t *testing.T) {
+	mounts := mountTable{
+		{Mountpoint: "/", Root: "/", Minor: 1},
+		{Mountpoint: "/opt/data", Root: "/home/kim/.hermes", Minor: 2},
+		{Mountpoint: "/host", Root: "/home", Minor: 2},
+		{Mountpoint: "/one", Root: "/home/kim/.hermes/profiles/one", Minor: 2},
+		{Mountpoint: "/work", Root: "/home/kim/.hermes-work", Minor: 2},
+	}
+	check.Equal(t, strings.Join(mounts.withAliases([]string{"/opt/data"}), " "), "/opt/data /host/kim/.hermes /one")
+}
+
+func TestPinnedEnginesAreKeptFromAgentsToo(t *testing.T) {
+	c := &config.Resolved{Config: &config.Config{Isolation: &policy.Policy{Profiles: map[string]policy.Pins{
+		"near": {Env: map[string]string{"DOCKER_HOST": "unix:///near.sock"}},
+		"far":  {Env: map[string]string{"DOCKER_HOST": "tcp://far.example.com:2376", "DOCKER_TLS_VERIFY": "1", "DOCKER_CONFIG": "/far"}},
+	}}}}
+	l := describe(c, identity.Identity{Home: "/opt/data"}, []string{"DOCKER_HOST=tcp://open.example.com:2375"})
+	if !slices.Contains(l.Sockets, "/near.sock") || !slices.Contains(l.Keys, "/far/key.pem") ||
+		!slices.Equal(l.Engines, []layout.Engine{{Address: "open.example.com:2375"}, {Address: "far.example.com:2376", TLS: true}}) {
+		t.Errorf("got %+v", l)
+	}
+}
