@@ -35,6 +35,8 @@ type link struct {
 	conn    Conn
 	session *wire.Client
 	welcome wire.Welcome
+	// policy is the version of the isolation policy under which the backend allowed the sandbox.
+	policy string
 	// environ caches the environment of a sandboxd that lacks wire.CanRunDirect.
 	environ atomic.Pointer[[]string]
 	// relay is set while the link carries the sandbox's network.

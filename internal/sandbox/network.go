@@ -34,7 +34,7 @@ func (p *Pool) provideNetwork(ctx context.Context, t *task, s settings.Settings,
 		return errOutdated(t.name, wire.OpNetwork)
 	}
 	relay := egress.New(egress.Config{
-		Task: t.name, Audit: p.config.Audit, Intercept: p.config.Intercept,
+		Task: t.name, Audit: p.config.Audit, Intercept: p.config.Intercept, Proxy: egress.ProxyOf(s),
 		Settings: func() (settings.Settings, error) {
 			s, _, err := p.loadTask(t.name)
 			return s, err

@@ -68,6 +68,7 @@ func NewPool(config Config) *Pool {
 	if config.Resident {
 		p.background.Go(p.reapForever)
 		p.restoreNetworksAfter(0)
+		p.background.Go(p.enforceForever)
 	}
 	p.resumeWatches()
 	return p

@@ -123,7 +123,7 @@ func (p *Pool) connect(ctx context.Context, t *task, s settings.Settings, backen
 	}
 	l := t.currentLink()
 	var err error
-	if l == nil || l.backend != backend || l.session.IsClosed() || !op.purpose.Keeps() && !l.conn.Fits(s) {
+	if l == nil || l.backend != backend || l.session.IsClosed() || l.policy != s.Policy.Version() || !op.purpose.Keeps() && !l.conn.Fits(s) {
 		if t.failedAt.After(arrived) {
 			return nil, t.failure
 		}
@@ -184,7 +184,7 @@ func (p *Pool) dial(ctx context.Context, t *task, s settings.Settings, backend B
 	if err != nil {
 		return nil, coded(err)
 	}
-	l, report := &link{backend: backend, conn: conn}, p.reporter(t, nil)
+	l, report := &link{backend: backend, policy: s.Policy.Version(), conn: conn}, p.reporter(t, nil)
 	t.container = conn.ContainerID()
 	welcome, err := l.greet(ctx, report)
 	t.reinstall = err != nil && ctx.Err() == nil

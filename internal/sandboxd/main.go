@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"syscall"
 
+	"hermes-supervisor/internal/sandbox/wire"
 	"hermes-supervisor/internal/sandboxd/proc"
 	"hermes-supervisor/internal/sandboxd/setup"
 	"hermes-supervisor/internal/sys/threads"
@@ -16,6 +17,7 @@ import (
 
 const usage = `usage: sandboxd keep           keep the container alive
        sandboxd setup          as root, give the container what its mounts hide of the image
+       sandboxd confirm        as root, check the mounts and make the links to them
        sandboxd attach [DIR]   connect stdin and stdout to the server, starting it if need be
        sandboxd serve [DIR]    be the server
        sandboxd stop [DIR]     end the server and all that it runs
@@ -28,7 +30,7 @@ const programDir = "/.hermes"
 func Main(args []string) int {
 	// Threads count against the sandbox's process limit, and one is enough to move bytes.
 	runtime.GOMAXPROCS(1)
-	verbs := map[string]func(place) error{"keep": keep, "setup": setUp, "attach": attach, "serve": serve, "stop": stop}
+	verbs := map[string]func(place) error{"keep": keep, "setup": setUp, "confirm": confirm, "attach": attach, "serve": serve, "stop": stop}
 	if len(args) == 0 || len(args) > 2 || verbs[args[0]] == nil {
 		fmt.Fprintln(os.Stderr, usage)
 		return 2
@@ -37,7 +39,14 @@ func Main(args []string) int {
 	if len(args) == 2 {
 		at = place{dir: args[1]}
 	}
-	if err := verbs[args[0]](at); err != nil {
+	var err error
+	if at.contained && args[0] != "serve" { // Nothing starts a server but a verb that has just confirmed them.
+		err = setup.Confirm(programDir)
+	}
+	if err == nil {
+		err = verbs[args[0]](at)
+	}
+	if err != nil {
 		fmt.Fprintf(os.Stderr, "sandboxd %s: %v\n", args[0], err)
 		return 1
 	}
@@ -45,6 +54,14 @@ func Main(args []string) int {
 }
 
 func setUp(place) error { return setup.Run(programDir) }
+
+func confirm(place) error {
+	err := setup.Link(programDir)
+	if err == nil {
+		_, err = fmt.Println(wire.Confirmed)
+	}
+	return err
+}
 
 // keep only waits until it is told to stop, so that no fault of the server ends the container.
 func keep(at place) error {

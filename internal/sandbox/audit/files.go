@@ -25,7 +25,7 @@ const (
 
 // listFiles returns the folder's files of records, oldest first. A missing folder has none.
 func listFiles(dir string) ([]fs.FileInfo, error) {
-	entries, err := os.ReadDir(dir)
+	entries, err := safefile.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -116,10 +116,10 @@ func (a *appender) open(day string, policy Policy) error {
 		return err
 	}
 	// The folder above holds the other logs, and is not private.
-	if err := os.MkdirAll(filepath.Dir(filepath.Dir(a.dir)), 0o755); err != nil {
+	if err := safefile.MkdirAll(filepath.Dir(filepath.Dir(a.dir)), 0o755); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(a.dir, 0o700); err != nil {
+	if err := safefile.MkdirAll(a.dir, 0o700); err != nil {
 		return err
 	}
 	a.prune(policy) // On a full disk this may make the room for a new file.
@@ -170,7 +170,7 @@ func (a *appender) write(line []byte, limit int64, obeyLimit bool) error {
 func (a *appender) prune(policy Policy) {
 	files, _ := listFiles(a.dir) // A folder that cannot be read fails the write, which is reported.
 	for _, name := range expired(files, policy, time.Now()) {
-		_ = os.Remove(filepath.Join(a.dir, name)) // Another process may have been first.
+		_ = safefile.Remove(filepath.Join(a.dir, name)) // Another process may have been first.
 	}
 	a.prunedFor = policy.limits()
 }

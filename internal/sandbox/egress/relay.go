@@ -59,6 +59,17 @@ type Relay struct {
 	whenIdle func()
 }
 
+// ProxyOf returns the proxy of the server's environment, with what root has pinned for the profile. Its .env has no say.
+func ProxyOf(s settings.Settings) *httpproxy.Config {
+	proxy := httpproxy.FromEnvironment()
+	for name, field := range map[string]*string{"HTTP_PROXY": &proxy.HTTPProxy, "HTTPS_PROXY": &proxy.HTTPSProxy, "NO_PROXY": &proxy.NoProxy} {
+		if value, isPinned := s.PinnedVariable(name); isPinned {
+			*field = value
+		}
+	}
+	return proxy
+}
+
 // New returns a relay, which holds nothing until it serves.
 func New(config Config) *Relay {
 	if config.Proxy == nil {

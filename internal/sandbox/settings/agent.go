@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 // isAgentsKey knows the keys under `terminal:` that are Hermes Agent's business and no mistake.
@@ -87,12 +89,12 @@ func (s Settings) OldCaches() []Folder {
 }
 
 func isFolder(path string) bool {
-	info, err := os.Stat(path)
+	info, err := safefile.Stat(path)
 	return err == nil && info.IsDir()
 }
 
 func hasEntries(dir string) bool {
-	f, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	f, err := safefile.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil {
 		return false
 	}

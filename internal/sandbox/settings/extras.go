@@ -97,6 +97,7 @@ func (s Settings) ForTask(task string) (Settings, error) {
 // With returns the settings with extras applied. Errors about them name source.
 func (s Settings) With(extras Extras, source string) (Settings, error) {
 	s.sources = maps.Clone(s.sources)
+	extras = s.isolateExtras(extras, source)
 	extend := func(key string, list *[]string, more []string) {
 		if len(more) > 0 {
 			*list, s.sources[key] = slices.Concat(*list, more), s.Source(key)+", with "+source

@@ -112,6 +112,7 @@ func (s Settings) Fingerprint() string {
 	if s.Egress.On() {
 		all = append(all, "egress "...) // The rules themselves are the server's, and not the sandbox's.
 	}
+	all = append(all, s.Policy.Version()...)
 	if s.MountCwd {
 		all = append(all, s.Cwd...) // It is then a mount's source.
 	}

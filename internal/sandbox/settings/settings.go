@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"hermes-supervisor/internal/sys/policy"
 )
 
 // Defaults that other packages treat specially.
@@ -71,6 +73,9 @@ type Settings struct {
 	InitFiles    []string
 	SourceBashrc bool
 
+	// Policy is root's isolation policy, or nil when isolation is off.
+	Policy *policy.Policy
+
 	// Warnings are things to tell the user that stop nothing, such as an unknown key.
 	Warnings []string
 
@@ -89,6 +94,11 @@ func Parse(home string, config []byte, secrets map[string]string, lookupEnv func
 	return whole(parsePartly(home, config, secrets, lookupEnv))
 }
 
+// ParseUnder is Parse under a given policy, and not the one in force.
+func ParseUnder(p *policy.Policy, home string, config []byte, secrets map[string]string, lookupEnv func(string) (string, bool)) (Settings, error) {
+	return whole(parseUnder(p, home, config, secrets, lookupEnv))
+}
+
 // whole keeps a caller that overlooks an error from using what could be read.
 func whole(s Settings, err error) (Settings, error) {
 	if err != nil {
@@ -99,9 +109,22 @@ func whole(s Settings, err error) (Settings, error) {
 
 // parsePartly returns the keys that are right, beside the error about the others.
 func parsePartly(home string, config []byte, secrets map[string]string, lookupEnv func(string) (string, bool)) (Settings, error) {
+	p, err := policy.InForce()
+	if err != nil {
+		return Defaults(home), err
+	}
+	return parseUnder(p, home, config, secrets, lookupEnv)
+}
+
+func parseUnder(p *policy.Policy, home string, config []byte, secrets map[string]string, lookupEnv func(string) (string, bool)) (Settings, error) {
 	s := Defaults(home)
+	s.Policy = p
 	section, err := readSection(filepath.Join(home, configName), config)
 	if err != nil {
+		if p != nil { // The pins hold whatever becomes of the file.
+			s, _ = parseUnder(p, home, nil, nil, lookupEnv)
+			s.lacksTerminal = false
+		}
 		return s, err
 	}
 	s.Warnings, s.lacksTerminal = slices.Clone(section.warnings), !section.hasTerminal
@@ -114,6 +137,9 @@ func parsePartly(home string, config []byte, secrets map[string]string, lookupEn
 			}
 			in, found = variable, true
 		}
+		if s.IsPinned(k.name) {
+			in, found = s.pinOver(k, in, found)
+		}
 		if found {
 			problems = append(problems, s.set(k, in))
 		}
@@ -122,10 +148,10 @@ func parsePartly(home string, config []byte, secrets map[string]string, lookupEn
 		problems = []error{err}
 	}
 	for _, dir := range section.externalSkills {
-		s.externalSkills = append(s.externalSkills, expandPath(home, dir, func(name string) (string, bool) { return lookUp(name, lookupEnv, secrets) }))
+		s.externalSkills = append(s.externalSkills, expandPath(home, dir, func(name string) (string, bool) { return lookUp(name, s.visible(lookupEnv), secrets) }))
 	}
-	problems = append(problems, s.hide(lookupEnv, secrets))
-	s.forward(lookupEnv, secrets)
+	problems = append(problems, s.hide(s.hidable(lookupEnv), secrets), s.isolate(secrets, lookupEnv))
+	s.forward(s.forwardable(lookupEnv), secrets)
 	s.warnOfReferences()
 	return s, errors.Join(problems...)
 }

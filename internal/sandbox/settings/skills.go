@@ -3,6 +3,7 @@ package settings
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -76,6 +77,9 @@ func (s Settings) skillVariables() []skillVariable {
 
 func (scan *skillScan) walk(root string) {
 	scan.modified[root] = modifiedAt(root)
+	if _, err := safefile.Stat(root); errors.Is(err, safefile.ErrLeavesProfile) {
+		return
+	}
 	_ = fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch path := filepath.Join(root, name); {
 		case err != nil || name == ".":

@@ -3,6 +3,7 @@
 package policy
 
 import (
+	"encoding/json"
 	"fmt"
 	"path"
 	"regexp"
@@ -68,6 +69,15 @@ func (p *Policy) ProfileAt(home string) string {
 		return DefaultProfile
 	}
 	return path.Base(home)
+}
+
+// Version changes with the policy. It is empty for nil, which is isolation that is off.
+func (p *Policy) Version() string {
+	if p == nil {
+		return ""
+	}
+	text, _ := json.Marshal(p) // It holds strings and finite numbers.
+	return string(text)
 }
 
 // Mount is a path on the engine's host, or a volume's name, that a sandbox may mount.

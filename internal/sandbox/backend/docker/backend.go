@@ -18,6 +18,7 @@ import (
 	"hermes-supervisor/internal/sandbox/backend/driver"
 	"hermes-supervisor/internal/sandbox/naming"
 	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sys/policy"
 	"hermes-supervisor/internal/sys/safefile"
 	"hermes-supervisor/internal/text/dotenv"
 )
@@ -52,6 +53,8 @@ type Backend struct {
 	survey  atomic.Pointer[survey]
 
 	hiddenCache hiddenCache
+	// counting is held from counting the sandboxes until a new one is made.
+	counting sync.Mutex
 
 	mu        sync.Mutex
 	location  *location
@@ -132,6 +135,11 @@ func (b *Backend) sandboxd() (string, error) {
 
 // variable reads the Docker client's variables as all others are read: the environment, then .env.
 func (b *Backend) variable(name string) string {
+	if p, err := policy.InForce(); err != nil {
+		return "" // checkVariables reports it.
+	} else if p != nil {
+		return b.rootsVariable(p, name)
+	}
 	if value := os.Getenv(name); value != "" {
 		return value
 	}
@@ -141,6 +149,11 @@ func (b *Backend) variable(name string) string {
 
 // checkVariables keeps a broken .env from leading to the default engine in place of the one that it names.
 func (b *Backend) checkVariables() error {
+	if p, err := policy.InForce(); err != nil {
+		return sandbox.Errorf(sandbox.CodeNoEngine, "%w", err)
+	} else if p != nil {
+		return b.checkAuthenticates()
+	}
 	path := filepath.Join(b.opts.Home, ".env")
 	if text, _ := safefile.ReadText(path); os.Getenv("DOCKER_HOST") == "" && bytes.Contains(text, []byte("DOCKER_HOST")) {
 		if _, err := dotenv.Load(path); err != nil {

@@ -114,6 +114,9 @@ func (c *connection) try(ctx context.Context) (*stream, error) {
 	if c.Purpose.Keeps() {
 		next = c.keepingStep(found, next)
 	}
+	if next, err = c.admit(ctx, found, next); err != nil {
+		return nil, err
+	}
 	if err := c.checkPurpose(ctx, found, next); err != nil {
 		return nil, err
 	}

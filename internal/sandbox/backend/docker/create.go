@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
@@ -36,6 +37,15 @@ func (c *connection) create(ctx context.Context, old *container.InspectResponse)
 	if err != nil {
 		return nil, err
 	}
+	if err := c.checkNew(engine.Abilities, image); err != nil {
+		return nil, err
+	}
+	release, err := c.reserve(ctx, old)
+	if err != nil {
+		return nil, err
+	}
+	release = sync.OnceFunc(release)
+	defer release()
 	hidden, err := c.hidden(ctx, image)
 	if err == nil {
 		err = c.seedVolumesOnce(ctx)
@@ -70,6 +80,7 @@ func (c *connection) create(ctx context.Context, old *container.InspectResponse)
 			c.setPlatform(engine)
 		}
 	}
+	release()
 	if errdefs.IsConflict(err) {
 		return nil, mark(err, errRetry)
 	} else if err != nil {
@@ -141,14 +152,25 @@ func (c *connection) startWith(ctx context.Context, id, user string, hidden *hid
 	if err != nil {
 		return mark(failed("prepare the image's files", err), errNotSetUp)
 	}
-	if err := c.copySandboxd(ctx, id, setup...); err != nil {
+	mounts, release, err := c.expectMounts(ctx, id)
+	defer release()
+	if err != nil {
+		return err
+	}
+	if err := c.copySandboxd(ctx, id, append(setup, mounts)...); err != nil {
 		return mark(err, errNoStart)
+	}
+	if c.settings.Policy != nil {
+		ctx = context.WithoutCancel(ctx) // Only this call can confirm the mounts and link to them.
 	}
 	err = c.engine.do(ctx, changeTimeout, func(ctx context.Context, api *client.Client) error {
 		return api.ContainerStart(ctx, id, container.StartOptions{})
 	})
 	if err != nil {
 		return mark(failed("start the sandbox", err), errNoStart)
+	}
+	if err := c.confirmMounts(ctx, id); err != nil {
+		return err
 	}
 	c.saveRecord(id)
 	if !spec.IsRoot(user) { // Under root, the server does this itself.

@@ -52,6 +52,10 @@ func (e *engine) host() string {
 	return strings.TrimSpace(cmp.Or(e.variable("DOCKER_HOST"), client.DefaultDockerHost))
 }
 
+func (e *engine) usesTLS() bool {
+	return e.variable("DOCKER_CERT_PATH")+e.variable("DOCKER_TLS_VERIFY")+e.variable("DOCKER_TLS") != ""
+}
+
 func (e *engine) open() (*client.Client, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -69,8 +73,8 @@ func (e *engine) open() (*client.Client, error) {
 		return nil, sandbox.Errorf(sandbox.CodeNoEngine, "DOCKER_HOST must start with unix:// or tcp://, as in %s", client.DefaultDockerHost)
 	}
 	options := []client.Opt{client.WithHost(host), client.WithAPIVersionNegotiation()}
-	if certs := e.variable("DOCKER_CERT_PATH"); tcp && certs+e.variable("DOCKER_TLS_VERIFY")+e.variable("DOCKER_TLS") != "" {
-		dir := cmp.Or(certs, e.variable("DOCKER_CONFIG"), filepath.Join(os.Getenv("HOME"), ".docker"))
+	if tcp && e.usesTLS() {
+		dir := cmp.Or(e.variable("DOCKER_CERT_PATH"), e.variable("DOCKER_CONFIG"), filepath.Join(os.Getenv("HOME"), ".docker"))
 		options = append(options, client.WithTLSClientConfig(
 			filepath.Join(dir, "ca.pem"), filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")))
 	}

@@ -100,8 +100,15 @@ func setupOf(self *container.InspectResponse, p *location, socket string) setup 
 }
 
 func (p *location) site(s settings.Settings) spec.Site {
-	return spec.Site{
-		Volume: p.volume, Home: p.home, UID: os.Getuid(), GID: os.Getgid(), Paths: p.paths,
-		Resolve: hostpath.Guarded(p.volume, s.SandboxDir),
+	resolve := hostpath.Guarded(p.volume, s.SandboxDir)
+	if guarded := resolve; s.Policy != nil {
+		resolve = func(path string) (string, bool, error) {
+			resolved, exists, err := hostpath.Sealed(p.volume)(path)
+			if err != nil || hostpath.Within(p.volume, resolved) {
+				return resolved, exists, err
+			}
+			return guarded(path) // A pinned sandbox_dir may lie elsewhere.
+		}
 	}
+	return spec.Site{Volume: p.volume, Home: p.home, UID: os.Getuid(), GID: os.Getgid(), Paths: p.paths, Resolve: resolve}
 }

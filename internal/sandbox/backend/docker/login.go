@@ -22,6 +22,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"hermes-supervisor/internal/sandbox/backend/driver"
+	"hermes-supervisor/internal/sandbox/backend/hostpath"
 	"hermes-supervisor/internal/sys/safefile"
 )
 
@@ -102,7 +103,7 @@ type pullLogin struct {
 // findLogin returns the first login that one of the files has for a registry.
 func (b *Backend) findLogin(domain string) (found pullLogin) {
 	for _, path := range b.loginFiles() {
-		auth, err := loginIn(path, keyOf(domain))
+		auth, err := loginIn(path, keyOf(domain), b.mayRunHelpers(path))
 		if err != nil {
 			found.problems = append(found.problems, err.Error())
 		} else if auth != "" {
@@ -112,10 +113,21 @@ func (b *Backend) findLogin(domain string) (found pullLogin) {
 	return found
 }
 
-func loginIn(path, key string) (string, error) {
+// mayRunHelpers is false for a file that an isolated agent can write: a helper's name chooses a program to run.
+func (b *Backend) mayRunHelpers(path string) bool {
+	return !isIsolated() || filepath.IsAbs(path) && !hostpath.Within(filepath.Clean(b.opts.Volume), path) && !hostpath.Within(filepath.Clean(b.opts.Home), path)
+}
+
+func loginIn(path, key string, helpers bool) (string, error) {
 	file, err := readLogins(path)
 	if err != nil {
 		return "", err
+	}
+	if !helpers && (file.CredentialsStore != "" || len(file.CredentialHelpers) > 0) {
+		if _, saved := file.AuthConfigs[key]; !saved {
+			return "", fmt.Errorf("%s names a credential helper, and isolation runs none from a file on the data volume", path)
+		}
+		file.CredentialsStore, file.CredentialHelpers = "", nil
 	}
 	login, err := file.GetAuthConfig(key)
 	_, listed := file.AuthConfigs[key]

@@ -31,7 +31,7 @@ const helperTask = "hermes.maintenance"
 // Reclaim gives everything in a folder to this process's user, who can then read and remove it.
 // No sandbox should be using the folder. Links in it are not followed.
 func (b *Backend) Reclaim(ctx context.Context, dir string) error {
-	const script = `chown -hR "$0" "$1" && chmod -R u+rwX "$1"`
+	const script = `chown -hR "$2" "$1" && chmod -R u+rwX "$1"`
 	p, err := b.locate(ctx)
 	if err != nil {
 		return err
@@ -41,7 +41,11 @@ func (b *Backend) Reclaim(ctx context.Context, dir string) error {
 		return err
 	}
 	owner := engine.OwnUser(fmt.Sprintf("%d:%d", os.Getuid(), os.Getgid()), p.paths)
-	id, err := b.makeHelper(ctx, dir, mount.Mount{Target: "/mnt"}, []string{"sh", "-c", script, owner, "/mnt"})
+	if isIsolated() {
+		job := rootJob{dir: dir, mount: mount.Mount{Target: "/mnt"}, script: script, args: []string{owner}, stdout: io.Discard}
+		return failed("take over the files that a sandbox left in "+dir, b.runConfirmed(ctx, job))
+	}
+	id, err := b.makeHelper(ctx, dir, mount.Mount{Target: "/mnt"}, []string{"sh", "-c", script, "sh", "/mnt", owner})
 	if err != nil {
 		return err
 	}
@@ -68,6 +72,9 @@ func (b *Backend) Reclaim(ctx context.Context, dir string) error {
 // It changes nothing and follows no link, so a sandbox may go on using the folder.
 func (b *Backend) ReadTar(ctx context.Context, dir string) (io.ReadCloser, error) {
 	target := path.Join("/mnt", filepath.Base(dir))
+	if isIsolated() {
+		return b.readTarConfirmed(ctx, dir, target), nil
+	}
 	id, err := b.makeHelper(ctx, dir, mount.Mount{Target: target, ReadOnly: true}, []string{"true"})
 	if err != nil {
 		return nil, err
@@ -130,6 +137,7 @@ func (b *Backend) createHelper(ctx context.Context, image spec.Image, argv []str
 		Image: cmp.Or(image.ID, image.Ref), User: "0:0", Entrypoint: argv, WorkingDir: "/", Labels: id.Labels(),
 		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
 	}
+	config.Labels[spec.LabelShape] = "" // An image that was committed from a sandbox would pass one on.
 	host := &container.HostConfig{
 		Mounts: mounts, NetworkMode: network.NetworkNone, SecurityOpt: []string{"no-new-privileges"},
 		CapDrop: []string{"ALL"}, CapAdd: []string{"CHOWN", "DAC_OVERRIDE", "FOWNER"}, Tmpfs: map[string]string{},

@@ -156,8 +156,13 @@ func (c *connection) stageSeed(ctx context.Context, files *hiddenFiles, partial 
 func (c *connection) stageFolder(ctx context.Context, files *hiddenFiles, target, partial, name string) error {
 	folder := files.folders[target]
 	unpack := func(r io.Reader) error { return tarstream.Unpack(r, partial) }
-	if folder.special || c.spec.IsOtherUser(c.spec.User(files.image)) {
+	needsRoot := folder.special || c.spec.IsOtherUser(c.spec.User(files.image))
+	if needsRoot {
 		c.report(sandbox.EventProgress, "", "copying the image's "+target+" into the task's folder")
+	}
+	if needsRoot && c.settings.Policy != nil {
+		unpack = func(r io.Reader) error { return c.unpackConfirmed(ctx, partial, r) }
+	} else if needsRoot {
 		id, err := c.makeHelper(ctx, partial, mount.Mount{Target: "/mnt"}, []string{"true"})
 		if err != nil {
 			return err

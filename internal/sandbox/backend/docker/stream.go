@@ -38,6 +38,9 @@ type stream struct {
 	fits    string
 	folders []string
 	inodes  []uint64
+	policy  string
+
+	execID string
 
 	conn   net.Conn
 	frames io.Reader
@@ -52,23 +55,25 @@ func (c *connection) attach(ctx context.Context, id string) (*stream, error) {
 		return nil, err
 	}
 	s.task, s.workdir, s.fits = c.Task, c.spec.Workdir, c.containerSettings(c.settings)
-	s.folders, s.inodes = c.spec.Folders, inodes(c.spec.Folders)
+	s.folders, s.inodes, s.policy = c.spec.Folders, inodes(c.spec.Folders), c.settings.Policy.Version()
 	return s, nil
 }
 
 func (b *Backend) exec(ctx context.Context, id string, options container.ExecOptions) (*stream, error) {
 	options.AttachStdout, options.AttachStderr, options.WorkingDir = true, true, "/"
+	var execID string
 	hijacked, err := call(ctx, b.engine, changeTimeout, func(ctx context.Context, c *client.Client) (types.HijackedResponse, error) {
 		made, err := c.ContainerExecCreate(ctx, id, options)
 		if err != nil {
 			return types.HijackedResponse{}, err
 		}
+		execID = made.ID
 		return hijack(ctx, c, made.ID)
 	})
 	if err != nil {
 		return nil, failed("enter the sandbox", err)
 	}
-	return &stream{backend: b, id: id, conn: hijacked.Conn, frames: bufio.NewReaderSize(hijacked.Reader, readAhead)}, nil
+	return &stream{backend: b, id: id, execID: execID, conn: hijacked.Conn, frames: bufio.NewReaderSize(hijacked.Reader, readAhead)}, nil
 }
 
 // hijack is ContainerExecAttach, but for ending with ctx, which that does not.
@@ -160,6 +165,8 @@ func (s *stream) Revive(ctx context.Context, report func(sandbox.Event)) error {
 		return err
 	case c.State.Status != container.StatePaused:
 		return sandbox.Errorf(sandbox.CodeNoSandbox, "the sandbox's container is %s", c.State.Status)
+	case s.policyChanged(): // It may have been paused for that.
+		return sandbox.Errorf(sandbox.CodeNoSandbox, "the sandbox is paused, and the isolation policy has changed")
 	}
 	if err := s.backend.resume(ctx, s.id); err != nil {
 		// Several commands may be reviving it at once.

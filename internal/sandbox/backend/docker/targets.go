@@ -27,11 +27,7 @@ func (c *connection) resolveTargets(ctx context.Context, im spec.Image) (map[str
 	defer c.discard(ctx, id, id)
 	resolved := map[string]string{}
 	for _, target := range targets {
-		end, err := followLinks(target, func(name string) (container.PathStat, error) {
-			return call(ctx, c.engine, changeTimeout, func(ctx context.Context, api *client.Client) (container.PathStat, error) {
-				return api.ContainerStatPath(ctx, id, name)
-			})
-		})
+		end, err := followLinks(target, c.statIn(ctx, id))
 		if err != nil {
 			return nil, err
 		}
@@ -40,6 +36,14 @@ func (c *connection) resolveTargets(ctx context.Context, im spec.Image) (map[str
 		}
 	}
 	return resolved, nil
+}
+
+func (b *Backend) statIn(ctx context.Context, id string) func(string) (container.PathStat, error) {
+	return func(name string) (container.PathStat, error) {
+		return call(ctx, b.engine, changeTimeout, func(ctx context.Context, api *client.Client) (container.PathStat, error) {
+			return api.ContainerStatPath(ctx, id, name)
+		})
+	}
 }
 
 // followLinks resolves a clean absolute path as far as it exists. The engine's stat gives a link's final target.

@@ -19,7 +19,7 @@ func Within(dir, path string) bool {
 
 // Resolve follows every link in a path that need not exist.
 func Resolve(path string) (resolved string, exists bool, err error) {
-	return resolve(path, func(string) bool { return false })
+	return resolve(path, func(string) bool { return false }, nil)
 }
 
 // Guarded returns a Resolve that refuses a link in sandboxDir, or in any profile's default sandbox
@@ -31,12 +31,16 @@ func Guarded(volume, sandboxDir string) func(path string) (resolved string, exis
 		return sandboxDir != "" && Within(sandboxDir, dir) ||
 			rel[0] == "sandboxes" || len(rel) > 2 && rel[0] == "profiles" && rel[2] == "sandboxes"
 	}
-	return func(path string) (string, bool, error) { return resolve(path, untrusted) }
+	return func(path string) (string, bool, error) { return resolve(path, untrusted, errGuarded) }
+}
+
+func errGuarded(link string) error {
+	return fmt.Errorf("%s is a link in a folder that sandboxes write to, so it is not followed; remove it", link)
 }
 
 // resolve follows the links in a path that need not exist. It refuses a link in an untrusted
 // folder: a sandbox may have put it there, and the engine would follow it on the host, as root.
-func resolve(path string, untrusted func(dir string) bool) (resolved string, exists bool, err error) {
+func resolve(path string, untrusted func(dir string) bool, refusal func(link string) error) (resolved string, exists bool, err error) {
 	const maxLinks = 40
 	if !filepath.IsAbs(path) { // filepath.Abs would drop a "link/..", which the kernel follows.
 		here, err := os.Getwd()
@@ -58,7 +62,7 @@ func resolve(path string, untrusted func(dir string) bool) (resolved string, exi
 		case err != nil:
 			return "", false, err
 		case untrusted(resolved):
-			return "", false, fmt.Errorf("%s is a link in a folder that sandboxes write to, so it is not followed; remove it", next)
+			return "", false, refusal(next)
 		case links == maxLinks:
 			return "", false, &fs.PathError{Op: "resolve", Path: path, Err: unix.ELOOP}
 		default:

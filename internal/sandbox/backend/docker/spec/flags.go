@@ -9,6 +9,7 @@ import (
 
 	"github.com/docker/cli/opts"
 
+	"hermes-supervisor/internal/sys/policy"
 	"hermes-supervisor/internal/text/suggest"
 )
 
@@ -109,19 +110,6 @@ func (sp *Spec) flags() map[string]flag {
 	return table
 }
 
-// longName gives the table's name for a short flag or an older spelling.
-func longName(written string) string {
-	other := map[string]string{
-		"-c": "cpu-shares", "-d": "detach", "-e": "env", "-h": "hostname", "-i": "interactive", "-l": "label", "-m": "memory",
-		"-P": "publish-all", "-p": "publish", "-t": "tty", "-u": "user", "-v": "volume", "-w": "workdir",
-		"--net": "network", "--net-alias": "network-alias", "--dns-opt": "dns-option",
-	}
-	if name, ok := other[written]; ok {
-		return name
-	}
-	return strings.TrimPrefix(written, "--")
-}
-
 // Flags lists the supported flags by their long names, without dashes.
 func Flags() []string {
 	table := new(Spec).flags()
@@ -140,17 +128,20 @@ func (sp *Spec) applyFlags(args []string) error {
 			return fmt.Errorf("item %d is not a flag, nor the value of the one before it", i+1)
 		}
 		written, value, hasValue := splitFlag(args[i])
-		f, known := table[longName(written)]
+		name := policy.LongFlag(written)
+		f, known := table[name]
 		if f.set != nil && !hasValue && i+1 < len(args) && !strings.HasPrefix(args[i+1], "--") {
 			i++
 			value, hasValue = args[i], true
 		}
-		var err error
+		sp.flagNames = append(sp.flagNames, name)
+		err := sp.admitFlag(name, value)
 		switch {
 		case !known:
 			return fmt.Errorf("the flag %.60s is not supported%s", written, suggest.Hint(written, dashed(Flags())))
 		case f.refused != "":
 			return fmt.Errorf("the flag %s is not supported: %s", written, f.refused)
+		case err != nil:
 		case f.toggle != nil:
 			err = applySwitch(f.toggle, value, hasValue)
 		case !hasValue:

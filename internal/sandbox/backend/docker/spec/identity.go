@@ -28,13 +28,15 @@ const (
 	LabelSnapCompat = "hermes-snap-compat"
 	// LabelCheckpoint is on the image of a checkpoint, and holds the key by which the checkpoint names it.
 	LabelCheckpoint = "hermes-checkpoint"
+	// LabelGrants is on a sandbox made under isolation, and stands for what the policy allowed it.
+	LabelGrants = "hermes-grants"
 
 	// LabelOurImage is on the supervisor's image, and so on every image built on it.
 	LabelOurImage = "io.hermes-supervisor.image"
 )
 
 func ownLabels() []string {
-	return []string{LabelCheckpoint, LabelAgent, LabelInstall, LabelProfile, LabelTask, LabelProcess, LabelShape, LabelImage, LabelStandIn, LabelDisk, LabelAgentMounts, LabelShm, LabelSnapCompat}
+	return []string{LabelCheckpoint, LabelAgent, LabelInstall, LabelProfile, LabelTask, LabelProcess, LabelShape, LabelImage, LabelStandIn, LabelDisk, LabelAgentMounts, LabelGrants, LabelShm, LabelSnapCompat}
 }
 
 // Identity says whose a sandbox is.

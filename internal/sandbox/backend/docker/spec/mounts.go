@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -25,7 +26,7 @@ func SandboxdVolume(containerName string) string { return containerName + "-sand
 func (sp *Spec) addVolume(volume string) error {
 	parts := strings.Split(volume, ":")
 	if len(parts) == 1 {
-		if err := sp.claim(volume); err != nil {
+		if err := cmp.Or(sp.claim(volume), sp.admitMount(askedMount{target: volume})); err != nil {
 			return err
 		}
 		sp.config.Volumes[path.Clean(volume)] = struct{}{}
@@ -42,11 +43,15 @@ func (sp *Spec) addVolume(volume string) error {
 			}
 		}
 	}
-	err := sp.claim(parts[1])
+	asked := askedMount{
+		source: parts[0], target: parts[1], readOnly: mountOf(volume).ReadOnly, unusual: len(parts) == 3 && parts[2] != "ro" && parts[2] != "rw",
+		isPath: strings.ContainsAny(parts[0][:1], ".~$") || strings.Contains(parts[0], "/"),
+	}
+	err := cmp.Or(sp.claim(parts[1]), sp.admitMount(asked))
 	if err != nil {
 		return err
 	}
-	if strings.ContainsAny(parts[0][:1], ".~$") || strings.Contains(parts[0], "/") {
+	if asked.isPath {
 		parts[0], err = sp.bindSource(parts[0], true)
 	} else {
 		err = sp.site.refuseHomeVolume(parts[0], "")
@@ -69,6 +74,11 @@ func (sp *Spec) addMount(value string) error {
 		}
 	}
 	err := sp.claim(m.Target)
+	if err == nil && m.Type != mount.TypeTmpfs {
+		plain := mount.Mount{Type: m.Type, Source: m.Source, Target: m.Target, ReadOnly: m.ReadOnly}
+		isPath := m.Type == mount.TypeBind
+		err = sp.admitMount(askedMount{m.Source, m.Target, isPath, m.ReadOnly, m != plain || !isPath && m.Type != mount.TypeVolume})
+	}
 	switch {
 	case err != nil:
 	case m.Type == mount.TypeBind:
@@ -101,6 +111,9 @@ func (sp *Spec) bindSource(source string, create bool) (string, error) {
 		return "", fmt.Errorf("the source %q must be an absolute path or a volume's name; no shell expands it", source)
 	}
 	here := filepath.Clean(source)
+	if sp.judge.On() {
+		source = here // The engine would read "link/.." in another way than the policy has.
+	}
 	if _, ours := site.Paths.OnEngine(here); !ours && !hostpath.Within(site.Volume, here) {
 		return source, site.refuseHome(source)
 	}

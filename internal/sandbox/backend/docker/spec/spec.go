@@ -54,6 +54,15 @@ type Spec struct {
 	diskMB   int64
 	site     Site
 	engine   Engine
+
+	// The rest is for isolation. mountKey is the key whose mounts are being read.
+	judge     Judge
+	mountKey  string
+	flagNames []string
+	needs     []string
+	listed    map[string]listedMount // by target
+	guarded   []Guarded
+	anchors   []mount.Mount
 }
 
 // PullPolicy says when an image is pulled.
@@ -75,7 +84,8 @@ func Plan(s settings.Settings, site Site, id Identity) (*Spec, error) {
 		config:   container.Config{Labels: id.Labels(), Volumes: map[string]struct{}{}},
 		host:     container.HostConfig{Tmpfs: map[string]string{}},
 	}
-	sp.host.NanoCPUs = int64(s.CPU*1000+0.5) * 1e6
+	sp.judge, sp.listed, sp.mountKey = JudgeOf(s), map[string]listedMount{}, "docker_volumes"
+	sp.host.NanoCPUs = nanoCPUs(s.CPU)
 	sp.host.Memory = s.MemoryMB * units.MiB
 	sp.host.PidsLimit = new(s.Pids)
 	if s.Source("docker_shm_size") != settings.SourceDefault {
@@ -92,6 +102,7 @@ func Plan(s settings.Settings, site Site, id Identity) (*Spec, error) {
 			return nil, s.Errorf("docker_volumes", "%w", err)
 		}
 	}
+	sp.mountKey = "docker_extra_args"
 	if err := sp.applyFlags(s.ExtraArgs); err != nil {
 		return nil, s.Errorf("docker_extra_args", "%w", err)
 	}
@@ -107,6 +118,9 @@ func Plan(s settings.Settings, site Site, id Identity) (*Spec, error) {
 		sp.warn("terminal.docker_network is false, but --network in docker_extra_args wins: the sandbox has a network")
 	}
 	if err := sp.addOwnMounts(s); err != nil {
+		return nil, err
+	}
+	if err := sp.judgePlan(); err != nil {
 		return nil, err
 	}
 	if s.SnapCompat {
@@ -150,6 +164,10 @@ type Image struct {
 	UID int
 }
 
+func (im Image) hasOwnInit() bool {
+	return len(im.Entrypoint) > 0 && im.Entrypoint[0] == "/init" && im.Labels[LabelOurImage] == ""
+}
+
 func (im Image) sets(variable string) bool {
 	return slices.ContainsFunc(im.Env, func(v string) bool { return strings.HasPrefix(v, variable+"=") })
 }
@@ -176,7 +194,7 @@ func (sp *Spec) Request(im Image, engine Abilities) Request {
 	}
 
 	keep := []string{sandbox.SandboxdPath, "keep"}
-	ownInit := len(im.Entrypoint) > 0 && im.Entrypoint[0] == "/init" && im.Labels[LabelOurImage] == ""
+	ownInit := im.hasOwnInit()
 	if ownInit {
 		config.Entrypoint, config.Cmd = im.Entrypoint, keep
 	} else {
@@ -187,9 +205,10 @@ func (sp *Spec) Request(im Image, engine Abilities) Request {
 	}
 
 	sp.harden(&host)
-	sp.relabel(&host)
 	sp.limit(&host, engine)
 	sp.addTmpfs(&config, &host, im, ownInit)
+	sp.isolate(&host)
+	sp.relabel(&host)
 	return Request{Config: &config, Host: &host, Network: sp.connect(&host)}
 }
 
@@ -202,7 +221,7 @@ func (sp *Spec) labels(im Image) map[string]string {
 	}
 	maps.Copy(labels, sp.config.Labels)
 	labels[LabelShape], labels[LabelImage], labels[LabelDisk] = sp.shape(sp.agentMounts), naming.Hash(sp.Image), strconv.FormatInt(sp.diskMB, 10)
-	for name, value := range map[string]string{LabelShm: sp.shmLabel(), LabelAgentMounts: sp.agentMountsLabel()} {
+	for name, value := range map[string]string{LabelShm: sp.shmLabel(), LabelAgentMounts: sp.agentMountsLabel(), LabelGrants: sp.grantsLabel()} {
 		if value != "" {
 			labels[name] = value
 		}

@@ -34,7 +34,7 @@ func (sp *Spec) LinkedTargets() []string {
 	}
 	return slices.DeleteFunc(targets, func(target string) bool {
 		return slices.Contains([]string{settings.Workspace, home, sandbox.SandboxdDir}, target) || sp.IsMounted("/", path.Dir(target)) ||
-			strings.HasPrefix(target, profileFiles+"/")
+			strings.HasPrefix(target, profileFiles+"/") || sp.judge.On() && (isTopLevel(target) || !sp.guardOf(target).fixed)
 	})
 }
 

@@ -31,7 +31,7 @@ func (sp *Spec) addTmpfs(config *container.Config, host *container.HostConfig, i
 	add := func(target, options string, size int64) {
 		switch _, added := host.Tmpfs[target]; {
 		case added || sp.taken(target):
-		case slices.Contains(im.Large, target):
+		case slices.Contains(im.Large, target) && (!sp.judge.On() || isTopLevel(target)): // Deeper, the image could redirect it.
 			config.Volumes[target] = struct{}{}
 		default:
 			host.Tmpfs[target] = fmt.Sprintf("rw,nosuid,%s,size=%s", options, sizeOption(tmpfsCap(size, host.Memory)))
