@@ -37,12 +37,12 @@ var programs = map[string]links{
 		packages: `
 			internal/supervisor/... internal/services internal/profiles internal/logs internal/config/...
 			internal/s6/calls internal/s6/envdir internal/s6/execline internal/s6/folders internal/s6/overlay
-			internal/sandbox/naming internal/sandbox/settings
+			internal/sandbox/egress/rules internal/sandbox/naming internal/sandbox/settings
 			internal/control internal/sys/... internal/text/... internal/version`,
 		modules: `
 			github.com/docker/go-units github.com/fsnotify/fsnotify github.com/mattn/go-colorable github.com/mattn/go-isatty
 			github.com/moby/sys/mountinfo github.com/moby/sys/user github.com/robfig/cron/v3 github.com/rs/zerolog
-			go.yaml.in/yaml/v3 golang.org/x/sys golang.org/x/text gopkg.in/natefinch/lumberjack.v2`,
+			go.yaml.in/yaml/v3 golang.org/x/net golang.org/x/sys golang.org/x/text gopkg.in/natefinch/lumberjack.v2`,
 		standard: `encoding/json net net/http`,
 	},
 	// The shim is root for a moment, before every `hermes` command.
