@@ -21,7 +21,7 @@ type folder struct{ *os.File }
 
 // openBelow opens a folder below home, one name at a time. With create, it makes those that are missing.
 func openBelow(home string, create bool, names ...string) (folder, error) {
-	top, err := os.OpenFile(home, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	top, err := safefile.OpenFile(home, os.O_RDONLY|unix.O_DIRECTORY, 0)
 	dir := folder{top}
 	for i := 0; err == nil && i < len(names); i++ {
 		parent := dir

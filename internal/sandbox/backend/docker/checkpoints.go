@@ -149,6 +149,9 @@ func (c *connection) dropInheritedState(ctx context.Context, id string) error {
 	if c.restored == nil || c.spec.ReadOnly() {
 		return nil
 	}
+	if _, err := c.guardedIn(ctx, id); err != nil { // A link in the image could lead the file into a mount.
+		return err
+	}
 	var archive bytes.Buffer
 	w := tar.NewWriter(&archive)
 	if err := errors.Join(w.WriteHeader(&tar.Header{Name: sandbox.StateDir[1:], Mode: 0o600}), w.Close()); err != nil {

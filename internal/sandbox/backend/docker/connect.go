@@ -164,7 +164,7 @@ func (c *connection) reuse(ctx context.Context, found *container.InspectResponse
 		}
 	}
 	if err == nil && !next.starts() && c.Reinstall {
-		err = c.copySandboxd(ctx, found.ID)
+		err = c.reinstall(ctx, found)
 	}
 	var s *stream
 	if err == nil && !c.Purpose.Keeps() {

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,7 +58,7 @@ func (c *connection) objection(ctx context.Context, found *container.InspectResp
 		return "", nil
 	case !asPlanned && !judge.Grants(labels):
 		return "it was made with mounts, flags or settings that the isolation policy does not allow now", nil
-	case !judge.AllowsImage(image):
+	case !judge.AllowsImage(image) && !c.isOwnCheckpoint(labels, image):
 		return "isolation.images does not allow its image", nil
 	}
 	exceeded := judge.Exceeded(found.HostConfig)
@@ -75,6 +76,12 @@ func (c *connection) objection(ctx context.Context, found *container.InspectResp
 		return "it is over " + exceeded, nil
 	}
 	return "", nil
+}
+
+// isOwnCheckpoint reports whether a container was restored from one of the profile's checkpoints. Podman puts a registry first.
+func (b *Backend) isOwnCheckpoint(labels map[string]string, image string) bool {
+	repository := repositoryOf(&location{install: labels[spec.LabelInstall]}, b.opts.Profile)
+	return strings.HasPrefix(strings.TrimPrefix(strings.TrimPrefix(image, "localhost/"), "docker.io/library/"), repository+":")
 }
 
 // admit returns the step that takes the place of next under the policy. Only a command replaces a sandbox for it.
@@ -103,7 +110,7 @@ func (c *connection) admit(ctx context.Context, found *container.InspectResponse
 
 // checkNew refuses a new container for what only the engine can tell.
 func (c *connection) checkNew(engine spec.Abilities, image spec.Image) error {
-	if err := errors.Join(c.spec.CheckEngine(engine), c.spec.CheckImage(image, false)); err != nil {
+	if err := errors.Join(c.spec.CheckEngine(engine), c.spec.CheckImage(image, c.restored != nil)); err != nil {
 		return sandbox.Errorf(sandbox.CodeBadSettings, "%w", err)
 	}
 	return nil
@@ -182,14 +189,30 @@ func (c *connection) enforce(ctx context.Context, id string) error {
 	if why == "" {
 		return err
 	}
-	err = c.engine.do(ctx, changeTimeout, func(ctx context.Context, api *client.Client) error {
-		awaitExecs(ctx, api, found.ExecIDs)
-		return api.ContainerPause(ctx, id)
-	})
-	if err == nil {
+	if err = c.freeze(ctx, &found); err == nil {
 		c.report(sandbox.EventWarning, id, fmt.Sprintf("the sandbox was paused, because %s; the next command replaces it", why))
 	}
-	return failed("pause a sandbox", err)
+	return err
+}
+
+// reinstall copies sandboxd into a running container. For that the engine mounts the container's folders anew, and
+// nothing confirms them. So under isolation no process of the container may run, to lead the copy into one by a link.
+func (c *connection) reinstall(ctx context.Context, found *container.InspectResponse) error {
+	if c.settings.Policy == nil {
+		return c.copySandboxd(ctx, found.ID)
+	}
+	ctx = context.WithoutCancel(ctx)
+	if err := c.freeze(ctx, found); err != nil {
+		return err
+	}
+	return cmp.Or(c.copySandboxd(ctx, found.ID), c.resume(ctx, found.ID))
+}
+
+func (b *Backend) freeze(ctx context.Context, found *container.InspectResponse) error {
+	return failed("pause the sandbox", b.engine.do(ctx, changeTimeout, func(ctx context.Context, api *client.Client) error {
+		awaitExecs(ctx, api, found.ExecIDs)
+		return api.ContainerPause(ctx, found.ID)
+	}))
 }
 
 // awaitExecs lets the execs that are starting get their processes: a pause before that deadlocks Engine 20.10.

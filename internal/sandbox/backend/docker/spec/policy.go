@@ -228,6 +228,9 @@ func (sp *Spec) CheckImage(im Image, restored bool) error {
 	if im.hasOwnInit() {
 		return j.s.Errorf("docker_image", "this image's own /init would run before its mounts are confirmed, which isolation does not allow; choose another image")
 	}
+	if im.Labels[LabelCheckpoint] != "" && !restored && j.binds("docker_image") {
+		return j.s.Errorf("docker_image", "this image is a checkpoint's, which isolation allows only by `sandbox restore` in its own profile; choose another image")
+	}
 	isCopy := im.Labels[LabelInstall] != "" && (im.Labels[LabelInstall] != sp.Identity.Install || im.Labels[LabelProfile] != naming.Clean(sp.Identity.Profile))
 	isListed := j.s.Policy.Images != nil && !slices.Contains(j.s.Policy.Images, "*")
 	if isCopy && !restored && !isListed && j.binds("docker_image") {

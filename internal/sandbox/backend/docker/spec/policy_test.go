@@ -128,6 +128,7 @@ func TestWhatOnlyTheImageOrTheEngineShows(t *testing.T) {
 	own, others := Identity{Install: "i", Profile: "coder"}.Labels(), Identity{Install: "i", Profile: "other"}.Labels()
 	check.Contains(t, fmt.Sprint(sp.CheckImage(Image{Entrypoint: []string{"/init"}}, false)), "terminal.docker_image", "/init")
 	check.Contains(t, fmt.Sprint(sp.CheckImage(Image{Labels: others}, false)), "another profile's sandbox")
+	check.Contains(t, fmt.Sprint(sp.CheckImage(Image{Labels: map[string]string{LabelCheckpoint: "key"}}, false)), "a checkpoint's")
 	check.Must(t, sp.CheckImage(Image{Labels: own}, false))
 	check.Must(t, sp.CheckImage(Image{Labels: others}, true))
 	check.Contains(t, fmt.Sprint(sp.CheckEngine(Abilities{CPU: true, Memory: true})), "isolation.limits.pids")
