@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"io"
 	"net/http"
 
@@ -50,9 +51,9 @@ func uncompressed(body io.Reader) (io.Reader, error) {
 	buffered := bufio.NewReader(body)
 	start, err := buffered.Peek(2)
 	switch {
-	case len(start) == 0 && err == io.EOF:
+	case len(start) == 0 && errors.Is(err, io.EOF):
 		return nil, invalid("the body is empty; send a tar archive, as in: tar -c src | curl -T - URL")
-	case err != nil && err != io.EOF:
+	case err != nil && !errors.Is(err, io.EOF):
 		return nil, bodyError(err)
 	case !bytes.Equal(start, []byte{0x1f, 0x8b}):
 		return buffered, nil

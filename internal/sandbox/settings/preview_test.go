@@ -12,13 +12,13 @@ func TestThePreviewDomainShapesALink(t *testing.T) {
 	}
 	for domain, want := range map[string]string{
 		"preview.example.com":          "http://t.preview.example.com:8642/",
-		" *.Preview.Example.COM. ":     "http://t.preview.example.com:8642/",
+		"*.Preview.Example.COM.":       "http://t.preview.example.com:8642/",
 		"localhost:18642":              "http://t.localhost:18642/",
 		"HTTPS://preview.example.com/": "https://t.preview.example.com/",
 		"https://example.com:8443":     "https://t.example.com:8443/",
 		"10-0-0-5.example.com":         "http://t.10-0-0-5.example.com:8642/",
 	} {
-		s := parsed(t, "terminal: {preview_domain: "+strconv.Quote(domain)+"}", nil, nil)
+		s := parsed(t, "terminal: {preview_domain: "+strconv.Quote(" "+domain+" ")+"}", nil, nil)
 		if got := s.PreviewURL("t", "8642"); got != want {
 			t.Errorf("%q: got %s, want %s", domain, got, want)
 		}
