@@ -39,11 +39,13 @@ func TestASandboxThatFloodsOrNeverReadsIsBounded(t *testing.T) {
 	harness.Slow(t)
 	t.Parallel()
 	s := newSite(t)
-	var open, most, sent atomic.Int64
+	var accepted, open, sent atomic.Int64
 	var talkative atomic.Bool
 	s.serveTCP(t, 7000, func(conn net.Conn) {
-		most.Store(max(most.Load(), open.Add(1)))
+		accepted.Add(1)
+		open.Add(1)
 		defer open.Add(-1)
+		_ = conn.(*net.TCPConn).SetWriteBuffer(16 << 10) // So that what it sends has reached the server.
 		for block := make([]byte, 64<<10); talkative.Load(); sent.Add(int64(len(block))) {
 			if _, err := conn.Write(block); err != nil {
 				return
@@ -66,10 +68,10 @@ func TestASandboxThatFloodsOrNeverReadsIsBounded(t *testing.T) {
 			check.Equal(t, r.sh(t, "echo answers").OK(), "answers")
 			return last == sent.Load()
 		})
-		check.Equal(t, most.Load(), wire.MaxConnections)
+		check.Equal(t, accepted.Swap(0), wire.MaxConnections)
 		grown := r.serverMemory(t) - before
-		if t.Logf("the server has grown by %d MB", grown>>20); grown > 64<<20 {
-			t.Error("that is over 256 kB a connection")
+		if t.Logf("the server has grown by %d MB, and taken %d MB", grown>>20, last>>20); grown > 64<<20 || last > 512<<20 {
+			t.Error("that is over 256 kB of its memory for each connection, or 2 MB in all buffers on the way")
 		}
 		r.Hermes(t, "sandbox", "job", "kill", job).OK()
 		harness.Eventually(t, "the slots are free again", func() bool { return r.sh(t, talk("db.example.test", 7001)).Stdout == "ping\n" })

@@ -8,7 +8,7 @@ import (
 
 // networkMemory is about what the tunnels hold when none of their clients reads. Under a limit below
 // that, the collector would run all the time and slow every command.
-const networkMemory = wire.MaxConnections << 20
+const networkMemory = wire.MaxConnections * 3 * wire.TunnelWindow
 
 // serveNetwork stands in for the network until the client leaves.
 func (s *server) serveNetwork(c *channel) (wire.Done, error) {

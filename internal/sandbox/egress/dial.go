@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"hermes-supervisor/internal/sandbox/audit"
 	"hermes-supervisor/internal/sandbox/egress/rules"
 	"hermes-supervisor/internal/sandbox/wire"
@@ -128,18 +130,26 @@ func (r *Relay) connect(ctx context.Context, up *upstream, g *grant, plainHTTP b
 func (r *Relay) dialDirect(ctx context.Context, t rules.Target) (net.Conn, error) {
 	s, loadErr := r.settings()
 	var tried atomic.Bool
-	dialer := net.Dialer{Resolver: r.config.Resolver, Control: func(_, address string, _ syscall.RawConn) error {
+	dialer := net.Dialer{Resolver: r.config.Resolver, Control: func(_, address string, socket syscall.RawConn) error {
 		if _, refusal := judge(s, loadErr, t, addressOf(address)); refusal != nil {
 			return refusal
 		}
 		tried.Store(true)
-		return nil
+		return limitUnsent(socket)
 	}}
 	conn, err := dialer.DialContext(ctx, "tcp", t.String())
 	if isRefusal(err) && tried.Load() { // The error is the first address's.
 		return nil, errors.New("none of its allowed addresses took the connection")
 	}
 	return conn, err
+}
+
+// limitUnsent keeps the kernel from taking megabytes for a host that does not read. Unlike a smaller
+// buffer, it does not slow a distant host that does.
+func limitUnsent(socket syscall.RawConn) error {
+	return socket.Control(func(fd uintptr) {
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, wire.TunnelWindow) // The connection works without it.
+	})
 }
 
 // addressOf returns the zero Addr, which no rule allows, for text that is no address and port.

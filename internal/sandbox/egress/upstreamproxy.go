@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"syscall"
 
 	"hermes-supervisor/internal/sandbox/egress/rules"
 )
@@ -44,7 +45,7 @@ func (r *Relay) checkForProxy(ctx context.Context, t rules.Target) ([]netip.Addr
 
 // dialProxy connects to the proxy and, unless that is to forward requests, through it to the target.
 func (r *Relay) dialProxy(ctx context.Context, proxy *url.URL, t rules.Target, forwards bool) (conn net.Conn, err error) {
-	dialer := &net.Dialer{Resolver: r.config.Resolver}
+	dialer := &net.Dialer{Resolver: r.config.Resolver, Control: func(_, _ string, socket syscall.RawConn) error { return limitUnsent(socket) }}
 	switch proxy.Scheme {
 	case "http":
 		conn, err = dialer.DialContext(ctx, "tcp", net.JoinHostPort(proxy.Hostname(), cmp.Or(proxy.Port(), "80")))

@@ -38,11 +38,10 @@ const (
 	MaxLookups     = 16
 )
 
-// The windows of a tunnel, which are what it holds in memory when its reader has stalled.
 const (
-	uploadWindow   = 256 << 10 // yamux has none smaller.
-	downloadWindow = 512 << 10
-	uplinkBacklog  = 32
+	// TunnelWindow is what a tunnel holds in memory when its reader has stalled. yamux has none smaller.
+	TunnelWindow  = 256 << 10
+	uplinkBacklog = 32
 )
 
 // Destination opens a tunnel. It comes from the sandbox, and is untrusted.
@@ -68,17 +67,17 @@ func (l Lookup) Allowed() bool { return len(l.Ports) > 0 }
 // Uplink carries a sandbox's tunnels.
 type Uplink struct{ session *yamux.Session }
 
-func uplinkConfig(window uint32) *yamux.Config {
+func uplinkConfig() *yamux.Config {
 	config := muxConfig()
 	// With a timeout, a tunnel that one side has closed would lose what a slow reader has not taken yet.
-	config.AcceptBacklog, config.MaxStreamWindowSize, config.StreamCloseTimeout = uplinkBacklog, window, 0
+	config.AcceptBacklog, config.MaxStreamWindowSize, config.StreamCloseTimeout = uplinkBacklog, TunnelWindow, 0
 	return config
 }
 
 // OpenUplink starts sandboxd's side.
 func OpenUplink(stream net.Conn) (*Uplink, error) {
 	conn := &interruptible{Conn: stream}
-	session, err := yamux.Server(transport{conn, &joiner{sink: conn}, conn}, uplinkConfig(downloadWindow))
+	session, err := yamux.Server(transport{conn, &joiner{sink: conn}, conn}, uplinkConfig())
 	return &Uplink{session}, err
 }
 
@@ -87,7 +86,7 @@ func AcceptUplink(stream net.Conn) (*Uplink, error) {
 	conn := &interruptible{Conn: stream}
 	checked := &guard{source: conn}
 	checked.allowStreams.Store(true)
-	session, err := yamux.Client(transport{checked, &joiner{sink: conn, promptACK: true}, conn}, uplinkConfig(uploadWindow))
+	session, err := yamux.Client(transport{checked, &joiner{sink: conn, promptACK: true}, conn}, uplinkConfig())
 	return &Uplink{session}, err
 }
 

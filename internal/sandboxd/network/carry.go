@@ -69,6 +69,7 @@ func (n *Network) carry(conn *net.TCPConn, to wire.Destination, from socket) {
 		reset(conn)
 		return
 	}
+	_ = conn.SetWriteBuffer(2 * copyBuffer) // The kernel would take megabytes for each client that does not read.
 	received, sent := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(sent)
