@@ -30,7 +30,7 @@ type bench struct {
 }
 
 type options struct {
-	rows, json, chart, from string
+	rows, json, chart, from, egressURL string
 }
 
 func main() {
@@ -43,6 +43,7 @@ func main() {
 	flag.StringVar(&b.bin, "bin", "bin", "the folder of the built programs")
 	flag.StringVar(&b.image, "image", "", "the sandboxes' image (default: that of scripts/stand-in debian)")
 	flag.BoolVar(&b.quick, "quick", false, "take a fifth of the samples")
+	flag.StringVar(&o.egressURL, clientFlag, "", "be the client of this URL, as the egress rows have this program be in a container")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
@@ -57,6 +58,9 @@ func main() {
 func (b *bench) run(ctx context.Context, o options) (err error) {
 	if flag.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q; choose rows with -rows", flag.Arg(0))
+	}
+	if o.egressURL != "" {
+		return runEgressClient(o.egressURL)
 	}
 	if o.from != "" {
 		r, err := readReport(o.from)

@@ -23,6 +23,8 @@ const (
 	rsync       = "rsync --link-dest"
 	grep        = "grep -r"
 	dockerRun   = "docker run + exec"
+	direct      = "direct"
+	added       = "the difference"
 
 	fewProfiles, manyProfiles = "100 profiles", "1,000 profiles"
 	streamStart, wholeStream  = "first quarter", "whole stream"
@@ -42,6 +44,7 @@ const (
 	onPrivileges = "dropping privileges"
 	onSandbox    = "sandboxes"
 	onTree       = "20,000 files"
+	onEgress     = "egress"
 	onGateways   = "idle gateways"
 )
 
@@ -51,6 +54,7 @@ func workloads() []workload {
 		{onHundred, (*bench).hundredServices},
 		{onSandbox, (*bench).sandboxes},
 		{onTree, (*bench).checkpoints},
+		{onEgress, (*bench).egress},
 		{onGateways, (*bench).idleGateways},
 		{onLogs, (*bench).logs},
 		{onProfiles, (*bench).profiles},
@@ -89,6 +93,8 @@ func allRows() []*row {
 		one(onTree, "checkpoint-next", "Next checkpoint, 10 files changed", "ms", restic, atMost(0.25)),
 		one(onTree, "checkpoint-space", "Its space, beyond those files", "MB", "", atMost(1)),
 		one(onTree, "search", "search_files over those files", "ms", grep, atMost(1)),
+		one(onEgress, "egress-download", "A download through an egress rule", "MB/s", direct, atLeast(0.3)),
+		of(added, one(onEgress, "egress-connect", "A new connection through an egress rule", "ms", "", atMost(2))),
 		one(onGateways, "gateway", "Memory of an idle gateway, of 20", "MiB", "", atMost(8)),
 		of(manyProfiles, one(onProfiles, "profiles-boot", "Boot, by number of profiles", "ms", fewProfiles, nil)),
 		of(manyProfiles, one(onProfiles, "profiles-memory", "Memory, by number of profiles", "MiB", fewProfiles, nil)),
