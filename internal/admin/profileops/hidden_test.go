@@ -58,7 +58,7 @@ func TestTheAuthorityStaysOutOfExportsAndClones(t *testing.T) {
 	check.Contains(t, f.read(".sandbox-server/egress-ca.pem"), "PRIVATE KEY")
 
 	var packed bytes.Buffer
-	_, err = f.Export(t.Context(), p, &packed, true)
+	_, err = f.Export(t.Context(), p, &packed, Include{Secrets: true})
 	f.must(err)
 	unpacked, err := gzip.NewReader(&packed)
 	f.must(err)
