@@ -14,6 +14,7 @@ import (
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/profiles/export"
 	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/sys/safefile"
 	"hermes-supervisor/internal/text/truncate"
 )
 
@@ -102,7 +103,7 @@ func (s *session) openArchive(path string) (io.ReadCloser, error) {
 		}
 		return io.NopCloser(s.in), nil
 	}
-	f, err := os.Open(path)
+	f, err := safefile.OpenFile(path, os.O_RDONLY, 0)
 	if err != nil {
 		return nil, fmt.Errorf("%w; for a file on the host, run: docker exec -i CONTAINER hermes profile import - < FILE", err)
 	}

@@ -17,6 +17,7 @@ import (
 	"hermes-supervisor/internal/sandbox/audit"
 	"hermes-supervisor/internal/sys/exitcode"
 	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/sys/policy"
 )
 
 // Supervisor is what a server asks of PID 1. A *control.Client is one.
@@ -68,7 +69,8 @@ func (s *server) serveAsGateway(ctx context.Context) error {
 	if err == nil {
 		err = s.CheckSettings()
 	}
-	if err != nil {
+	// What the policy refuses only makes it degraded: it has to be up to hold running sandboxes to that policy.
+	if err != nil && !errors.As(err, new(policy.RefusalError)) {
 		return exitcode.With(exitcode.BadConfig, err)
 	}
 	// The socket comes first: a gateway that loses a race for our port asks there who has it.

@@ -1,6 +1,7 @@
 package profileops
 
 import (
+	"crypto/rand"
 	"os"
 	"path/filepath"
 	"strings"
@@ -22,7 +23,7 @@ func createPartialExport(path string) (*os.File, error) {
 	dir := filepath.Dir(path)
 	removePartialExports(dir)
 	for {
-		f, err := os.CreateTemp(dir, "."+filepath.Base(path)+partialMark+"*")
+		f, err := safefile.OpenFile(filepath.Join(dir, "."+filepath.Base(path)+partialMark+rand.Text()[:10]), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 		if err != nil {
 			return nil, err
 		}
@@ -41,14 +42,14 @@ func (o *Ops) sweepExports() {
 }
 
 func removePartialExports(dir string) {
-	entries, _ := os.ReadDir(dir) // What cannot be listed cannot be swept.
+	entries, _ := safefile.ReadDir(dir) // What cannot be listed cannot be swept.
 	for _, e := range entries {
 		if !isPartialExport(e.Name()) {
 			continue
 		}
 		if f, err := safefile.Open(filepath.Join(dir, e.Name()), os.O_RDWR|syscall.O_NOFOLLOW, 0); err == nil {
 			if syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil {
-				_ = os.Remove(f.Name())
+				_ = safefile.Remove(f.Name())
 			}
 			_ = f.Close()
 		}

@@ -18,6 +18,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 const (
@@ -40,7 +42,7 @@ type Target struct {
 // Unpack reads a tar, gzipped or not, and syncs what it wrote. It writes only below the target,
 // never through a link, and makes no device and no setuid file.
 func Unpack(ctx context.Context, r io.Reader, target Target) (Report, error) {
-	root, err := os.OpenRoot(target.Dir)
+	root, err := safefile.OpenRoot(target.Dir)
 	if err != nil {
 		return Report{}, err
 	}

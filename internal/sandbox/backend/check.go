@@ -7,15 +7,23 @@ import (
 
 	"hermes-supervisor/internal/sandbox/backend/hostpath"
 	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sys/policy"
 )
 
 // CheckSettings reads the settings of the profile at home, and finds the mistakes that show without an engine.
+// If only the isolation policy objects, the error is a policy.RefusalError.
 func CheckSettings(home string) error {
 	s, err := settings.Load(home)
-	if err != nil {
-		return err
+	if err == nil {
+		err = CheckValues(s)
 	}
-	return CheckValues(s)
+	if err == nil {
+		return nil
+	}
+	if unbound, mistake := settings.LoadUnder(nil, home); mistake == nil && CheckValues(unbound) == nil {
+		return policy.RefusalError{Err: err}
+	}
+	return err
 }
 
 // CheckValues finds the mistakes in the chosen backend's keys that show without an engine.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"hermes-supervisor/internal/sys/policy"
 	"hermes-supervisor/internal/sys/safefile"
 	"hermes-supervisor/internal/text/dotenv"
 )
@@ -25,13 +26,23 @@ func Load(home string) (Settings, error) { return whole(LoadPartly(home)) }
 
 // LoadWith is Load with another environment than this process's.
 func LoadWith(home string, lookupEnv func(string) (string, bool)) (Settings, error) {
-	return whole(loadSettled(home, lookupEnv))
+	return whole(loadSettled(policy.InForce, home, lookupEnv))
 }
+
+// LoadUnder is Load under a given policy, which may be nil, and not the one in force.
+func LoadUnder(p *policy.Policy, home string) (Settings, error) {
+	return whole(loadPartly(func() (*policy.Policy, error) { return p, nil }, home))
+}
+
+// policySource gives the policy under which settings are read.
+type policySource func() (*policy.Policy, error)
 
 // LoadPartly returns, beside an error, the keys that could be read. It is for finding and removing
 // what a profile has. No sandbox may be made from such settings, and no secret judged by them.
-func LoadPartly(home string) (Settings, error) {
-	s, err := loadSettled(home, os.LookupEnv)
+func LoadPartly(home string) (Settings, error) { return loadPartly(policy.InForce, home) }
+
+func loadPartly(under policySource, home string) (Settings, error) {
+	s, err := loadSettled(under, home, os.LookupEnv)
 	if stray := checkEnvironment(os.Environ()); stray != nil {
 		err = errors.Join(err, stray)
 	}
@@ -43,10 +54,10 @@ func LoadPartly(home string) (Settings, error) {
 func (s Settings) Partial() bool { return s.partial }
 
 // loadSettled believes that a remembered key is gone only when the files have stopped changing.
-func loadSettled(home string, lookupEnv func(string) (string, bool)) (Settings, error) {
+func loadSettled(under policySource, home string, lookupEnv func(string) (string, bool)) (Settings, error) {
 	remembered := readRecord(home)
 	for deadline := time.Now().Add(settleTime); ; time.Sleep(pollInterval) {
-		s, emptied, err := loadOnce(home, lookupEnv)
+		s, emptied, err := loadOnce(under, home, lookupEnv)
 		lost := slices.DeleteFunc(slices.Clone(remembered), func(entry string) bool { return slices.Contains(s.decisive, entry) })
 		if len(lost) == 0 {
 			return s, err
@@ -62,7 +73,7 @@ func loadSettled(home string, lookupEnv func(string) (string, bool)) (Settings, 
 }
 
 // loadOnce also names the files that hold no settings at all.
-func loadOnce(home string, lookupEnv func(string) (string, bool)) (s Settings, emptied []string, err error) {
+func loadOnce(under policySource, home string, lookupEnv func(string) (string, bool)) (s Settings, emptied []string, err error) {
 	config, configErr := ReadFile(filepath.Join(home, configName))
 	if errors.Is(configErr, fs.ErrNotExist) {
 		configErr = checkOtherName(home)
@@ -75,7 +86,7 @@ func loadOnce(home string, lookupEnv func(string) (string, bool)) (s Settings, e
 	for _, line := range lines {
 		secrets[line.Name] = line.Value
 	}
-	s, err = parsePartly(home, config, secrets, lookupEnv)
+	s, err = parsePartly(under, home, config, secrets, lookupEnv)
 	for _, other := range []error{configErr, envErr, s.checkEnvFile(s.envFile(), lines)} {
 		if err == nil {
 			err = other

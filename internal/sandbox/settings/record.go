@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"hermes-supervisor/internal/sys/policy"
 	"hermes-supervisor/internal/sys/safefile"
 )
 
@@ -59,7 +60,7 @@ func (s Settings) Remember() {
 
 // RememberEdit is Remember for files that one of our commands has just written, and that are so known to be whole.
 func RememberEdit(home string) {
-	if s, _, err := loadOnce(home, os.LookupEnv); err == nil {
+	if s, _, err := loadOnce(policy.InForce, home, os.LookupEnv); err == nil {
 		s.Remember()
 	}
 }

@@ -91,7 +91,7 @@ type Settings struct {
 
 // Parse returns the settings that config.yaml's bytes, the values in .env and the environment give.
 func Parse(home string, config []byte, secrets map[string]string, lookupEnv func(string) (string, bool)) (Settings, error) {
-	return whole(parsePartly(home, config, secrets, lookupEnv))
+	return whole(parsePartly(policy.InForce, home, config, secrets, lookupEnv))
 }
 
 // ParseUnder is Parse under a given policy, and not the one in force.
@@ -108,8 +108,8 @@ func whole(s Settings, err error) (Settings, error) {
 }
 
 // parsePartly returns the keys that are right, beside the error about the others.
-func parsePartly(home string, config []byte, secrets map[string]string, lookupEnv func(string) (string, bool)) (Settings, error) {
-	p, err := policy.InForce()
+func parsePartly(under policySource, home string, config []byte, secrets map[string]string, lookupEnv func(string) (string, bool)) (Settings, error) {
+	p, err := under()
 	if err != nil {
 		return Defaults(home), err
 	}

@@ -80,6 +80,13 @@ func (p *Policy) Version() string {
 	return string(text)
 }
 
+// RefusalError is about settings that would be right without the policy.
+type RefusalError struct{ Err error }
+
+func (e RefusalError) Error() string { return e.Err.Error() }
+
+func (e RefusalError) Unwrap() error { return e.Err }
+
 // Mount is a path on the engine's host, or a volume's name, that a sandbox may mount.
 type Mount struct {
 	Source   string `json:"source"`

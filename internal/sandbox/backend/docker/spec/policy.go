@@ -139,7 +139,7 @@ func (sp *Spec) judgePlan() error {
 		return nil
 	}
 	if !j.AllowsImage(sp.Image) {
-		return j.s.Errorf("docker_image", "isolation.images does not allow %q; choose an image that it does: %s", sp.Image, strings.Join(j.s.Policy.Images, ", "))
+		return j.s.Errorf("docker_image", "isolation.images does not allow %q; choose an image that matches %q", sp.Image, j.s.Policy.Images)
 	}
 	asked := sp.host.Resources
 	if asked.CPUQuota != 0 || asked.CPUPeriod != 0 {
