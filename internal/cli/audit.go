@@ -81,7 +81,7 @@ func (s *session) showAudit(ctx context.Context, query audit.Query, asJSON bool)
 	}
 	query.Mask = redact.NewVault(volume).Secrets(paths.GatewayService(p.Name)).Hide
 	query.CaughtUp = func(gaps audit.Gaps) {
-		gaps.Lost += serverStats(ctx, p).Audit.Unsaved
+		gaps.Lost += auditlog.Unsaved(ctx, p)
 		for _, sentence := range auditlog.Missing(gaps) {
 			fmt.Fprintln(s.errOut, "hermes:", sentence)
 		}

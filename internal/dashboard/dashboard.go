@@ -38,7 +38,7 @@ type Options struct {
 	Supervisor *control.Client
 	// Sandboxes returns a profile's sandboxes, which the dashboard closes.
 	Sandboxes func(profiles.Profile) sandbox.Service
-	// Terminal allows a shell in a sandbox.
+	// Terminal allows a shell in a sandbox, and typing at a job, which may be one.
 	Terminal bool
 	// Metrics, if set, is served at /metrics.
 	Metrics http.Handler
@@ -77,7 +77,7 @@ func (s *server) routes() map[string]http.HandlerFunc {
 		"GET /assets/{file}": serveAsset,
 		"GET /logs":          s.streamLog,
 		"GET /sandboxes":     s.showSandboxes,
-		"GET /job":           s.showJobOutput,
+		"GET /job":           s.showJob,
 		"POST /start":        s.change(s.do(control.Start)),
 		"POST /stop":         s.change(s.do(control.Stop)),
 		"POST /restart":      s.change(s.do(control.Restart)),
@@ -85,9 +85,25 @@ func (s *server) routes() map[string]http.HandlerFunc {
 		"POST /delete":       s.change(s.deleteProfile),
 		"POST /kill-job":     s.change(s.killJob),
 		"POST /reset":        s.change(s.resetSandbox),
+
+		"GET /audit":  s.showAudit,
+		"POST /allow": s.change(s.allowHost),
+
+		"GET /checkpoints":        s.showCheckpoints,
+		"GET /checkpoint":         s.showCheckpoint,
+		"POST /take-checkpoint":   s.change(s.createCheckpoint),
+		"POST /delete-checkpoint": s.change(s.deleteCheckpoint),
+		"POST /restore":           s.change(s.restoreCheckpoint),
+		"POST /restore-paths":     s.change(s.restorePaths),
+		"POST /fork":              s.change(s.fork),
+
+		"GET /ports":   s.showPorts,
+		"POST /expose": s.change(s.expose),
+		"POST /revoke": s.change(s.revoke),
 	}
 	if s.Terminal {
 		routes["GET /terminal"], routes["GET /terminal-socket"] = s.showTerminal, s.serveTerminal
+		routes["POST /type"] = s.change(s.typeAtJob)
 	}
 	if s.Metrics != nil {
 		routes["GET "+auth.MetricsPath] = s.Metrics.ServeHTTP

@@ -6,6 +6,8 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/docker/go-units"
 )
 
 // span formats the time since t, in at most two units.
@@ -29,7 +31,9 @@ func count(n int, one, many string) string {
 	return fmt.Sprintf("%d %s", n, many)
 }
 
+func size(bytes int64) string { return units.HumanSizeWithPrecision(float64(bytes), 3) }
+
 func capitalize(text string) string {
-	first, size := utf8.DecodeRuneInString(text)
-	return strings.Repeat(string(unicode.ToUpper(first)), min(size, 1)) + text[size:]
+	first, width := utf8.DecodeRuneInString(text)
+	return strings.Repeat(string(unicode.ToUpper(first)), min(width, 1)) + text[width:]
 }

@@ -131,6 +131,20 @@ func (s *site) get(path string) string {
 	return string(body)
 }
 
+// post sends a form about the default profile as the page's script does, and returns the answer.
+func (s *site) post(path, form string) string {
+	s.t.Helper()
+	r, err := http.NewRequestWithContext(s.t.Context(), http.MethodPost, s.url+path, strings.NewReader("service=gateway-default&"+form))
+	check.Must(s.t, err)
+	r.Header = http.Header{"Content-Type": {"application/x-www-form-urlencoded"}, "Accept": {"application/json"}}
+	response, err := http.DefaultClient.Do(r)
+	check.Must(s.t, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	check.Must(s.t, err)
+	return response.Status + " " + string(body)
+}
+
 // stream returns a function that reads a log's events up to the first that holds a text.
 func (s *site) stream(query string) (until func(text string) string) {
 	s.t.Helper()

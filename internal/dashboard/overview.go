@@ -23,6 +23,7 @@ const pageSize, maxProblems, maxSameCause = 50, 6, 12
 type overview struct {
 	frame
 	Verdict, Summary string
+	Isolation        bool
 	Tallies          []tally
 	Problems         []problem
 	// MoreProblems counts the services with a problem that Problems has no room for.
@@ -97,7 +98,7 @@ func newRow(service monitor.Service, secrets redact.Secrets, now time.Time) row 
 }
 
 func (s *server) overview(ctx context.Context, f frame, snapshot *monitor.Snapshot, query url.Values) overview {
-	o := overview{frame: f, Filter: filter{Text: strings.TrimSpace(query.Get("q")), Show: query.Get("show")}}
+	o := overview{frame: f, Isolation: snapshot.Status.Isolation, Filter: filter{Text: strings.TrimSpace(query.Get("q")), Show: query.Get("show")}}
 	var gateways, others []monitor.Service
 	counts, byTone := map[string]int{}, map[tone][]monitor.Service{}
 	for _, service := range snapshot.Services {

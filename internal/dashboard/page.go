@@ -20,7 +20,9 @@ type frame struct {
 	Title string
 	Tone  tone
 	// Version is that of the snapshot shown, or 0 on a page that is not live.
-	Version    int64
+	Version int64
+	// Refresh is the seconds after which a page without a Version is fetched again, or 0.
+	Refresh    int
 	Host, User string
 	Release    string
 	Booted     time.Time
@@ -33,6 +35,7 @@ type notice struct{ Heading, Text string }
 // detail is the page of one service, or of the supervisor's own log.
 type detail struct {
 	frame
+	tabs
 	Name string
 	// Row is nil for the supervisor.
 	Row    *row
@@ -57,6 +60,7 @@ func (s *server) frame(r *http.Request, snapshot *monitor.Snapshot) frame {
 		add("This is what the supervisor said last.", snapshot.Err.Error())
 	}
 	add("No gateway runs here until the volume is free.", snapshot.Status.Standby)
+	add("No agent can start, because isolation cannot be set up.", snapshot.Status.IsolationProblem)
 	add("The last edit of the configuration was not applied.", snapshot.Status.ConfigError)
 	if s.Settings.Exposed() {
 		add("This dashboard has no sign-in.", "Anyone who can reach it can read logs, stop agents and delete profiles. Set HERMES_DASHBOARD_PASSWORD.")
@@ -88,7 +92,7 @@ func (s *server) showPage(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	f.Title = "Supervisor"
-	d := detail{frame: f, Name: name, Levels: history.LevelNames()[history.Debug-1:]}
+	d := detail{frame: f, tabs: tabs{name, "status"}, Name: name, Levels: history.LevelNames()[history.Debug-1:]}
 	if service, found := snapshot.Find(name); found {
 		secrets := s.vault.Secrets(name)
 		d.Row = new(newRow(service, secrets, snapshot.At))

@@ -38,7 +38,10 @@ func TestNoRouteAnswersWithoutSigningIn(t *testing.T) {
 
 func TestAGetChangesNothing(t *testing.T) {
 	s := openSite(t, running("default"))
-	for _, path := range []string{"/start", "/stop", "/restart", "/create", "/delete", "/kill-job", "/reset"} {
+	for _, path := range []string{
+		"/start", "/stop", "/restart", "/create", "/delete", "/kill-job", "/reset", "/allow", "/type",
+		"/take-checkpoint", "/delete-checkpoint", "/restore", "/restore-paths", "/fork", "/expose", "/revoke",
+	} {
 		holds(t, s.get(path+"?service=gateway-default&name=x"), "Method Not Allowed")
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	"hermes-supervisor/internal/admin/redact"
@@ -14,7 +13,6 @@ import (
 
 const (
 	maxSandboxes, maxJobs = 20, 20
-	jobOutputBytes        = 64 << 10
 	engineTimeout         = 15 * time.Second
 )
 
@@ -84,39 +82,6 @@ func describeSandbox(ctx context.Context, service sandbox.Service, one sandbox.S
 		}
 	}
 	return row
-}
-
-func (s *server) showJobOutput(w http.ResponseWriter, r *http.Request) {
-	ctx, cancel := context.WithTimeout(r.Context(), engineTimeout)
-	defer cancel()
-	query := r.URL.Query()
-	var printed strings.Builder
-	var output sandbox.Output
-	err := s.withSandboxes(query, func(service sandbox.Service) (err error) {
-		output, err = service.JobOutput(ctx, query.Get("id"), sandbox.OutputOptions{Offset: -jobOutputBytes, Limit: jobOutputBytes}, &printed)
-		return err
-	})
-	if err != nil {
-		status, refused := s.errorOutcome(err, query.Get("service"))
-		s.showMessage(w, r, status, refused)
-		return
-	}
-	text := printed.String()
-	if output.Next > int64(len(text)) {
-		_, text, _ = strings.Cut(text, "\n") // Drop the partial first line: half of a secret would not be masked.
-	}
-	secrets := s.vault.Secrets(query.Get("service"))
-	s.showMessage(w, r, http.StatusOK, outcome{
-		Message: "The latest output of: " + secrets.Text(output.Job.Command), Log: []string{secrets.Text(text)},
-		Next: "./?service=" + url.QueryEscape(query.Get("service")),
-	})
-}
-
-func (s *server) killJob(ctx context.Context, form url.Values) (outcome, error) {
-	return outcome{Message: "The job has ended."}, s.withSandboxes(form, func(service sandbox.Service) error {
-		_, err := service.KillJob(ctx, form.Get("id"))
-		return err
-	})
 }
 
 func (s *server) resetSandbox(ctx context.Context, form url.Values) (outcome, error) {

@@ -8,24 +8,18 @@ import (
 	"hermes-supervisor/internal/dashboard/auth"
 	"hermes-supervisor/internal/dashboard/terminal"
 	"hermes-supervisor/internal/sandbox"
-	"hermes-supervisor/internal/sys/paths"
 )
 
 type terminalPage struct {
-	frame
-	Profile, Service, Task string
+	profilePage
+	// Job is the one to join, in place of a new shell.
+	Job string
 }
 
 func (s *server) showTerminal(w http.ResponseWriter, r *http.Request) {
-	p, err := s.profile(r.URL.Query())
-	if err != nil {
-		s.showMessage(w, r, http.StatusNotFound, outcome{Message: capitalize(err.Error())})
-		return
+	if page, ok := s.openProfilePage(w, r, "Terminal", ""); ok {
+		render(s, w, r, http.StatusOK, "terminal.html", terminalPage{page, r.URL.Query().Get("job")})
 	}
-	snapshot, _ := s.monitor.Latest()
-	page := terminalPage{frame: s.frame(r, snapshot), Profile: p.Name, Service: paths.GatewayService(p.Name), Task: r.URL.Query().Get("task")}
-	page.Title = "Terminal of " + p.Name
-	render(s, w, r, http.StatusOK, "terminal.html", page)
 }
 
 func (s *server) serveTerminal(w http.ResponseWriter, r *http.Request) {
@@ -45,7 +39,11 @@ func (s *server) serveTerminal(w http.ResponseWriter, r *http.Request) {
 		// Accept checks the origin again, and writes the error response itself.
 		if conn, err := websocket.Accept(w, r, &options); err == nil {
 			s.Log.Info().Str("user", auth.User(r.Context())).Str("from", r.RemoteAddr).Str("service", query.Get("service")).Msg("opened a terminal")
-			terminal.Serve(r.Context(), conn, service, query.Get("task"))
+			program := terminal.Shell(service, query.Get("task"))
+			if job := query.Get("job"); job != "" {
+				program = terminal.Job(service, job)
+			}
+			terminal.Serve(r.Context(), conn, program)
 		}
 		return nil
 	})

@@ -28,7 +28,7 @@ func TestThereIsNoTerminalUnlessItIsTurnedOn(t *testing.T) {
 	s := openSite(t, running("default"))
 	s.Terminal = false
 	for pattern := range s.routes() {
-		holds(t, pattern, "!terminal")
+		holds(t, pattern, "!terminal", "!/type")
 	}
 	holds(t, s.get("/?service=gateway-default"), `!href="terminal`)
 }

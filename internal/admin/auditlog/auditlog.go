@@ -3,10 +3,12 @@
 package auditlog
 
 import (
+	"context"
 	"syscall"
 	"time"
 
 	"hermes-supervisor/internal/admin/redact"
+	"hermes-supervisor/internal/gateway/httpapi"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox/audit"
 	"hermes-supervisor/internal/sandbox/settings"
@@ -17,7 +19,8 @@ const (
 	// policyLife bounds how long a change goes unseen that is in neither of the profile's two files.
 	policyLife = 30 * time.Second
 	// clockTick is how far apart two edits must be for a file's times to tell them apart.
-	clockTick = 50 * time.Millisecond
+	clockTick  = 50 * time.Millisecond
+	askTimeout = time.Second
 )
 
 // Dir returns the folder of a profile's record.
@@ -29,6 +32,14 @@ func Dir(volume profiles.Volume, profile string) string {
 func Off(profile profiles.Profile) bool {
 	s, err := settings.Load(profile.Home)
 	return err == nil && s.AuditDays == 0
+}
+
+// Unsaved returns how many lost lines only the profile's sandbox server knows of. Without a server there are none.
+func Unsaved(ctx context.Context, profile profiles.Profile) int64 {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	stats, _ := httpapi.FetchStats(ctx, paths.FindRunDir().GatewaySocket(profile.Name))
+	return stats.Audit.Unsaved
 }
 
 // Open returns a profile's log, which must be closed. It tells warn when records begin to be lost.

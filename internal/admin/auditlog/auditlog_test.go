@@ -50,11 +50,11 @@ func TestAWrongFilterNamesItsField(t *testing.T) {
 
 func TestARecordInWords(t *testing.T) {
 	for want, r := range map[string]audit.Record{
-		"make | exit 2, 1m1s, in /src, 2kB of input": {Command: "make", ExitCode: new(2), DurationMS: new(int64(61200)), Cwd: "/src", StdinBytes: new(int64(2000))},
-		"ma [cut at 64 KB] | no end recorded":        {Command: "ma", Truncated: true, Pending: true},
-		"serve | job j1, killed, exit 137":           {Kind: audit.JobEnded, Command: "serve", Job: "j1", Action: "killed", ExitCode: new(137)},
-		"[fd00::1]:22 | refused, rule *, 3 times":    {Host: "fd00::1", Port: 22, Allowed: new(false), Rule: "*", Count: 3},
-		"patch /a | 0ms, no such file":               {Action: "patch", Path: "/a", DurationMS: new(int64(0)), Error: "no such file"},
+		"make | exit 2, 1m1s, in /src, 2kB of input":       {Command: "make", ExitCode: new(2), DurationMS: new(int64(61200)), Cwd: "/src", StdinBytes: new(int64(2000))},
+		"ma [cut at 64 KB] | no end recorded":              {Command: "ma", Truncated: true, Pending: true},
+		"serve | job j1, killed, exit 137":                 {Kind: audit.JobEnded, Command: "serve", Job: "j1", Action: "killed", ExitCode: new(137)},
+		"[fd00::1]:22 | refused, private, rule *, 3 times": {Detail: "private", Host: "fd00::1", Port: 22, Allowed: new(false), Rule: "*", Count: 3},
+		"patch /a | 0ms, no such file":                     {Action: "patch", Path: "/a", DurationMS: new(int64(0)), Error: "no such file"},
 	} {
 		check.Equal(t, strings.Join([]string{Subject(r), Outcome(r)}, " | "), want)
 	}

@@ -20,10 +20,8 @@ func Subject(r audit.Record) string {
 		return fmt.Sprintf("%s [cut at %d KB]", r.Command, audit.MaxCommand>>10)
 	case r.Command != "":
 		return r.Command
-	case r.Kind == audit.Sandbox && r.Detail != "":
-		return r.Action + ": " + r.Detail
 	}
-	words := []string{r.Action, r.Address(), r.Checkpoint, r.Job, r.Path, r.Detail}
+	words := []string{r.Action, r.Address(), r.Checkpoint, r.Job, r.Path}
 	return strings.Join(slices.DeleteFunc(words, func(word string) bool { return word == "" }), " ")
 }
 
@@ -41,6 +39,7 @@ func Outcome(r audit.Record) string {
 	if r.Pending {
 		parts = append(parts, "no end recorded")
 	}
+	add("%s", r.Detail)
 	if r.Command != "" {
 		add("job %s", r.Job)
 		add("%s", r.Action)

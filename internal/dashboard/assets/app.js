@@ -5,8 +5,11 @@ import { followLog } from "./log.js";
 let poll = new AbortController();
 // While a finger or the mouse is down, nothing moves under it.
 let pressedUntil = 0;
+// A page without versions is fetched again after each change, and when its tab comes back.
+const refetched = !document.body.dataset.version && document.querySelector("[data-live]:not(#notices)");
 
 function showPulse(live) {
+  if (!byId("pulse")) return;
   Object.assign(byId("pulse"), { hidden: false, className: `pulse ${live ? "good" : "bad"}` });
   const text = live ? "Live" : "Offline, retrying";
   if (byId("pulse").textContent !== text) byId("pulse").textContent = text;
@@ -14,6 +17,7 @@ function showPulse(live) {
 }
 
 // watch asks for each next version of the page. A hidden tab asks seldom, to keep its title true.
+// A page without versions says when to ask again, if at all; one that is slow to make is asked for less often.
 async function watch(after = "") {
   poll.abort();
   const { signal } = (poll = new AbortController());
@@ -21,7 +25,8 @@ async function watch(after = "") {
     try {
       const query = new URLSearchParams(location.search);
       query.set("after", after);
-      const response = await request(`./?${query}`, { signal: AbortSignal.any([signal, AbortSignal.timeout(40_000)]) });
+      const asked = Date.now();
+      const response = await request(`?${query}`, { signal: AbortSignal.any([signal, AbortSignal.timeout(40_000)]) });
       if (response.status === 404 && !document.querySelector("[aria-busy]")) return location.reload();
       if (!response.ok) throw new Error(response.statusText);
       const page = await parse(response);
@@ -29,9 +34,11 @@ async function watch(after = "") {
       if (signal.aborted) return;
       for (const part of page.querySelectorAll("[data-live]")) morph(byId(part.id), part);
       document.title = page.title;
-      after = page.body.dataset.version;
+      const { version, refresh } = page.body.dataset;
+      after = version ?? "";
       showPulse(true);
-      await sleep(document.hidden ? 30_000 : 200);
+      if (!version && !refresh) return;
+      await sleep(document.hidden ? 30_000 : version ? 200 : Math.max(1000 * refresh, 5 * (Date.now() - asked)));
     } catch {
       if (signal.aborted) return;
       if (!document.querySelector("[aria-busy]")) showPulse(false);
@@ -80,7 +87,7 @@ async function post(action, body) {
 async function submit(form, button) {
   // Read before any wait: the page may change meanwhile.
   const action = button.getAttribute("formaction") ?? form.getAttribute("action");
-  const body = new URLSearchParams(new FormData(form));
+  const body = new URLSearchParams(new FormData(form, button));
   if (button.ariaBusy || (button.dataset.ask && !(await confirmed(button)))) return;
   button.ariaBusy = "true";
   const outcome = await post(action, body);
@@ -91,8 +98,10 @@ async function submit(form, button) {
   button.ariaBusy = null;
   const refusal = form.closest("dialog")?.querySelector(".refusal");
   if (refusal) refusal.textContent = outcome.message;
-  else toast(outcome, !outcome.ok);
+  else if (outcome.message) toast(outcome, !outcome.ok);
+  if (outcome.ok && "reset" in form.dataset) form.reset();
   sandboxesStale = true;
+  if (refetched) watch();
 }
 
 // Asking about a sandbox counts as using it, so it is asked only when something may have changed.
@@ -153,13 +162,18 @@ if (byId("filter")) {
   });
   byId("new-profile").onclick = () => byId("create").showModal();
 }
+if (byId("audit-filter")) {
+  const form = byId("audit-filter");
+  form.onsubmit = (event) => event.preventDefault();
+  form.oninput = debounce(150, () => show(`?${new URLSearchParams(new FormData(form))}`));
+}
 if (byId("log")) followLog(byId("log").dataset.service, () => (sandboxesStale = true));
 if (byId("sandboxes")) watchSandboxes(byId("sandboxes"));
-if (document.body.dataset.version) {
+if (document.body.dataset.version || document.body.dataset.refresh) {
   showPulse(true);
   watch(document.body.dataset.version);
-  document.addEventListener("visibilitychange", () => document.hidden || watch());
 }
+if (document.body.dataset.version || refetched) document.addEventListener("visibilitychange", () => document.hidden || watch());
 
 const carried = sessionStorage.getItem("hermes-outcome");
 sessionStorage.removeItem("hermes-outcome");

@@ -13,6 +13,7 @@ import (
 	"github.com/charmbracelet/x/vt"
 
 	"hermes-supervisor/internal/sandbox"
+	jobscreen "hermes-supervisor/internal/sandbox/screen"
 )
 
 const (
@@ -56,15 +57,7 @@ func clamp(size sandbox.Size) sandbox.Size {
 func newScreen(size sandbox.Size) *screen {
 	e := vt.NewEmulator(int(size.Cols), int(size.Rows))
 	e.SetScrollbackSize(historyPerFrame)
-	// Cap the repeat count of these sequences, which could otherwise be in the billions.
-	for _, command := range "b@ILMPSTXZ" {
-		e.RegisterCsiHandler(int(command), func(params ansi.Params) bool {
-			if count, _, _ := params.Param(0, 1); count > maxCols {
-				params[0] = maxCols
-			}
-			return false
-		})
-	}
+	jobscreen.LimitRepeats(e, maxCols)
 	return &screen{emulator: e, changed: make(chan struct{}, 1)}
 }
 
@@ -128,12 +121,7 @@ func (s *screen) copyInput(w io.Writer) {
 	}
 }
 
-// closeInput stands in for the emulator's Close, which races with its Read.
-func (s *screen) closeInput() {
-	if pipe, ok := s.emulator.InputPipe().(io.Closer); ok {
-		_ = pipe.Close()
-	}
-}
+func (s *screen) closeInput() { jobscreen.CloseInput(s.emulator) }
 
 // frame returns the changes since the last one.
 func (s *screen) frame() frame {

@@ -37,6 +37,16 @@ func TestAFrameHoldsOnlyTheChangesAsStyledText(t *testing.T) {
 	}
 }
 
+func TestOutputForALargerScreenCanBeReplayed(t *testing.T) {
+	s := smallScreen(t, io.Discard)
+	if _, err := fmt.Fprint(s, "\x1b[1;50r\x1b[2L\x1b[2M\x1b[2Sok"); err != nil {
+		t.Fatal(err)
+	}
+	if got := s.frame().Rows[0][0].Text; got != "ok" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestShrinkingKeepsThePrompt(t *testing.T) {
 	s := smallScreen(t, io.Discard)
 	fmt.Fprint(s, "\x1b[?25lone\r\ntwo\r\n$")

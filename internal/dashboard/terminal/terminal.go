@@ -1,11 +1,10 @@
-// Package terminal connects a browser's WebSocket to a shell in a sandbox. The terminal emulator, Charm's vt,
+// Package terminal connects a browser's WebSocket to a shell or a job in a sandbox. The terminal emulator, Charm's vt,
 // runs here: the browser sends keys and gets rows of styled text. So no escape sequence from a sandbox
 // reaches the browser, and a slow browser skips frames instead of blocking the shell.
 package terminal
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"time"
 
@@ -24,9 +23,9 @@ const (
 	clientTimeout = time.Minute
 )
 
-// Serve runs a shell in a task's sandbox until it ends, the browser leaves or ctx ends.
+// Serve shows a program until it ends, the browser leaves or ctx ends.
 // The browser's first message gives the size.
-func Serve(ctx context.Context, conn *websocket.Conn, service sandbox.Service, task string) {
+func Serve(ctx context.Context, conn *websocket.Conn, program Program) {
 	defer func() { _ = conn.CloseNow() }()
 	conn.SetReadLimit(messageLimit)
 	ctx, hangUp := context.WithCancel(ctx)
@@ -48,14 +47,11 @@ func Serve(ctx context.Context, conn *websocket.Conn, service sandbox.Service, t
 	}()
 	go func() {
 		defer close(ended)
-		result, err := service.Exec(ctx,
-			sandbox.Command{Task: task, Terminal: &sandbox.Terminal{Type: "xterm-256color", Size: size}},
-			sandbox.Streams{Stdin: stdin, Stdout: s, Resize: sizes, Notice: s.notice, Progress: s.notice})
+		ending, err := program(ctx, size, sandbox.Streams{Stdin: stdin, Stdout: s, Resize: sizes, Notice: s.notice, Progress: s.notice})
 		if err != nil {
-			s.notice("\n" + err.Error())
-		} else {
-			s.notice(fmt.Sprintf("\nThe shell exited with code %d.", result.ExitCode))
+			ending = err.Error()
 		}
+		s.notice("\n" + ending)
 	}()
 	if sendFrames(ctx, conn, s, ended) == nil {
 		_ = conn.Close(websocket.StatusNormalClosure, "")

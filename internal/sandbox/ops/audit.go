@@ -67,7 +67,9 @@ func (a *audited) handle(ctx context.Context, c Call, streams sandbox.Streams) (
 	if last.Kind == audit.Command {
 		last.ExitCode = new(answer.Result.ExitCode)
 	}
-	if err != nil {
+	// Leaving is the usual way to end these two.
+	left := errors.Is(err, context.Canceled) && (c.Op == AttachJob || c.Op == ConnectPort)
+	if err != nil && !left {
 		if last.Error = err.Error(); errors.Is(err, context.Canceled) {
 			last.Error = "interrupted"
 		}
