@@ -54,7 +54,7 @@ func main() {
 		check(err, "cannot tell who the service user is (HERMES_DOCKER_EXEC_AS_ROOT=1 stays root)")
 		check(errors.Join(os.Setenv("HOME", user.Home), os.Setenv("USER", user.Name), os.Setenv("LOGNAME", user.Name)), "cannot set the environment")
 		if run := paths.FindRunDir(); name == "hermes" && verbs.ForApp(argv[1:], true) {
-			check(confine.HandOff(run, run.AppHelper(), program, argv), "cannot confine the app")
+			check(confine.HandOff(run, run.AppHelper(), user, program, argv), "cannot confine the app")
 		}
 		// Where the gateways themselves run as root there is nothing to drop.
 		if user.UID != 0 {

@@ -101,6 +101,7 @@ func TestWhatAgentsCanReach(t *testing.T) {
 		for _, flags := range [][]string{{"-u", "hermes"}, {"-e", "HERMES_DOCKER_EXEC_AS_ROOT=1"}} {
 			r.ExecWith(t, flags, "hermes", "run", "true").Exits(126).Says("isolation is on")
 		}
+		r.ExecWith(t, []string{"-u", "hermes"}, "s6-setuidgid", "hermes", "true").Exits(111).Says("isolation is on")
 	})
 	t.Run("a named agent's files", func(t *testing.T) {
 		temp := other.can(t, `echo hi >"$TMPDIR/f"; echo "$TMPDIR"`)
@@ -199,4 +200,13 @@ func TestAnAgentsEnvFileIsNoWayOut(t *testing.T) {
 
 	coder.can(t, "ln -sf ../other/.env .env")
 	r.ctl(t, "service", "restart", "gateway-coder").Exits(1).Says("leads out of the")
+}
+
+func TestWhereTheServiceUserIsRootWhateverLeavesRootIsAnAgent(t *testing.T) {
+	t.Parallel()
+	_, engine := mockEngine(t, 0, 10000, 0o660)
+	harness.Run(t, withAgent(t, harness.Options{
+		Flags: append(harness.Isolated(), engine...), Command: []string{"s6-setuidgid", "hermes", "ask", harness.EngineSocket},
+		Config: "user: root\n",
+	})).Says(denied)
 }

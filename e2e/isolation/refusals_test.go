@@ -24,13 +24,13 @@ func TestWhereIsolationCannotBeEnforcedNoAgentStarts(t *testing.T) {
 		flags func(*testing.T) []string
 		slow  bool
 	}{
-		"anyone may open":             {flags: socket(0, 0o666)},
-		"belongs to the service user": {flags: socket(10000, 0o600)},
-		"has no Landlock":             {flags: withoutLandlock},
-		"has no authentication":       {flags: flags("-e", "DOCKER_HOST=tcp://127.0.0.1:2375")},
-		"is in its home":              {flags("-e", "DOCKER_CERT_PATH=/opt/data/certs"), true},
-		"look for programs":           {flags("-e", "PATH=/opt/hermes/bin:/opt/data/bin:/usr/local/bin:/usr/bin:/bin"), true},
-		"is not root":                 {flags("--user", "10000"), true},
+		"anyone may open":       {flags: socket(0, 0o666)},
+		"belongs to the user":   {flags: socket(10000, 0o600)},
+		"has no Landlock":       {flags: withoutLandlock},
+		"has no authentication": {flags: flags("-e", "DOCKER_HOST=tcp://127.0.0.1:2375")},
+		"is in its home":        {flags("-e", "DOCKER_CERT_PATH=/opt/data/certs"), true},
+		"look for programs":     {flags("-e", "PATH=/opt/hermes/bin:/opt/data/bin:/usr/local/bin:/usr/bin:/bin"), true},
+		"is not root":           {flags("--user", "10000"), true},
 	} {
 		t.Run(reason, func(t *testing.T) {
 			if test.slow {
@@ -42,6 +42,7 @@ func TestWhereIsolationCannotBeEnforcedNoAgentStarts(t *testing.T) {
 				t.Errorf("the reason is %q", got)
 			}
 			r.Hermes(t, "run", "touch /opt/data/ran").Says("isolation is on")
+			r.Exec(t, "s6-setuidgid", "hermes", "touch", "/opt/data/ran").Says("isolation is on")
 			if r.ctl(t, "doctor").Exits(1).Says("the agent cannot start", reason); r.Data.Exists("ran") {
 				t.Error("the app ran")
 			}
@@ -60,6 +61,17 @@ func TestTheServiceUsersOwnGroupIsDroppedWhenItIsTheEngines(t *testing.T) {
 	t.Parallel()
 	_, engine := mockEngine(t, 0, 10000, 0o660)
 	harness.Run(t, withAgent(t, harness.Options{Flags: append(harness.Isolated(), engine...), Command: []string{"run", openEngine}})).Says(denied)
+}
+
+func TestTheAppAsTheContainersCommandGetsNoVariableOfAnInitScript(t *testing.T) {
+	t.Parallel()
+	data := harness.BindData(t)
+	data.Write(t, "profiles/coder/.env", "")
+	result := harness.Run(t, withAgent(t, harness.Options{
+		Data: data, Flags: harness.Isolated(), Command: []string{"-p", "coder", "run", "env; ls /opt/data"},
+		Files: map[string]string{"/etc/cont-init.d/10-token": "#!/bin/sh\necho secret >/run/s6/container_environment/ADDED\n"},
+	}))
+	lacks(t, result.Says("HERMES_PROFILE=coder", denied).Stdout, "ADDED")
 }
 
 func TestTheDashboardNeedsASignInOnLoopback(t *testing.T) {

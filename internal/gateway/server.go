@@ -17,6 +17,7 @@ import (
 	"hermes-supervisor/internal/gateway/mcp"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/ops"
 	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/version"
 )
@@ -78,7 +79,7 @@ func (s *server) serve(ctx context.Context, socket net.Listener, tasks ...func(c
 	defer endRequests()
 	local := s.newHTTPServer(requestCtx, s.activity.track(routes))
 	local.ConnContext = s.identify
-	remote := s.newHTTPServer(requestCtx, previews.Before(httpapi.RequireKey(s.variables.Key(), s.tcp.key, routes), routes))
+	remote := s.newHTTPServer(ops.WithAccess(requestCtx, ops.OwnProfile), previews.Before(httpapi.RequireKey(s.variables.Key(), s.tcp.key, routes), routes))
 
 	var watchers sync.WaitGroup
 	checked := make(chan struct{})

@@ -41,6 +41,11 @@ func (s *supervisor) runCommand(ctx context.Context) (ending, error) {
 	default:
 	}
 
+	if s.mode.initScripts { // They may have added variables, and no reloader has looked.
+		if err := s.publishIsolation(s.config); err != nil {
+			return ending{reason: "isolation cannot be enforced"}, err
+		}
+	}
 	spec := s.commandSpec()
 	exited := make(chan reaper.Exit, 1)
 	pid, err := s.startCommand(spec.Process, func(how reaper.Exit) { exited <- how })

@@ -64,9 +64,11 @@ func (i *Isolation) AgentOf(gid int) string {
 
 // Trial returns the process that tries, as a profile's agent, what agents are kept from.
 func (i *Isolation) Trial(profile string, others []string) services.Process {
-	return services.Process{
-		Command: append([]string{"hermesctl", "doctor", "reach", "--"}, others...), User: i.site.Load().User, Dir: "/", Profile: profile,
+	user := i.site.Load().User
+	if account, err := identity.Lookup(identity.Service); user.UID == 0 && err == nil {
+		user = account // An image that has only our overlay drops to this one itself.
 	}
+	return services.Process{Command: append([]string{"hermesctl", "doctor", "reach", "--"}, others...), User: user, Dir: "/", Profile: profile}
 }
 
 // Start says how a command is to be started.
@@ -86,6 +88,10 @@ type Start struct {
 // Admit decides whether a command is an agent. It refuses one that could not be confined.
 func (i *Isolation) Admit(p services.Process, argv, inherited []string) (Start, error) {
 	s, start := i.site.Load(), Start{Process: p, Inherited: inherited}
+	if s.User.UID == 0 { // What agents can write is then judged by this one's user.
+		s = new(*s)
+		s.User = p.User
+	}
 	env := slices.Concat(inherited, p.Env)
 	program, _ := reaper.Find(reaper.Command{Argv: argv, Env: env, Dir: p.Dir}) // The start reports one that is missing.
 	ours := s.isOurs(program)
@@ -148,6 +154,9 @@ type agent struct {
 func (s *site) admit(profile string, as identity.Identity) (a agent, err error) {
 	if as.UID == 0 {
 		return a, fmt.Errorf("the agent of %s would run as root; give it, or the supervisor's configuration, a `user` who is not", profile)
+	}
+	if err := s.checkSockets(as.UID); err != nil {
+		return a, err
 	}
 	if a.home, err = s.home(profile); err != nil {
 		return a, err

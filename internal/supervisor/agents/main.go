@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"hermes-supervisor/internal/sys/identity"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/supervisor/reaper"
 	"hermes-supervisor/internal/sys/confine"
@@ -21,7 +22,7 @@ import (
 
 // IsHelper reports whether the supervisor's arguments are for Main.
 func IsHelper(args []string) bool {
-	return len(args) > 2 && args[0] == confine.AsAgentFlag || len(args) > 3 && args[0] == confine.EnterFlag
+	return len(args) > 3 && (args[0] == confine.AsAgentFlag || args[0] == confine.EnterFlag)
 }
 
 // Main becomes a program that is confined as an agent. It returns only the exit code of a failure.
@@ -32,7 +33,7 @@ func Main(args []string) int {
 		// The environment is partly the agent's own, so nothing is taken from it.
 		err = withSite(paths.RunDir(args[1]), func(s *site) error { return s.enter(args[2], args[3:], os.Environ()) })
 	} else {
-		err = withSite(paths.FindRunDir(), func(s *site) error { return s.leaveRoot(args[1], args[2:]) })
+		err = withSite(paths.FindRunDir(), func(s *site) error { return s.leaveRoot(args[1], args[2], args[3:]) })
 	}
 	fmt.Fprintln(os.Stderr, "supervisor:", err)
 	return exitcode.Code(err)
@@ -47,7 +48,10 @@ func withSite(run paths.RunDir, use func(*site) error) error {
 }
 
 // leaveRoot does for the shim and s6-setuidgid what PID 1 does for a service.
-func (s *site) leaveRoot(name string, argv []string) error {
+func (s *site) leaveRoot(user, name string, argv []string) (err error) {
+	if s.User, err = identity.Parse([]byte(user)); err != nil {
+		return fmt.Errorf("%s needs an identity: %w", confine.AsAgentFlag, err)
+	}
 	if err := cmp.Or(s.obstacle(), privilege.Confine(s.User)); err != nil {
 		return refused(err)
 	}

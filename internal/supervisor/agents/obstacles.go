@@ -1,6 +1,7 @@
 package agents
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -28,21 +29,24 @@ func (s *site) obstacle() error {
 			return fmt.Errorf("the engine at tcp://%s has no authentication, so any agent could use it; start it with --tlsverify, and set DOCKER_CERT_PATH", engine.Address)
 		}
 	}
-	for _, socket := range expand(s.Sockets) {
-		if err := s.checkSocket(socket); err != nil {
-			return err
-		}
-	}
 	for _, dir := range s.Path {
 		if !filepath.IsAbs(dir) || s.agentsCanWrite(dir) {
 			return fmt.Errorf("agents can write %q, where root and sandbox servers look for programs; take it off the container's PATH", dir)
 		}
 	}
-	return nil
+	return s.checkSockets(s.User.UID)
+}
+
+// checkSockets returns why an agent with this uid could open an engine's socket, or nil.
+func (s *site) checkSockets(uid int) (err error) {
+	for _, socket := range expand(s.Sockets) {
+		err = cmp.Or(err, checkSocket(socket, uid))
+	}
+	return err
 }
 
 // checkSocket looks at the mode, which alone guards a socket: Landlock does not.
-func (s *site) checkSocket(socket string) error {
+func checkSocket(socket string, uid int) error {
 	stat, found := statSocket(socket)
 	if !found {
 		return nil
@@ -50,8 +54,8 @@ func (s *site) checkSocket(socket string) error {
 	const fix = "on the host, give it to root and a group, with mode 0660"
 	_, noList := unix.Getxattr(socket, "system.posix_acl_access", nil)
 	switch {
-	case int(stat.Uid) == s.User.UID:
-		return fmt.Errorf("the engine's socket %s belongs to the service user (uid %d), so any agent could open it; %s, or set another HERMES_UID", socket, stat.Uid, fix)
+	case int(stat.Uid) == uid:
+		return fmt.Errorf("the engine's socket %s belongs to the user that agents run as (uid %d), who may always open it; %s, or set another HERMES_UID", socket, stat.Uid, fix)
 	case stat.Mode&0o002 != 0:
 		return fmt.Errorf("anyone may open the engine's socket %s (mode %04o); %s", socket, stat.Mode&0o777, fix)
 	case noList == nil:

@@ -1,6 +1,7 @@
 package confine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,11 +12,11 @@ import (
 	"hermes-supervisor/internal/sys/paths"
 )
 
-// The supervisor's flags for becoming an agent. Each is followed by a program and its whole argv.
+// The supervisor's flags for becoming an agent. Each is followed by one argument, a program and its whole argv.
 const (
-	// AsAgentFlag is for root, who gives up its ids first.
+	// AsAgentFlag is for root, who gives up its ids first. The argument is the encoded identity to take.
 	AsAgentFlag = "--as-agent"
-	// EnterFlag is for a process that has an agent's ids already. The run folder comes before the program.
+	// EnterFlag is for a process that has an agent's ids already. The argument is the run folder.
 	EnterFlag = "--confined"
 )
 
@@ -27,7 +28,7 @@ func On(run paths.RunDir) bool {
 
 // HandOff replaces this process, which is root, with a program that runs as an agent. helper is one of the run
 // folder's links. If there is none it returns nil, and the caller changes user itself.
-func HandOff(run paths.RunDir, helper, program string, argv []string) error {
+func HandOff(run paths.RunDir, helper string, user identity.Identity, program string, argv []string) error {
 	var folder syscall.Stat_t
 	if syscall.Lstat(string(run), &folder) != nil || folder.Uid != 0 || folder.Mode&0o022 != 0 {
 		return nil // Root must run nothing from another user's folder, and that user's supervisor starts no agents.
@@ -36,23 +37,30 @@ func HandOff(run paths.RunDir, helper, program string, argv []string) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err == nil {
-		err = syscall.Exec(supervisor, append([]string{supervisor, AsAgentFlag, program}, argv...), os.Environ())
+		err = syscall.Exec(supervisor, append([]string{supervisor, AsAgentFlag, string(user.Encode()), program}, argv...), os.Environ())
 	}
 	return fmt.Errorf("isolation is on, and %s cannot be run: %w", helper, err)
 }
 
-// HandOffAs is HandOff for root's command that is about to become user. That is an agent if user is the service user.
+// HandOffAs is HandOff for a command that is about to become user. That makes it an agent if user is the service
+// user or, in an image whose service user is root, anyone else.
 func HandOffAs(user identity.Identity, argv []string) error {
 	run := paths.FindRunDir()
-	if os.Geteuid() != 0 || user.UID == 0 || !On(run) {
+	if _, already := Self(); already || user.UID == 0 || !On(run) {
 		return nil
 	}
 	// During a boot or a shutdown there is no identity, and so no telling that this is another user.
 	service, err := identity.Read(run.Identity())
-	if err != nil {
+	switch {
+	case err != nil:
 		return fmt.Errorf("isolation is on, and the service user is not known: %w", err)
-	} else if service.UID != user.UID {
+	case service.UID == user.UID:
+		user = service
+	case service.UID != 0:
 		return nil
 	}
-	return HandOff(run, run.AgentHelper(), argv[0], argv)
+	if os.Geteuid() == 0 {
+		err = HandOff(run, run.AgentHelper(), user, argv[0], argv)
+	}
+	return cmp.Or(err, errors.New("isolation is on, and only root can confine an agent; run this as root, in a container that has no --user"))
 }
