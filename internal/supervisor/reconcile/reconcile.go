@@ -82,6 +82,8 @@ type gateway struct {
 	// folder identifies its folder. renamed is set while it waits for the gateway of its old name to end.
 	folder  os.FileInfo
 	renamed bool
+	// deferred is the reason for a start that waits for Restore, because a command came during the init scripts.
+	deferred string
 }
 
 // New returns gateways that know no profile until Restore.

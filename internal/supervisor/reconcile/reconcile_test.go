@@ -192,3 +192,14 @@ func TestAGatewayIsToldItsProfileAndThatItIsSupervised(t *testing.T) {
 		t.Errorf("got %+v", process)
 	}
 }
+
+func TestALookAtAGatewayBeforeTheRestoreDoesNotStartIt(t *testing.T) {
+	f := beforeBoot(t)
+	f.must(f.coder.RecordIntent(true))
+	f.must(f.Find(t.Context(), "coder"))
+	if status := f.status("coder"); status.WantedUp {
+		t.Fatalf("it is %s: %s", status.State, status.Reason)
+	}
+	f.Restore()
+	f.await(services.Running)
+}

@@ -39,6 +39,9 @@ func (g *Gateways) register(gw *gateway, reason string) {
 			reason = ""
 		}
 		spec.Enabled = spec.Enabled && gw.running
+		if spec.Enabled && !g.restoreBegun {
+			spec.Enabled, gw.deferred, reason = false, reason, "it starts when the init scripts have ended"
+		}
 		gw.spec, enabled = spec, spec.Enabled
 		g.Loop.Post(services.Apply{Specs: []*services.Spec{spec}, Reason: reason})
 	})

@@ -93,6 +93,9 @@ func (g *Gateways) Restore() {
 func (g *Gateways) restoreAtBoot(gw *gateway) profiles.BootEntry {
 	defer g.unlockProfile(gw)
 	if g.registered(gw) {
+		if gw.deferred != "" {
+			g.register(gw, gw.deferred)
+		}
 		return profiles.BootEntry{Profile: gw.profile.Name, Decision: gw.profile.Plan(false)}
 	}
 	return profiles.BootEntry{Profile: gw.profile.Name, Decision: g.restore(gw)}
