@@ -169,4 +169,4 @@ func (b *Backend) checkVariables() error {
 }
 
 // Unused implements sandbox.Optional: an install without an id has never reached an engine.
-func (b *Backend) Unused() bool { return !exists(filepath.Join(b.opts.Volume, idFile)) }
+func (b *Backend) Unused() bool { return !b.idFile().Exists() }

@@ -72,7 +72,7 @@ func TestRacingCallersAgreeOnTheInstallID(t *testing.T) {
 	ids := make([]string, 20)
 	var wg sync.WaitGroup
 	for i := range ids {
-		wg.Go(func() { ids[i], _ = installID(volume) })
+		wg.Go(func() { ids[i], _ = backendIn(volume).idFile().ID() })
 	}
 	wg.Wait()
 	for _, id := range ids {
@@ -88,7 +88,7 @@ func TestAProcessIsAliveUntilItLetsGo(t *testing.T) {
 	if reaper.isDead(owner.process) {
 		t.Error("with no file to ask, a process counted as dead")
 	}
-	_, err := installID(volume)
+	_, err := backendIn(volume).idFile().ID()
 	check.Must(t, err)
 	owner.markAlive()
 	if reaper.isDead(owner.process) {

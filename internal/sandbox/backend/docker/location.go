@@ -76,7 +76,7 @@ func (b *Backend) fillLocation(ctx context.Context, p *location) error {
 	default:
 		p.paths = spec.Paths{Remote: true}
 	}
-	id, err := installID(b.opts.Volume)
+	id, err := b.idFile().ID()
 	if err != nil {
 		return err
 	}

@@ -2,45 +2,22 @@ package docker
 
 import (
 	"context"
-	"errors"
-	"io"
-	"os"
-	"path/filepath"
-	"strconv"
 	"time"
 
 	"github.com/docker/docker/client"
-	"golang.org/x/sys/unix"
 
-	"hermes-supervisor/internal/sandbox/naming"
-	"hermes-supervisor/internal/sys/safefile"
+	"hermes-supervisor/internal/sandbox/backend/install"
 )
 
-// lockFor names one byte of idFile. Such a lock works across containers, and dies with its holder.
-func lockFor(kind int16, name ...string) *unix.Flock_t {
-	offset, _ := strconv.ParseInt(naming.Hash(name...)[:15], 16, 64) // 15 hex digits always fit
-	return &unix.Flock_t{Type: kind, Whence: io.SeekStart, Start: offset, Len: 1}
-}
-
-func (b *Backend) openLocks(flag int) (*os.File, error) {
-	return safefile.Open(filepath.Join(b.opts.Volume, idFile), flag, 0)
-}
+func (b *Backend) idFile() install.File { return install.Of(b.opts.Volume) }
 
 // lockTask keeps other processes from changing a task's container. Where the volume has no locks,
 // or the holder is stuck, it goes on without: the container's name still keeps it the only one.
 func (b *Backend) lockTask(ctx context.Context, task string) (unlock func(), err error) {
-	f, err := b.openLocks(os.O_RDWR)
-	if err != nil {
-		return func() {}, nil // The lock is optional.
-	}
-	unlock = func() { _ = f.Close() }
-	held := func() bool {
-		err := unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, lockFor(unix.F_WRLCK, "task", b.opts.Profile, naming.Clean(task)))
-		return errors.Is(err, unix.EAGAIN)
-	}
+	try, unlock := b.idFile().TaskLock(b.opts.Profile, task)
 	// Waiting counts as a call, so that a hung engine is reported however many are in line.
 	err = b.engine.do(ctx, noTimeout, func(ctx context.Context, _ *client.Client) error {
-		for until := time.Now().Add(changeTimeout); held() && time.Now().Before(until); {
+		for until := time.Now().Add(changeTimeout); !try() && time.Now().Before(until); {
 			if err := pause(ctx); err != nil {
 				return err
 			}
@@ -68,23 +45,12 @@ func pause(ctx context.Context) error {
 func (b *Backend) markAlive() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.alive != nil {
-		return
-	}
-	if f, err := b.openLocks(os.O_RDONLY); err == nil {
-		// Where this fails so does isDead's question, which then spares the container.
-		_ = unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, lockFor(unix.F_RDLCK, "process", b.process))
-		b.alive = f
+	if b.alive == nil {
+		b.alive = b.idFile().MarkAlive(b.process)
 	}
 }
 
 // isDead reports whether a process is known to have ended.
 func (b *Backend) isDead(process string) bool {
-	f, err := b.openLocks(os.O_RDONLY)
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	lock := lockFor(unix.F_WRLCK, "process", process)
-	return process != b.process && unix.FcntlFlock(f.Fd(), unix.F_OFD_GETLK, lock) == nil && lock.Type == unix.F_UNLCK
+	return process != b.process && b.idFile().IsDead(process)
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"hermes-supervisor/internal/sandbox"
@@ -24,6 +23,7 @@ func (b *Backend) RemoveProfile(ctx context.Context, s settings.Settings, remova
 	}
 	mayHaveSandbox := s.Partial() || exists(s.SandboxDir) || !s.Persistent || s.MountCwd || len(s.Volumes) > 0
 	switch {
+	case s.Backend != name && !s.Partial() && !exists(spec.TasksFolder(s)) && b.RemoteWorkspaces(s) == "": // Its sandboxes are another backend's.
 	case !mayHaveSandbox && b.RemoteWorkspaces(s) != "":
 		removal.Warn(fmt.Sprintf("any sandbox of %s stays on the engine: %v", b.opts.Profile, err))
 	case !mayHaveSandbox:
@@ -37,7 +37,7 @@ func (b *Backend) RemoveProfile(ctx context.Context, s settings.Settings, remova
 }
 
 func (b *Backend) removeProfile(ctx context.Context, purge bool) error {
-	if _, err := os.Stat(filepath.Join(b.opts.Volume, idFile)); errors.Is(err, os.ErrNotExist) {
+	if b.Unused() {
 		return nil // This install has never reached an engine.
 	}
 	p, err := b.locate(ctx)
