@@ -21,7 +21,9 @@ RUN go mod download && go build \
       github.com/rs/zerolog \
       github.com/spf13/cobra \
       go.yaml.in/yaml/v3 \
-      golang.org/x/term
+      golang.org/x/term \
+      k8s.io/client-go/tools/clientcmd \
+      k8s.io/client-go/tools/remotecommand
 
 FROM dependencies AS build
 COPY . .

@@ -1,4 +1,76 @@
-# Each replica is one supervisor with a volume, and so profiles, of its own. See docs/deploy.md.
+# Each replica is one supervisor with a volume, and so profiles, of its own. Each sandbox is a pod in the
+# namespace hermes-sandboxes. See docs/kubernetes.md.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: hermes-sandboxes
+  labels:
+    # Without this, the right to make a pod here would be root on every node.
+    pod-security.kubernetes.io/enforce: baseline
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: hermes
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: hermes
+  namespace: hermes-sandboxes
+rules:
+  # The patch gives a pod the label that cuts it off.
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, create, patch, delete]}
+  # A WebSocket begins as a get.
+  - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
+  - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, create, delete]}
+  # Events say why a pod cannot start.
+  - {apiGroups: [""], resources: [events], verbs: [list]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: hermes
+  namespace: hermes-sandboxes
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: hermes}
+subjects:
+  # This is the namespace of the supervisors. Change it if kubectl's is another.
+  - {kind: ServiceAccount, name: hermes, namespace: default}
+---
+# Nothing needs to connect to a sandbox: its ports are reached through the supervisor.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: hermes-no-ingress
+  namespace: hermes-sandboxes
+spec:
+  podSelector:
+    matchLabels: {hermes-agent: "1"}
+  policyTypes: [Ingress]
+---
+# For docker_network: false, and for egress rules.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: hermes-no-network
+  namespace: hermes-sandboxes
+spec:
+  podSelector:
+    matchLabels: {hermes-network: none}
+  policyTypes: [Ingress, Egress]
+---
+# Variables for the supervisors, which the Secret "hermes" overrides.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: hermes-defaults
+data:
+  TERMINAL_BACKEND: kubernetes
+  # Sandboxes run this image if their default one cannot be pulled.
+  HERMES_IMAGE: hermes-supervisor:dev
+---
 apiVersion: v1
 kind: Service
 metadata:
@@ -32,7 +104,7 @@ spec:
     spec:
       # Gateways get 25 s to finish their work.
       terminationGracePeriodSeconds: 35
-      automountServiceAccountToken: false
+      serviceAccountName: hermes
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
@@ -52,11 +124,12 @@ spec:
           resources:
             requests: {cpu: 100m, memory: 128Mi}
             limits: {memory: 1Gi}
-          # Sandboxes run on an engine elsewhere. DOCKER_HOST comes from the Secret "hermes".
+          # These are for sandboxes on a Docker engine elsewhere, if the Secret "hermes" names one.
           env:
             - {name: DOCKER_TLS_VERIFY, value: "1"}
             - {name: DOCKER_CERT_PATH, value: /certs}
           envFrom:
+            - configMapRef: {name: hermes-defaults}
             - secretRef: {name: hermes, optional: true}
           # Only a supervisor that does not answer is restarted. It restarts its gateways itself.
           startupProbe:

@@ -60,11 +60,33 @@ func TestThePodIsRestricted(t *testing.T) {
 		"it gains no rights":                   !ptr.Deref(own.AllowPrivilegeEscalation, true) && !ptr.Deref(own.Privileged, false),
 		"it has no capability":                 slices.Contains(own.Capabilities.Drop, "ALL") && len(own.Capabilities.Add) == 0,
 		"its root is read-only":                ptr.Deref(own.ReadOnlyRootFilesystem, false),
-		"it has no token for the cluster":      !ptr.Deref(spec.AutomountServiceAccountToken, true),
 		"it mounts nothing of the host": !slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool {
 			return v.EmptyDir == nil && v.ConfigMap == nil && v.Secret == nil
 		}),
 	})
+}
+
+func TestItsTokenReachesOnlySandboxes(t *testing.T) {
+	_, m := shipped(t)
+	sandboxes, subjects := m.namespace.Name, m.binding.Subjects
+	hold(t, map[string]bool{
+		"the pod has the account":                       m.set.Spec.Template.Spec.ServiceAccountName == m.account.Name,
+		"only that account has the role":                len(subjects) == 1 && subjects[0].Name == m.account.Name && m.binding.RoleRef.Name == m.role.Name,
+		"the role is for the sandboxes' namespace":      m.role.Namespace == sandboxes && m.binding.Namespace == sandboxes && m.binding.RoleRef.Kind == "Role",
+		"the supervisors are in another":                m.set.Namespace != sandboxes && subjects[0].Namespace != sandboxes,
+		"no pod there may be privileged":                m.namespace.Labels["pod-security.kubernetes.io/enforce"] == "baseline",
+		"sandboxes fall back on the supervisor's image": m.defaults.Data["HERMES_IMAGE"] == m.set.Spec.Template.Spec.Containers[0].Image,
+	})
+	for _, rule := range m.role.Rules {
+		all := slices.Concat(rule.APIGroups, rule.Resources, rule.Verbs)
+		hold(t, map[string]bool{
+			"it has no wildcard, and reads no Secret": !slices.Contains(all, "*") && !slices.Contains(all, "secrets"),
+			"it changes no NetworkPolicy":             !slices.Contains(all, "networkpolicies") || slices.Equal(rule.Verbs, []string{"list"}),
+		})
+	}
+	for _, policy := range m.policies {
+		hold(t, map[string]bool{policy.Name + " allows sandboxes nothing": policy.Namespace == sandboxes && len(policy.Spec.Ingress)+len(policy.Spec.Egress) == 0})
+	}
 }
 
 func TestItsPartsFitTogether(t *testing.T) {

@@ -21,6 +21,8 @@ const usage = `usage: sandboxd keep           keep the container alive
        sandboxd attach [DIR]   connect stdin and stdout to the server, starting it if need be
        sandboxd serve [DIR]    be the server
        sandboxd stop [DIR]     end the server and all that it runs
+       sandboxd witness PORT   accept connections and close them, for another sandbox to test its network
+       sandboxd reach ADDRESS  print whether a witness can be reached
 DIR holds the server's socket and state when it does not run in a container of its own.`
 
 // programDir is where a backend puts sandboxd in a container.
@@ -31,6 +33,10 @@ func Main(args []string) int {
 	// Threads count against the sandbox's process limit, and one is enough to move bytes.
 	runtime.GOMAXPROCS(1)
 	verbs := map[string]func(place) error{"keep": keep, "setup": setUp, "confirm": confirm, "attach": attach, "serve": serve, "stop": stop}
+	if len(args) == 2 {
+		verbs["witness"] = func(place) error { return witness(args[1]) }
+		verbs["reach"] = func(place) error { return reach(args[1]) }
+	}
 	if len(args) == 0 || len(args) > 2 || verbs[args[0]] == nil {
 		fmt.Fprintln(os.Stderr, usage)
 		return 2

@@ -70,7 +70,11 @@ func (e *examiner) checkOrphans(kind driver.Kind, asker *profileInfo) {
 		boxes := orphans[profile]
 		var ids []string
 		for _, box := range boxes {
-			ids = append(ids, fmt.Sprintf("%.12s", box.ContainerID))
+			if kind.RemovesByName {
+				ids = append(ids, box.Name)
+			} else {
+				ids = append(ids, fmt.Sprintf("%.12s", box.ContainerID))
+			}
 		}
 		f := Finding{
 			Level: Warning, Message: fmt.Sprintf("the profile %s is gone, but has left %s: %s", profile, count(len(boxes), "sandbox", "sandboxes"), names(boxes)),

@@ -11,6 +11,7 @@ import (
 	"hermes-supervisor/internal/sandbox/audit"
 	"hermes-supervisor/internal/sandbox/backend/docker"
 	"hermes-supervisor/internal/sandbox/backend/driver"
+	"hermes-supervisor/internal/sandbox/backend/kubernetes"
 	"hermes-supervisor/internal/sandbox/backend/local"
 	"hermes-supervisor/internal/sandbox/ops"
 	"hermes-supervisor/internal/sandbox/secrets"
@@ -20,7 +21,7 @@ import (
 
 // Kinds lists the backends. A new one is added here, and nowhere else.
 func Kinds() []driver.Kind {
-	return []driver.Kind{docker.Kind(), local.Kind()}
+	return []driver.Kind{docker.Kind(), kubernetes.Kind(), local.Kind()}
 }
 
 // Find returns the backend that has this name.

@@ -60,7 +60,7 @@ func (s *Settings) isolate(secrets map[string]string, lookupEnv func(string) (st
 	bounded := s.boundedKeys()
 	for _, k := range keys() {
 		problem, isBounded := bounded[k.name]
-		if !isBounded && !slices.Contains(strings.Fields(isolatedKeys), k.name) && !k.isDefault(s) {
+		if !isBounded && !slices.Contains(strings.Fields(isolatedKeys), k.name) && !k.isDefault(s) && !s.isClustersChoice(k.name) {
 			problem = "isolation does not let a profile set this"
 		}
 		if problem != "" && !s.IsPinned(k.name) {

@@ -62,7 +62,8 @@ func TestIsolationRefusesOnlyTheKeysThatItMeansTo(t *testing.T) {
 		_, bounded := new(Settings).boundedKeys()[key]
 		return bounded || slices.Contains(strings.Fields(isolatedKeys), key)
 	})
-	check.Equal(t, fmt.Sprint(refused), "[backend sandbox_dir docker_snap_compat]")
+	check.Equal(t, fmt.Sprint(refused), "[backend sandbox_dir docker_snap_compat "+
+		"kubernetes_namespace kubernetes_storage_class kubernetes_runtime_class kubernetes_node_selector kubernetes_pull_secrets]")
 }
 
 func TestAnIsolatedProfileNamesNoFolderOutsideItsHome(t *testing.T) {

@@ -54,6 +54,8 @@ type Settings struct {
 	AuditMaxSize int64 // bytes
 	Egress       Egress
 
+	Kubernetes Kubernetes
+
 	SandboxDir      string   // absolute
 	CredentialFiles []string // relative to the profile's home
 	Volumes         []string

@@ -48,6 +48,8 @@ var examples = map[string]string{
 	"docker_forward_env": `["TOKEN"]`, "credential_files": `["token.json"]`, "docker_extra_args": `["--gpus","all"]`,
 	"docker_shm_size": "2g", "docker_snap_compat": "true", "env_passthrough": `["NOTION_TOKEN"]`, "forward_skill_env": "true",
 	"egress_allow": `["*.example.com","example.com:22"]`, "egress_deny": `["10.0.0.0/8"]`, "egress_secrets": `{"HIDDEN":["example.com"]}`, "egress_ca_files": `["/ca.pem"]`,
+	"kubernetes_namespace": "agents", "kubernetes_storage_class": "ssd", "kubernetes_runtime_class": "gvisor",
+	"kubernetes_node_selector": `{"pool":"a"}`, "kubernetes_pull_secrets": `["hub"]`,
 	"shell_init_files": `["~/.zshrc"]`, "auto_source_bashrc": "false",
 }
 

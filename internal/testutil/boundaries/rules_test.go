@@ -71,6 +71,12 @@ var programs = map[string]links{
 		modules:  `github.com/moby/sys/user golang.org/x/sys golang.org/x/text`,
 		standard: `encoding/json net net/http`,
 	},
+	// kubelink has client-go, and as little of it as will do: each API group is slow to compile.
+	"cmd/kubelink": {
+		packages: `internal/sandbox/... internal/sandboxd/shell internal/sys/... internal/text/... internal/version`,
+		modules:  `k8s.io/... sigs.k8s.io/... golang.org/x/... ` + kubelinkIndirect,
+		standard: `encoding/json net net/http`,
+	},
 	// hermesctl runs as the service user, and carries the heavy libraries so that the others need not.
 	"cmd/hermesctl": {
 		packages: `
@@ -99,6 +105,13 @@ const hermesctlIndirect = `
 	github.com/pandatix/go-abnf github.com/pkg/errors github.com/rivo/uniseg github.com/segmentio/...
 	github.com/sirupsen/logrus github.com/xo/terminfo github.com/yosida95/uritemplate/v3
 	go.opentelemetry.io/... google.golang.org/protobuf`
+
+// kubelinkIndirect lists the modules that kubelink links only because client-go or package sandbox imports them.
+const kubelinkIndirect = `
+	github.com/davecgh/go-spew github.com/fxamacker/cbor/v2 github.com/go-logr/logr github.com/gorilla/websocket github.com/json-iterator/go
+	github.com/moby/... github.com/modern-go/... github.com/munnerz/goautoneg github.com/spf13/pflag github.com/x448/float16 go.yaml.in/... gopkg.in/inf.v0
+	github.com/charmbracelet/... github.com/clipperhouse/... github.com/docker/go-units github.com/hashicorp/yamux github.com/klauspost/compress
+	github.com/lucasb-eyer/go-colorful github.com/mattn/go-runewidth github.com/muesli/cancelreader github.com/restic/chunker github.com/rivo/uniseg github.com/xo/terminfo`
 
 // Only dockerImporters may import dockerPackages. Everything else goes through the backend
 // interface. go-units is not among them: it only parses and formats sizes.

@@ -34,6 +34,8 @@ type Kind struct {
 	RunState string
 	// RemoveCommand removes sandboxes by hand when their ids are appended to it.
 	RemoveCommand string
+	// RemovesByName says that RemoveCommand takes their names instead.
+	RemovesByName bool
 }
 
 // Driver is one profile's sandboxes on one backend. It must be closed.
