@@ -128,6 +128,12 @@ func TestRules(t *testing.T) {
 		check.Equal(t, r.sandboxID(t), id)
 		r.configure(t, rules)
 	})
+	t.Run("the network comes back with no command after sandboxd is killed", func(t *testing.T) {
+		r.sh(t, "kill -9 $PPID; sleep 60").Exits(125)
+		harness.Eventually(t, "a process reaches its host", func() bool {
+			return harness.Docker(t, "exec", id, "bash", "-c", talk("db.example.test", 7000)).Stdout == "ping\n"
+		})
+	})
 	t.Run("a job has no network without a server, and gets it back from the next", func(t *testing.T) {
 		r.job(t, "while sleep 0.1; do "+talk("db.example.test", 7000)+" >/tmp/try 2>&1; mv /tmp/try /tmp/last; done")
 		reaches := func() bool { return harness.Docker(t, "exec", id, "cat", "/tmp/last").Stdout == "ping\n" }

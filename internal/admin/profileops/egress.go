@@ -53,6 +53,9 @@ func (o *Ops) addEgress(p profiles.Profile, key string, texts []string) (edit Eg
 		}
 	}
 	inForce, loadErr := settings.Load(p.Home)
+	if loadErr == nil && inForce.IsPinned(key) {
+		return edit, fmt.Errorf("nothing was changed: root has pinned the egress rules of %s, so config.yaml has no say; edit isolation.profiles in supervisor.yaml", p.Name)
+	}
 	err = o.editConfig(p, key, func(config []byte) ([]byte, error) {
 		s, err := fileSettings(p, config)
 		if err != nil {
@@ -159,6 +162,10 @@ func (o *Ops) RemoveEgress(p profiles.Profile, texts ...string) (edit EgressEdit
 	s, err := settings.Load(p.Home)
 	if err != nil {
 		return edit, nil // editConfig has warned of it.
+	}
+	if s.IsPinned(settings.KeyEgressAllow) {
+		edit.notef("the rules in force are unchanged, because root has pinned them under isolation.profiles in supervisor.yaml")
+		return edit, nil
 	}
 	for _, text := range texts {
 		edit.explainRemoved(s, spell(text))

@@ -2,10 +2,12 @@ package profileops
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
 	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/testutil/check"
 )
 
@@ -34,4 +36,12 @@ func TestEditsOfEgressRulesKeepTheRestOfTheFile(t *testing.T) {
 			t.Errorf("%s: it says %s, want %q", c.command, said, c.says)
 		}
 	}
+}
+
+func TestPinnedEgressRulesAreNotReportedAsChanged(t *testing.T) {
+	f, run := newFixture(t, nil), t.TempDir()
+	t.Setenv("SUPERVISOR_RUN_DIR", run)
+	check.Must(t, os.WriteFile(paths.RunDir(run).Policy(), []byte(`{"profiles": {"default": {"terminal": {"egress_allow": {"value": "[]"}}}}}`), 0o644))
+	_, err := f.DenyEgress(f.volume.At(profiles.Default), "a.example")
+	f.refused(err, "root has pinned")
 }

@@ -19,7 +19,7 @@ func (c *connection) serveHTTP(dialled rules.Target) error {
 		r, err := readRequest(c.in)
 		_ = c.client.SetReadDeadline(time.Time{})
 		switch {
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			return c.finish(nil)
 		case errors.Is(err, errMalformed):
 			return c.answerFailure(c.refuseMalformed(dialled, err))

@@ -65,14 +65,18 @@ func judge(s settings.Settings, loadErr error, t rules.Target, addresses ...neti
 func explain(s settings.Settings, t rules.Target, d rules.Decision) *RefusalError {
 	allow := func(t rules.Target) string { return s.EgressCommand("allow", t.Rule()) }
 	refusal := &RefusalError{Target: t, Rule: d.Rule, Reason: "no rule allows it", Remedy: allow(t)}
-	switch scope := rules.ScopeOf(d.Addr); {
-	case d.Verdict == rules.Denied:
+	switch scope := rules.ScopeOf(d.Addr); d.Verdict {
+	case rules.NotListed, rules.Allowed:
+	case rules.Denied:
 		refusal.Reason, refusal.Remedy = fmt.Sprintf("terminal.%s has the rule %s", settings.KeyEgressDeny, d.Rule), s.LiftDenial(d.Rule)
-	case d.Verdict == rules.NotPublic:
+	case rules.NotPublic:
 		refusal.Reason = fmt.Sprintf("%s is a %s address, which the rule %s does not reach", d.Addr, scope, d.Rule)
 		if scope == rules.Local {
 			refusal.Remedy = allow(rules.Target{Addr: d.Addr.WithZone(""), Port: t.Port})
 		}
+	}
+	if s.IsPinned(settings.KeyEgressAllow) {
+		refusal.Reason, refusal.Remedy = refusal.Reason+"; root has pinned the rules under isolation.profiles in supervisor.yaml, and can change them there", ""
 	}
 	return refusal
 }

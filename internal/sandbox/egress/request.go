@@ -152,7 +152,7 @@ func joinFields(lines []string) string { return strings.Join(append(lines, "\r\n
 // copyBody writes chunks anew, so that the host finds the body's end where the relay does.
 func (r *request) copyBody(w io.Writer, in *bufio.Reader) error {
 	if !r.chunked {
-		if _, err := io.CopyN(w, in, r.length); err != io.EOF {
+		if _, err := io.CopyN(w, in, r.length); !errors.Is(err, io.EOF) {
 			return err
 		}
 		return io.ErrUnexpectedEOF

@@ -3,6 +3,7 @@ package wire
 import (
 	"net"
 	"net/netip"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -65,7 +66,26 @@ type Lookup struct {
 func (l Lookup) Allowed() bool { return len(l.Ports) > 0 }
 
 // Uplink carries a sandbox's tunnels.
-type Uplink struct{ session *yamux.Session }
+type Uplink struct {
+	session *yamux.Session
+	// streams has a key for the stream of each tunnel that is not gone.
+	streams sync.Map
+}
+
+// interruptStreams is for the session's end. From then until yamux has closed a stream, whatever waits on it
+// spins. Hundreds of those would keep yamux from getting that far, and take all of the processor for minutes.
+func (u *Uplink) interruptStreams() {
+	for key := range u.streams.Range {
+		if stream, ok := key.(*yamux.Stream); ok {
+			_ = stream.SetDeadline(time.Now())
+		}
+	}
+}
+
+func (u *Uplink) newTunnel(stream *yamux.Stream, onNotice func(string)) *Tunnel {
+	u.streams.Store(stream, nil)
+	return &Tunnel{uplink: u, stream: stream, onNotice: onNotice, gone: make(chan struct{})}
+}
 
 func uplinkConfig() *yamux.Config {
 	config := muxConfig()
@@ -75,19 +95,21 @@ func uplinkConfig() *yamux.Config {
 }
 
 // OpenUplink starts sandboxd's side.
-func OpenUplink(stream net.Conn) (*Uplink, error) {
-	conn := &interruptible{Conn: stream}
-	session, err := yamux.Server(transport{conn, &joiner{sink: conn}, conn}, uplinkConfig())
-	return &Uplink{session}, err
+func OpenUplink(stream net.Conn) (u *Uplink, err error) {
+	u = new(Uplink)
+	conn := &interruptible{Conn: stream, onClose: u.interruptStreams}
+	u.session, err = yamux.Server(transport{conn, &joiner{sink: conn}, conn}, uplinkConfig())
+	return u, err
 }
 
 // AcceptUplink starts the client's side.
-func AcceptUplink(stream net.Conn) (*Uplink, error) {
-	conn := &interruptible{Conn: stream}
+func AcceptUplink(stream net.Conn) (u *Uplink, err error) {
+	u = new(Uplink)
+	conn := &interruptible{Conn: stream, onClose: u.interruptStreams}
 	checked := &guard{source: conn}
 	checked.allowStreams.Store(true)
-	session, err := yamux.Client(transport{checked, &joiner{sink: conn, promptACK: true}, conn}, uplinkConfig())
-	return &Uplink{session}, err
+	u.session, err = yamux.Client(transport{checked, &joiner{sink: conn, promptACK: true}, conn}, uplinkConfig())
+	return u, err
 }
 
 // Open opens a tunnel. onNotice is called by the tunnel's Read, before it returns the bytes that follow the notice.
@@ -100,7 +122,7 @@ func (u *Uplink) Open(to Destination, onNotice func(line string)) (*Tunnel, erro
 		stream.Close()
 		return nil, err
 	}
-	return newTunnel(stream, onNotice), nil
+	return u.newTunnel(stream, onNotice), nil
 }
 
 // Accept returns the next tunnel, whose Destination is to be read first.
@@ -109,7 +131,7 @@ func (u *Uplink) Accept() (*Tunnel, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newTunnel(stream, nil), nil
+	return u.newTunnel(stream, nil), nil
 }
 
 // Done is closed when the uplink has ended.
@@ -121,7 +143,8 @@ func (u *Uplink) Close() error { return u.session.Close() }
 // interruptible makes Close end a Read or a Write that is waiting. A yamux stream's own ends only one direction.
 type interruptible struct {
 	net.Conn
-	closed atomic.Bool
+	onClose func()
+	closed  atomic.Bool
 }
 
 func (c *interruptible) Read(p []byte) (int, error) {
@@ -133,6 +156,7 @@ func (c *interruptible) Read(p []byte) (int, error) {
 
 func (c *interruptible) Close() error {
 	c.closed.Store(true)
+	c.onClose()
 	_ = c.SetDeadline(time.Now())
 	return c.Conn.Close()
 }

@@ -28,6 +28,7 @@ const (
 // direction. A stream that ends without that was reset, so a download that was cut short never looks
 // whole. Towards the sandbox, an Entry is a notice.
 type Tunnel struct {
+	uplink   *Uplink
 	stream   *yamux.Stream
 	onNotice func(string)
 	closed   atomic.Bool
@@ -46,8 +47,9 @@ type Tunnel struct {
 
 var _ net.Conn = (*Tunnel)(nil)
 
-func newTunnel(stream *yamux.Stream, onNotice func(string)) *Tunnel {
-	return &Tunnel{stream: stream, onNotice: onNotice, gone: make(chan struct{})}
+// timedOut tells a deadline of the tunnel's user from the one by which the uplink ends.
+func (t *Tunnel) timedOut(err error) bool {
+	return errors.Is(err, yamux.ErrTimeout) && !t.uplink.session.IsClosed()
 }
 
 // Destination reads the first frame of a tunnel that was accepted.
@@ -80,7 +82,7 @@ func (t *Tunnel) Read(p []byte) (n int, err error) {
 		}
 	}
 	switch {
-	case errors.Is(err, yamux.ErrTimeout):
+	case t.timedOut(err):
 		return n, os.ErrDeadlineExceeded // crypto/tls goes on after this one, and not after yamux's.
 	case err != nil:
 		t.endReadingLocked(syscall.ECONNRESET)
@@ -120,8 +122,9 @@ func (t *Tunnel) endReadingLocked(err error) {
 	t.readErr = err
 	go func() {
 		defer close(t.gone)
-		for {
-			if _, err := io.Copy(io.Discard, t.stream); !errors.Is(err, yamux.ErrTimeout) {
+		defer t.uplink.streams.Delete(t.stream)
+		for !t.uplink.session.IsClosed() {
+			if _, err := io.Copy(io.Discard, t.stream); !t.timedOut(err) {
 				return
 			}
 			_ = t.stream.SetReadDeadline(time.Time{})
@@ -224,7 +227,7 @@ func (t *Tunnel) SetDeadline(at time.Time) error {
 // SetReadDeadline implements net.Conn.
 func (t *Tunnel) SetReadDeadline(at time.Time) error {
 	err := t.stream.SetReadDeadline(at)
-	if t.closed.Load() { // It may have undone the deadline by which Reset ends a Read.
+	if t.closed.Load() || t.uplink.session.IsClosed() { // It may have undone the deadline by which those end a Read.
 		return t.stream.SetReadDeadline(time.Now())
 	}
 	return err

@@ -7,7 +7,7 @@ import (
 
 func TestRulesAreReadAsPeopleWriteThem(t *testing.T) {
 	for text, want := range map[string]string{
-		"example.com": "example.com", " Example.COM. ": "example.com", "*.Example.com": "*.example.com", "*": "*", "*:*": "*:*",
+		"example.com": "example.com", "\tExample.COM.  ": "example.com", "*.Example.com": "*.example.com", "*": "*", "*:*": "*:*",
 		"db": "db", "_srv.example.com": "_srv.example.com", "example.com:22": "example.com:22", "example.com:*": "example.com:*",
 		"bücher.example": "xn--bcher-kva.example", "*.BÜCHER.example.": "*.xn--bcher-kva.example", "example。com": "example.com",
 		"https://user:pw@Example.com/a/b?c#d": "example.com", "HTTP://example.com:8080": "example.com:8080",
