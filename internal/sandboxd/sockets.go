@@ -2,8 +2,6 @@ package sandboxd
 
 import (
 	"bufio"
-	"encoding/binary"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -11,7 +9,6 @@ import (
 	"net/netip"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -100,25 +97,13 @@ func parseSocketTable(table io.Reader) (sockets []listeningSocket, err error) {
 		if len(columns) <= inodeColumn || columns[stateColumn] != stateListen {
 			continue
 		}
-		address, ok := parseSocketAddress(columns[addressColumn])
+		address, ok := procstat.ParseSocketAddress(columns[addressColumn])
 		if !ok {
 			return nil, fmt.Errorf("the kernel's table of sockets has the address %q, which cannot be read", columns[addressColumn])
 		}
 		sockets = append(sockets, listeningSocket{address: address, link: "socket:[" + columns[inodeColumn] + "]"})
 	}
 	return sockets, lines.Err()
-}
-
-// parseSocketAddress reads ADDRESS:PORT in hexadecimal. The address is in words of the machine's byte order.
-func parseSocketAddress(text string) (netip.AddrPort, bool) {
-	host, portText, _ := strings.Cut(text, ":")
-	raw, hostErr := hex.DecodeString(host)
-	port, portErr := strconv.ParseUint(portText, 16, 16)
-	for at := 0; at+4 <= len(raw); at += 4 {
-		binary.NativeEndian.PutUint32(raw[at:], binary.BigEndian.Uint32(raw[at:]))
-	}
-	address, ok := netip.AddrFromSlice(raw)
-	return netip.AddrPortFrom(address.Unmap(), uint16(port)), ok && hostErr == nil && portErr == nil
 }
 
 // addressesOf returns where to reach the programs that listen on a port, in a fixed order with IPv4 first.

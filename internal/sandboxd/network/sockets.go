@@ -1,16 +1,15 @@
 package network
 
 import (
-	"encoding/binary"
-	"encoding/hex"
 	"errors"
 	"io/fs"
 	"net/netip"
 	"os"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
+
+	"hermes-supervisor/internal/sys/procstat"
 )
 
 // The kernel's tables of sockets, in /proc/net. Each has a twin for IPv6 sockets, which can reach IPv4 too.
@@ -47,22 +46,12 @@ func parseSockets(table, text string) map[socket]string {
 	inodes := map[socket]string{}
 	for line := range strings.Lines(text) {
 		if fields := strings.Fields(line); len(fields) > inode && fields[inode] != "0" {
-			inodes[socket{table, parseAddress(fields[local]), parseAddress(fields[remote])}.key()] = fields[inode]
+			from, _ := procstat.ParseSocketAddress(fields[local]) // A heading gives the zero address, which no client has.
+			to, _ := procstat.ParseSocketAddress(fields[remote])
+			inodes[socket{table, from, to}.key()] = fields[inode]
 		}
 	}
 	return inodes
-}
-
-// parseAddress reads an address as the tables have it: in words of the machine's byte order, in hex.
-func parseAddress(text string) netip.AddrPort {
-	words, portText, _ := strings.Cut(text, ":")
-	raw, _ := hex.DecodeString(words) // A heading gives the zero address.
-	for i := 0; i+4 <= len(raw); i += 4 {
-		binary.NativeEndian.PutUint32(raw[i:], binary.BigEndian.Uint32(raw[i:]))
-	}
-	address, _ := netip.AddrFromSlice(raw)
-	port, _ := strconv.ParseUint(portText, 16, 16)
-	return netip.AddrPortFrom(address.Unmap(), uint16(port))
 }
 
 // socketCache lets many connections share a reading of the TCP table.
