@@ -40,7 +40,6 @@ func (o *Ops) SetHiddenSecret(p profiles.Profile, name, value string, hosts []ru
 			o.warnf("%s no longer gets %s; to keep it, add --for %[1]s", host, name)
 		}
 	}
-	o.warnOfOverride(name)
 	o.warnOfEffect(p, settings.KeyEgressSecrets)
 	return nil
 }

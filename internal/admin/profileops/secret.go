@@ -62,17 +62,13 @@ func (o *Ops) SetSecret(p profiles.Profile, name, value string, forward bool) er
 	if err := config.save(); err != nil {
 		return fmt.Errorf("the secret is saved, but not forwarded: %w", err)
 	}
-	o.warnOfOverride(name)
+	if _, set := os.LookupEnv(name); set && !readable(p).IsHidden(name) {
+		o.warnf("%s is also set in the container's environment, which wins over .env", name)
+	}
 	if forward {
 		o.warnOfEffect(p, forwardKey)
 	}
 	return nil
-}
-
-func (o *Ops) warnOfOverride(name string) {
-	if _, set := os.LookupEnv(name); set {
-		o.warnf("%s is also set in the container's environment, which wins over .env", name)
-	}
 }
 
 // UnsetSecret removes a name from .env, and says whether it was there.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"fmt"
 	"io"
 	"log"
 	"net"
@@ -49,47 +48,15 @@ type connection struct {
 	Roots     *x509.CertPool
 }
 
-// serve passes the client's requests on, until it hangs up or ctx ends.
+// serve passes the client's requests on, until it hangs up or ctx ends. The caller then closes client.
 func (c connection) serve(ctx context.Context, client net.Conn) {
-	inner, wait := bridge(ctx, client)
-	defer wait()
-	defer inner.Close()
 	r := newRelay(ctx, c)
 	defer r.close()
-	watched := watchedConn{inner, r.cancel}
+	watched := watchedConn{client, r.cancel}
 	if !c.TLS {
 		r.serveHTTP(watched)
 	} else if server, err := r.endTLS(watched); err == nil {
 		r.serveHTTP(server)
-	} else if ctx.Err() == nil {
-		c.Notify(fmt.Sprintf("TLS to %s was not completed (%.200v). That host gets secrets, so its certificate is signed by the profile's own authority; "+
-			"a program that has its own list of roots must be given the file in $SSL_CERT_FILE", c.Host, err))
-	}
-}
-
-// bridge returns a connection that stands for client. A multiplexed stream will not do for net/http:
-// crypto/tls takes its timeouts for final, and closing it ends no read. Once inner is closed, wait
-// sends the rest, and returns when nothing uses client any more.
-func bridge(ctx context.Context, client net.Conn) (inner net.Conn, wait func()) {
-	inner, outer := net.Pipe()
-	var sending, receiving sync.WaitGroup
-	pass := func(to, from net.Conn) {
-		_, _ = io.Copy(to, from) // Whichever side failed, the connection is over.
-		outer.Close()
-	}
-	sending.Go(func() { pass(client, outer) })
-	receiving.Go(func() { pass(outer, client) })
-	interrupt := sync.OnceFunc(func() {
-		outer.Close()
-		_ = client.SetDeadline(time.Now())
-	})
-	stop := context.AfterFunc(ctx, interrupt)
-	return inner, func() {
-		sending.Wait()
-		stop()
-		interrupt()
-		receiving.Wait()
-		_ = client.SetDeadline(time.Time{})
 	}
 }
 

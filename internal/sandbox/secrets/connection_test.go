@@ -2,7 +2,6 @@ package secrets
 
 import (
 	"context"
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -32,6 +31,7 @@ func TestCurlSendsThePlaceholderAndTheHostGetsTheValue(t *testing.T) {
 		check.Equal(t, got, fmt.Sprintf("%s path=/%s key=token %s basic=me:%[3]s query=%[3]s body=%[2]s\n", protocol, placeholder, value))
 		check.Equal(t, <-s.ended, "")
 		check.Contains(t, s.curl(t, "--http1.1", "--no-alpn", "-u", placeholder+":", s.url), "HTTP/1.1", "basic="+value+": ")
+		check.Contains(t, s.curl(t, "--http1.0", "--no-alpn", "-H", "Host:", s.url+"?q="+placeholder), "query="+value)
 	})
 }
 
@@ -82,12 +82,6 @@ func TestRequestsThatAreRefused(t *testing.T) {
 		check.Contains(t, <-s.ended, reason)
 	}
 	check.Equal(t, s.requests.Load(), 0)
-}
-
-func TestAProgramWithRootsOfItsOwnIsToldWhichToUse(t *testing.T) {
-	s := newSite(t, onlyHTTP1, echo)
-	_, err := tls.Dial("tcp", s.address, &tls.Config{ServerName: host, RootCAs: x509.NewCertPool()})
-	check.Contains(t, fmt.Sprint(err, <-s.ended), "unknown authority", "$SSL_CERT_FILE")
 }
 
 func TestAnAddressThatTheRulesRefuseIsA403(t *testing.T) {

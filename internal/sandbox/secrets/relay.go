@@ -83,6 +83,7 @@ func (r *relay) checkTarget(in *http.Request) error {
 	switch port := named.Port(); {
 	case in.Method == http.MethodConnect || in.URL.Opaque != "":
 		return fmt.Errorf("%s has secrets, so a request to it must ask for a path, and not for a tunnel", r.Host)
+	case in.Host == "" && !in.ProtoAtLeast(1, 1): // HTTP/1.0 needs none, and rewrite supplies it.
 	case !r.isHost(named.Hostname()) || port != "" && port != strconv.Itoa(int(r.Port)):
 		return fmt.Errorf("the connection is to %s, and the request's Host is %.100q; they must be the same", r.address(), in.Host)
 	}

@@ -2,6 +2,7 @@ package settings
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"io/fs"
@@ -56,10 +57,9 @@ func (s Settings) SecretValues() []string {
 // hide fills Hidden. It comes before forward, which leaves those names out.
 func (s *Settings) hide(lookupEnv func(string) (string, bool), secrets map[string]string) error {
 	for _, listed := range s.Egress.Secrets {
-		value, _ := lookupEnv(listed.Name)
-		if value == "" { // A compose file passes on a variable that is not set as an empty one.
-			value = secrets[listed.Name]
-		}
+		// .env wins. A server whose env_file it is has the values of its start, which would outlast a rotation.
+		inherited, _ := lookupEnv(listed.Name)
+		value := cmp.Or(secrets[listed.Name], inherited)
 		s.Hidden = append(s.Hidden, HiddenSecret{Name: listed.Name, Placeholder: Placeholder(listed.Name), Value: value})
 	}
 	// One value may hold another, and is then replaced whole.

@@ -16,7 +16,7 @@ func TestAHiddenNameIsForwardedByNoKey(t *testing.T) {
 	check.Must(t, os.WriteFile(dir+"/skills/s/SKILL.md", []byte("---\nrequired_environment_variables: [SKILL]\n---\n"), 0o600))
 	s := parsedIn(t, dir, `terminal: {env_passthrough: [PASSED, GITHUB_TOKEN], forward_skill_env: true,
   egress_secrets: {PASSED: [a.example], SKILL: [a.example], GITHUB_TOKEN: [a.example]}}`,
-		map[string]string{"PASSED": "lost", "SKILL": "22", "GITHUB_TOKEN": "1"}, map[string]string{"PASSED": "333", "SKILL": ""})
+		map[string]string{"PASSED": "333", "SKILL": ""}, map[string]string{"PASSED": "stale", "SKILL": "22", "GITHUB_TOKEN": "1"})
 	check.Equal(t, fmt.Sprint(s.Forwarded, s.Warnings, s.MissingSkillEnv(), s.SecretValues()), "map[] [] [] [333 22 1]")
 }
 
