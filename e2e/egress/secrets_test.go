@@ -80,6 +80,14 @@ func TestAHiddenSecret(t *testing.T) {
 			r.sh(t, ask+url+"/key; "+direct+ask+url+"/key").Prints(want + "\n" + want)
 		}
 	})
+	t.Run("a client may leave TLS to the proxy", func(t *testing.T) {
+		r.python(t, `
+import http.client, os
+c = http.client.HTTPConnection(os.environ["HTTPS_PROXY"].removeprefix("http://"))
+for host in "api", "other", "api":
+    c.request("GET", f"https://{host}.example.test/key", headers={"X-Key": os.environ["TOKEN"]}); print(c.getresponse().read().decode())`).
+			Prints("the first\nno value\nthe first")
+	})
 	t.Run("only their TLS is opened", func(t *testing.T) {
 		issuers := r.python(t, `
 import socket, ssl

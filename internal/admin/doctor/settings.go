@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"hermes-supervisor/internal/sandbox/backend"
-	"hermes-supervisor/internal/sandbox/secrets"
+	"hermes-supervisor/internal/sandbox/egress"
 	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sys/safefile"
 	"hermes-supervisor/internal/text/dotenv"
@@ -165,7 +165,7 @@ func (e *examiner) checkForwarded(p *profileInfo) {
 			})
 		}
 	}
-	_, rootsErr := secrets.FileRoots(p.settings)
+	_, rootsErr := egress.FileRoots(p.settings)
 	for _, err := range []error{rootsErr, p.settings.CheckCredentialFiles()} {
 		if err != nil {
 			e.addFor(p, e.wrongSetting(p, err))

@@ -2,7 +2,6 @@ package egress
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"io"
 	"net"
@@ -11,7 +10,6 @@ import (
 	"time"
 
 	"hermes-supervisor/internal/sandbox/egress/rules"
-	"hermes-supervisor/internal/sys/safefile"
 )
 
 // traffic is what the relay writes to a route.
@@ -68,7 +66,11 @@ func (c *connection) openRoute(t rules.Target, kind traffic) error {
 }
 
 func (c *connection) startTLS(r *route, intercepted bool) error {
-	roots, err := c.roots()
+	s, err := c.settings()
+	if err != nil {
+		return err
+	}
+	roots, err := HostRoots(s)
 	if err != nil {
 		return err
 	}
@@ -81,21 +83,6 @@ func (c *connection) startTLS(r *route, intercepted bool) error {
 	_ = conn.SetReadDeadline(time.Time{})
 	r.conn = conn
 	return nil
-}
-
-// roots returns the server's own, and those of terminal.egress_ca_files.
-func (r *Relay) roots() (*x509.CertPool, error) {
-	s, err := r.settings()
-	if err != nil {
-		return nil, err
-	}
-	roots, err := x509.SystemCertPool()
-	for i := 0; i < len(s.Egress.CAFiles) && err == nil; i++ {
-		var text []byte
-		text, err = safefile.ReadText(s.Egress.CAFiles[i])
-		roots.AppendCertsFromPEM(text)
-	}
-	return roots, err
 }
 
 // dropRoute closes the route, if there is one, and leaves the client's side open.

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"hermes-supervisor/internal/sandbox/egress"
 	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/testutil/check"
@@ -27,7 +28,7 @@ func TestAFileOfRootsIsReadAsPeopleSaveIt(t *testing.T) {
 	check.Must(t, err)
 	read := func(text string) (string, error) {
 		check.Must(t, os.WriteFile(filepath.Join(home, "ca.crt"), []byte(text), 0o600))
-		roots, err := FileRoots(s)
+		roots, err := egress.FileRoots(s)
 		return string(roots), err
 	}
 	for _, text := range []string{

@@ -21,7 +21,7 @@ func Intercept(ctx context.Context, h egress.Handover) {
 	s, err := h.Settings()
 	if err == nil && h.TLS {
 		if c.Authority, err = OpenAuthority(s.Home()); err == nil {
-			c.Roots, err = hostRoots(s)
+			c.Roots, err = egress.HostRoots(s)
 		}
 	}
 	if err != nil {
@@ -29,6 +29,23 @@ func Intercept(ctx context.Context, h egress.Handover) {
 		return
 	}
 	c.serve(ctx, h.Conn)
+}
+
+// SandboxRoots returns, as PEM, what a sandbox trusts besides its image's roots: the profile's
+// authority if it has secrets, and terminal.egress_ca_files.
+func SandboxRoots(s settings.Settings) ([]byte, error) {
+	if !s.FiltersEgress() {
+		return nil, nil
+	}
+	roots, err := egress.FileRoots(s)
+	if err != nil || len(s.Hidden) == 0 {
+		return roots, err
+	}
+	authority, err := OpenAuthority(s.Home())
+	if err != nil {
+		return nil, err
+	}
+	return append(authority.Certificate(), roots...), nil
 }
 
 func secretsFor(s settings.Settings, t rules.Target) (secrets []Secret) {

@@ -1,9 +1,10 @@
-package secrets
+package egress
 
 import (
 	"bytes"
 	"crypto/x509"
 	"encoding/base64"
+	"encoding/pem"
 	"errors"
 	"fmt"
 
@@ -13,25 +14,8 @@ import (
 
 const caFilesKey = "egress_ca_files"
 
-// SandboxRoots returns, as PEM, what a sandbox trusts besides its image's roots: the profile's
-// authority if it has secrets, and terminal.egress_ca_files.
-func SandboxRoots(s settings.Settings) ([]byte, error) {
-	if !s.FiltersEgress() {
-		return nil, nil
-	}
-	roots, err := FileRoots(s)
-	if err != nil || len(s.Hidden) == 0 {
-		return roots, err
-	}
-	authority, err := OpenAuthority(s.Home())
-	if err != nil {
-		return nil, err
-	}
-	return append(authority.Certificate(), roots...), nil
-}
-
-// hostRoots returns what verifies a real host. The profile's own authority is not among them.
-func hostRoots(s settings.Settings) (*x509.CertPool, error) {
+// HostRoots returns what verifies a real host. The profile's own authority is not among them.
+func HostRoots(s settings.Settings) (*x509.CertPool, error) {
 	pool, err := x509.SystemCertPool()
 	if err != nil {
 		return nil, fmt.Errorf("cannot read this system's trusted roots: %w", err)
@@ -53,7 +37,7 @@ func FileRoots(s settings.Settings) (roots []byte, err error) {
 			return nil, s.Errorf(caFilesKey, "%s: %w", file, err)
 		}
 		for _, certificate := range certificates {
-			roots = append(roots, encodeCertificate(certificate.Raw)...)
+			roots = append(roots, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})...)
 		}
 		if len(roots) > safefile.Limit {
 			return nil, s.Errorf(caFilesKey, "together the files are %w; list only the roots of your own hosts", safefile.ErrTooLarge)
