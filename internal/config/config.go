@@ -38,6 +38,8 @@ type Config struct {
 	StopTimeout time.Duration
 	// Isolation is nil when isolation is off.
 	Isolation *policy.Policy
+	// IdlePolicy is set for an `isolation:` block that nothing turns on or off.
+	IdlePolicy bool
 
 	// gateway is the template of each profile's service, or nil for a plain init.
 	gateway  *service

@@ -41,6 +41,7 @@ func (d *decoder) isolation(n *node, c *Config) {
 		on = on || asked
 	}
 	if !on {
+		c.IdlePolicy = n != nil && c.isolationAt == place{} && d.getenv(isolationVariable) == ""
 		return
 	}
 	if c.Isolation = p; c.gateway != nil {

@@ -67,6 +67,9 @@ func TestWhatTurnsIsolationOn(t *testing.T) {
 			t.Errorf("%+v: %+v, %v", c, parsed, err)
 		}
 	}
+	for text, idle := range map[string]bool{"": false, "isolation: {flags: [--gpus]}": true, "isolation: {enabled: no}": false} {
+		check.Equal(t, mustParse(t, text).IdlePolicy, idle)
+	}
 	_, err := Parse(Sources{}, func(name string) string { return map[string]string{isolationVariable: "ture"}[name] })
 	if err == nil {
 		t.Fatal("a misspelt switch left isolation off")

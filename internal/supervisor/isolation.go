@@ -28,6 +28,8 @@ func (s *supervisor) publishIsolation(c *config.Resolved) error {
 // reportIsolation logs whether agents can start.
 func (s *supervisor) reportIsolation() {
 	switch {
+	case s.config.IdlePolicy:
+		s.log.Warn().Msg("isolation is off, so its policy has no effect; add `enabled: true` to the block, or set HERMES_ISOLATION=1")
 	case s.isolation == nil:
 	case s.isolation.Problem() != "":
 		s.log.Error().Msg("isolation is on, and no agent can start: " + s.isolation.Problem())
