@@ -124,8 +124,7 @@ func TestOtherKindsOfSandbox(t *testing.T) {
 	t.Run("a user who is not root", func(t *testing.T) {
 		b := start(t, "docker_run_as_host_user: true", harness.Options{})
 		b.sh(`mkdir -p locked/in later; echo one | tee locked/in/f closed; ln locked/in/f later/link; ln locked/in/f zlink; chmod 0 closed; chmod 500 locked/in locked`)
-		b.Data.Write(t, "sandboxes/docker/default/workspace/roots", "")
-		harness.Docker(t, "exec", "-u", "0", b.container(), "sh", "-c", "chown 0 roots; chmod 600 roots").OK()
+		harness.Must(t, os.WriteFile(b.Data.Path("sandboxes/docker/default/workspace/roots"), nil, 0o600))
 		before := b.state()
 		b.verb("checkpoint create", "start").Says("leaves out /workspace/roots")
 		b.sh(`chmod -R u+rwx locked; rm -rf locked later zlink closed; mkdir -p new/in; touch new/in/f; chmod 0 new/in new`)
