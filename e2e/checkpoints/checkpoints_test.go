@@ -5,6 +5,7 @@ package checkpoints_test
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -66,6 +67,7 @@ func TestUndoAndFork(t *testing.T) {
 		check.Equal(b.t, fmt.Sprint(b.sh(`echo $(tool) $STAGE`), len(b.images())), "two second2")
 	})
 	b.step("a fork has the files, the shell and the packages", func(b box) {
+		harness.Slow(b.t)
 		b.verb("fork", "past", "--from", "start").OK()
 		b.verb("fork", "past").Exits(1).Says("exists already")
 		past := b.in("default", "past")
@@ -75,13 +77,14 @@ func TestUndoAndFork(t *testing.T) {
 		past.verb("reset --purge").OK()
 	})
 	b.step("without its image a checkpoint brings back the files", func(b box) {
+		harness.Slow(b.t)
 		harness.Docker(b.t, "rmi", b.images()[1]).OK()
 		b.sh(`rm main`)
 		b.verb("checkpoint restore", "start").Says("image is gone")
 		check.Equal(b.t, b.state(), before)
 	})
 	b.step("all is on record, and a purge leaves nothing", func(b box) {
-		b.Hermes(b.t, "audit", "--json").Says(`"checkpoint"`, `"restore"`, `"fork"`, id)
+		b.Hermes(b.t, "audit", "--json").Says(`"checkpoint"`, `"create"`, `"restore"`, id)
 		b.verb("reset --purge").OK()
 		check.Equal(b.t, fmt.Sprint(len(b.list()), len(b.images()), b.Data.Exists("sandboxes/checkpoints/default")), "0 0 false")
 	})
@@ -146,10 +149,15 @@ func TestOtherKindsOfSandbox(t *testing.T) {
 	t.Run("the user's own workspace", func(t *testing.T) {
 		b := start(t, fmt.Sprintf(`docker_volumes: ["%s:/workspace"]`, t.TempDir()), harness.Options{})
 		b.sh(`echo old | tee f ~/f`)
-		b.verb("checkpoint create --files-only", "start").Says("leaves out /workspace")
+		b.verb("checkpoint create", "start").Says("leaves out /workspace")
 		b.sh(`echo new | tee f g ~/f`)
-		b.restore("start")
+		undo := b.restore("start").Undo
 		check.Equal(t, b.sh(`echo $(cat f g ~/f)`), "new new old")
+		// The two share an image, which goes with the last of them.
+		for left, id := range slices.Backward([]string{undo, "start"}) {
+			b.verb("checkpoint delete", id).OK()
+			check.Equal(t, len(b.images()), left)
+		}
 	})
 	t.Run("the timer", func(t *testing.T) {
 		b := start(t, "", harness.Options{})

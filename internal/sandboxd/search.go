@@ -5,7 +5,10 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"hermes-supervisor/internal/sandbox/wire"
 	"hermes-supervisor/internal/text/search"
@@ -28,7 +31,7 @@ func (s *server) search(c *channel) (wire.Done, error) {
 	s.disk.acquire()
 	root := s.pathOf(c.request)
 	s.disk.release()
-	result, err := compiled.Run(c.left, diskTree{disk: s.disk, buffer: chunk.Payload()}, root, string(c.request.Path))
+	result, err := compiled.Run(c.left, &diskTree{disk: s.disk, buffer: chunk.Payload()}, root, string(c.request.Path))
 	chunk.Release()
 	s.searching.release()
 	if err != nil {
@@ -48,6 +51,9 @@ func (s *server) search(c *channel) (wire.Done, error) {
 type diskTree struct {
 	disk   semaphore
 	buffer []byte
+	// folder is the one being listed, and fd its descriptor. Opening a file from there saves a walk of its path.
+	folder string
+	fd     int
 }
 
 func onDisk[T any](disk semaphore, call func() (T, error)) (T, error) {
@@ -60,17 +66,19 @@ func onDisk[T any](disk semaphore, call func() (T, error)) (T, error) {
 	}
 }
 
-func (t diskTree) Type(path string) (fs.FileMode, error) {
+func (t *diskTree) Type(path string) (fs.FileMode, error) {
 	file, err := onDisk(t.disk, func() (wire.File, error) { return stat(path) })
 	return file.Mode.Type(), err
 }
 
-func (t diskTree) List(path string, each func([]search.Entry) error) error {
+func (t *diskTree) List(path string, each func([]search.Entry) error) error {
 	dir, err := onDisk(t.disk, func() (*os.File, error) { return os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0) })
 	if err != nil {
 		return cannot("list", path, err)
 	}
 	defer dir.Close()
+	defer func(folder string, fd int) { t.folder, t.fd = folder, fd }(t.folder, t.fd)
+	t.folder, t.fd = path+"/", int(dir.Fd())
 	for {
 		batch, err := onDisk(t.disk, func() ([]fs.DirEntry, error) { return dir.ReadDir(listBatch) })
 		if errors.Is(err, io.EOF) {
@@ -90,9 +98,13 @@ func (t diskTree) List(path string, each func([]search.Entry) error) error {
 }
 
 // Read uses no os.File, which would double the system calls for a small file.
-func (t diskTree) Read(path string, w io.Writer) error {
+func (t *diskTree) Read(path string, w io.Writer) error {
+	from, name := unix.AT_FDCWD, path
+	if below, inFolder := strings.CutPrefix(path, t.folder); inFolder && t.folder != "" {
+		from, name = t.fd, below
+	}
 	fd, err := onDisk(t.disk, func() (int, error) {
-		return syscall.Open(path, syscall.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY|syscall.O_CLOEXEC, 0)
+		return syscall.Openat(from, name, syscall.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY|syscall.O_CLOEXEC, 0)
 	})
 	if err != nil {
 		return cannot("read", path, err)

@@ -22,6 +22,8 @@ const (
 	// maxBlobs bounds the index, which is all that grows in memory with a store: 8 bytes for each.
 	maxBlobs     = 16 << 20
 	maxOpenPacks = 16
+	// windowSlots is how many slots are read at once. Files are looked up in the order in which they were stored.
+	windowSlots = 64
 )
 
 // blobs finds and adds a store's blobs. It is safe for concurrent use.
@@ -35,7 +37,7 @@ type blobs struct {
 	unreadable []string
 	// index is sorted. Each element is the first 32 bits of a hash, and then that blob's number.
 	index []uint64
-	files map[*pack]*os.File
+	files map[*pack]*openPack
 
 	writing *packWriter
 	// added counts the bytes that have been written.
@@ -44,6 +46,26 @@ type blobs struct {
 	encoder *zstd.Encoder
 	decoder *zstd.Decoder
 	stored  []byte
+}
+
+// openPack is a pack's file, with the part of its table that was read last.
+type openPack struct {
+	*os.File
+	window []byte
+	// from is the first slot in window.
+	from int
+}
+
+func (f *openPack) slot(p *pack, i int) (slot, error) {
+	if from := i - i%windowSlots; len(f.window) == 0 || f.from != from {
+		size := min(windowSlots, p.count-from) * slotSize
+		f.window, f.from = slices.Grow(f.window[:0], size)[:size], from
+		if err := readAt(f.File, f.window, p.tableAt()+int64(from*slotSize)); err != nil {
+			f.window = nil
+			return slot{}, err
+		}
+	}
+	return parseSlot(f.window[(i-f.from)*slotSize:]), nil
 }
 
 func hashOf(k kind, data []byte) (h hash) {
@@ -64,7 +86,7 @@ func loadBlobs(dir folder) (*blobs, error) {
 		return nil, err
 	}
 	slices.Sort(names)
-	b := &blobs{dir: dir, files: map[*pack]*os.File{}}
+	b := &blobs{dir: dir, files: map[*pack]*openPack{}}
 	for _, name := range names {
 		if p, isPack := parsePackName(name); isPack {
 			if err := b.loadPack(p); errors.Is(err, ErrDamaged) {
@@ -131,8 +153,8 @@ func (b *blobs) size() (bytes int64) {
 	return bytes
 }
 
-func (b *blobs) fileLocked(p *pack) (f *os.File, err error) {
-	if f = b.files[p]; f != nil {
+func (b *blobs) fileLocked(p *pack) (*openPack, error) {
+	if f := b.files[p]; f != nil {
 		return f, nil
 	}
 	if len(b.files) == maxOpenPacks {
@@ -142,10 +164,12 @@ func (b *blobs) fileLocked(p *pack) (f *os.File, err error) {
 	if p.staged {
 		name += partial
 	}
-	if f, _, err = b.dir.open(name, unix.O_RDONLY); err == nil {
-		b.files[p] = f
+	f, _, err := b.dir.open(name, unix.O_RDONLY)
+	if err != nil {
+		return nil, err
 	}
-	return f, err
+	b.files[p] = &openPack{File: f}
+	return b.files[p], nil
 }
 
 func (b *blobs) closeFiles() {
@@ -179,11 +203,10 @@ func (b *blobs) locateLocked(h hash) (location, error) {
 		at, _ := slices.BinarySearchFunc(b.packs, number, func(p *pack, number int) int { return cmp.Compare(p.first+p.count-1, number) })
 		p := b.packs[at]
 		f, err := b.fileLocked(p)
-		var encoded [slotSize]byte
-		if err == nil {
-			err = readAt(f, encoded[:], p.tableAt()+int64((number-p.first)*slotSize))
+		if err != nil {
+			return location{}, err
 		}
-		if found := parseSlot(encoded[:]); err != nil || found.hash == h {
+		if found, err := f.slot(p, number-p.first); err != nil || found.hash == h {
 			return location{found, p, number}, err
 		}
 	}
@@ -198,7 +221,7 @@ func (b *blobs) read(ref Ref, buffer []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := b.files[at.pack]
+	f := b.files[at.pack].File
 	data, err := b.decode(f, at.slot, buffer)
 	if errors.Is(err, ErrDamaged) {
 		_ = unix.Futimes(int(f.Fd()), nil) // The next load then checks the whole pack.

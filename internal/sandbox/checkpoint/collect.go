@@ -83,7 +83,7 @@ func (b *blobs) usedSlots(p *pack, used *marks) (slots []slot, bytes int64, err 
 		return nil, 0, err
 	}
 	count := p.count
-	all, err := p.readTable(f)
+	all, err := p.readTable(f.File)
 	if p.count != count {
 		return nil, 0, damaged("%s has changed", p.name())
 	}
@@ -139,7 +139,7 @@ func (b *blobs) copyUsed(p *pack, used *marks) error {
 	defer b.mu.Unlock()
 	buffer := make([]byte, maxBlob)
 	for i := 0; err == nil && i < len(slots); i++ {
-		if _, err = b.decode(b.files[p], slots[i], buffer); err == nil {
+		if _, err = b.decode(b.files[p].File, slots[i], buffer); err == nil {
 			err = b.addLocked(slots[i].hash)
 		}
 		err = unlessDamaged(err)
