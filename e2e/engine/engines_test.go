@@ -42,6 +42,10 @@ func TestARemoteEngineOverTLSThatIsRestartedAndPruned(t *testing.T) {
 	remote.Start(t)
 	in.run(t, "cat f /installed").Says("had stopped").Prints("work")
 
+	in.Hermes(t, "sandbox", "checkpoint", "create", "--files-only", "saved").OK()
+	in.run(t, "rm f; touch ~/later").OK()
+	in.Hermes(t, "sandbox", "checkpoint", "restore", "saved").OK()
+
 	remote.Docker(t, "stop", in.id(t)).OK()
 	remote.Docker(t, "system", "prune", "--force").OK()
 	in.run(t, "cat f; ls ~").Says("was removed").Prints("work")
