@@ -75,7 +75,7 @@ func (b *box) killedAt(n int, verb string) bool {
 		}
 	}
 	_ = victim.Process.Kill() // It may have just ended.
-	<-ended
+	b.t.Log("killed at step", n, "with", <-ended)
 	return true
 }
 

@@ -116,7 +116,8 @@ func TestRandomTreesComeBackByteForByte(t *testing.T) {
 				for range 5 + m.IntN(25) {
 					m.step()
 				}
-				before, id := b.state(), ""
+				var id string
+				before := b.state()
 				if len(ids) == 0 || m.IntN(2) == 0 {
 					id = b.create(request{}).ID
 				} else {

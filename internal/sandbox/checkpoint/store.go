@@ -23,7 +23,7 @@ import (
 // Version is that of the stored format.
 const Version = 1
 
-// Folder, in a profile's home, has a store for each task.
+// Folder is where a profile's home has a store for each task.
 const Folder = "sandboxes/checkpoints"
 
 const (
