@@ -159,10 +159,10 @@ func TestTheFolderStaysWithinItsSizeAndKeepsTheNewest(t *testing.T) {
 func TestOnlyOurFilesOfMoreThanTheDaysGo(t *testing.T) {
 	opts := optionsFor(t.TempDir(), Policy{MaxAge: 48 * time.Hour})
 	check.Must(t, os.MkdirAll(opts.Dir, 0o700))
-	for name, hours := range map[string]time.Duration{"2020-01-01.000001.jsonl": 49, "2020-01-02.000001.jsonl": 47, "notes.txt": 99} {
+	for name, hours := range map[string]int{"2020-01-01.000001.jsonl": 49, "2020-01-02.000001.jsonl": 47, "notes.txt": 99} {
 		path := filepath.Join(opts.Dir, name)
 		check.Must(t, os.WriteFile(path, fmt.Appendf(nil, `{"time":"2020-01-01T00:00:00Z","kind":"command","command":"%d"}`+"\n", hours), 0o600))
-		check.Must(t, os.Chtimes(path, time.Time{}, time.Now().Add(-hours*time.Hour)))
+		check.Must(t, os.Chtimes(path, time.Time{}, time.Now().Add(-time.Duration(hours)*time.Hour)))
 	}
 	l := openLog(t, opts)
 	l.Write(Record{Kind: Command, Command: "new"})

@@ -159,7 +159,7 @@ func (r *reader) follow(ctx context.Context, emit func([]Record) error) error {
 		if err != nil {
 			return err
 		}
-		records := append(held, r.decode(r.merge(lines))...)
+		records := slices.Concat(held, r.decode(r.merge(lines)))
 		var due []Record
 		held = nil
 		for _, record := range records {
