@@ -84,7 +84,7 @@ func (o *Ops) ExportFile(ctx context.Context, p profiles.Profile, path string, i
 		return export.Report{}, fmt.Errorf("cannot write %s: %w; name another file, or use -o - and redirect the output", path, cause(err))
 	}
 	defer safefile.Remove(f.Name()) //nolint:errcheck // It has its final name by then, unless something failed.
-	defer f.Close() // It stays locked until it has its name, and Sync reports what Close would.
+	defer f.Close()                 // It stays locked until it has its name, and Sync reports what Close would.
 	report, err := o.Export(ctx, p, f, include)
 	if err == nil {
 		err = f.Sync()
