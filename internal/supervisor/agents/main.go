@@ -10,12 +10,12 @@ import (
 	"strings"
 	"syscall"
 
-	"hermes-supervisor/internal/sys/identity"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/supervisor/reaper"
 	"hermes-supervisor/internal/sys/confine"
 	"hermes-supervisor/internal/sys/confine/layout"
 	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/sys/identity"
 	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/sys/privilege"
 )

@@ -10,12 +10,12 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"hermes-supervisor/internal/sys/paths"
 )
 
 // Within reports whether path is dir or lies below it. Both must be clean.
-func Within(dir, path string) bool {
-	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
-}
+func Within(dir, path string) bool { return paths.Within(dir, path) }
 
 // Resolve follows every link in a path that need not exist.
 func Resolve(path string) (resolved string, exists bool, err error) {
