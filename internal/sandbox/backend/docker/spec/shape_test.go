@@ -43,6 +43,9 @@ func TestEachKeyHasTheEffectThatTheTableStates(t *testing.T) {
 	}
 	old, before := request(t, base), settingsOf(t, site(), base)
 	for _, key := range settings.Keys() {
+		if strings.HasPrefix(key, "kubernetes_") {
+			continue // Its effect is on another backend's sandbox.
+		}
 		terminal := base + key + ": " + changes[key]
 		sp, effect := plan(t, terminal), settings.NextCommand
 		switch {
