@@ -137,6 +137,15 @@ func TestOtherKindsOfSandbox(t *testing.T) {
 		b.restore(undo)
 		check.Equal(t, b.sh(`chmod -R u+rx new; echo * new/in/*`), "new roots new/in/f")
 	})
+	t.Run("packages from apt", func(t *testing.T) {
+		b := start(t, "docker_image: "+strconv.Quote(harness.StandIn(t, "apt")), harness.Options{NoSandboxImage: true})
+		b.verb("checkpoint create", "bare").OK()
+		b.sh(`apt-get update && apt-get install -y nginx`)
+		installed := b.restore("bare").Undo
+		b.verb("exec", "--", "nginx -v").Exits(127)
+		b.restore(installed)
+		b.sh(`nginx -t && dpkg --verify nginx`)
+	})
 	t.Run("files in memory", func(t *testing.T) {
 		b := start(t, "container_persistent: false", harness.Options{})
 		b.sh(oddTree + "; " + fmt.Sprintf(install, "kept"))
