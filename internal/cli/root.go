@@ -12,7 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hermes-supervisor/internal/config"
 	"hermes-supervisor/internal/sys/exitcode"
+	"hermes-supervisor/internal/sys/policy"
 	"hermes-supervisor/internal/text/suggest"
 	"hermes-supervisor/internal/version"
 )
@@ -20,6 +22,7 @@ import (
 // Main runs one command and returns its exit code. The command's context ends on INT or TERM.
 func Main(name string, args []string) int {
 	s := &session{in: os.Stdin, out: os.Stdout, errOut: os.Stderr}
+	policy.Unpublished = config.ReadDefaults
 	args = s.spellOut(args)
 	if err := s.passToApp(name, args); err != nil {
 		fmt.Fprintln(s.errOut, "hermes:", err)

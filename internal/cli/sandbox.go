@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/text/parse"
 	"hermes-supervisor/internal/text/truncate"
 )
@@ -130,6 +131,11 @@ func (s *session) printSandboxStatus(status sandbox.Status) {
 	if len(status.MissingEnv) > 0 {
 		lines = append(lines, [2]string{"Missing", strings.Join(status.MissingEnv, ", ") +
 			s.advise(" (skills need these; add each with `hermes secret set NAME --forward`)")})
+	}
+	for _, key := range settings.Keys() {
+		if source, inherited := status.Defaults[key]; inherited {
+			lines = append(lines, [2]string{"Setting", "terminal." + key + " (" + source + ")"})
+		}
 	}
 	for _, notice := range status.Notices {
 		lines = append(lines, [2]string{"Notice", notice})

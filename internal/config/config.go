@@ -36,6 +36,8 @@ type Config struct {
 	ServersOnDemand bool
 	// StopTimeout is how long the container's command has after TERM.
 	StopTimeout time.Duration
+	// Terminal holds the sandbox settings that every profile starts from.
+	Terminal policy.Defaults
 	// Isolation is nil when isolation is off.
 	Isolation *policy.Policy
 	// IdlePolicy is set for an `isolation:` block that nothing turns on or off.
@@ -83,6 +85,7 @@ func Parse(sources Sources, getenv func(string) string) (*Config, error) {
 			c.namedUsers = append(c.namedUsers, strings.TrimSpace(new(decoder{getenv: getenv}).text(user)))
 		}
 		d.refuseBlanks(tree.child("isolation"), 0)
+		d.keepProtection(tree.child("terminal"))
 		overlay(root, tree)
 	}
 	if d.err() != nil {
@@ -107,6 +110,7 @@ func (d *decoder) top(root *node, c *Config) {
 			d.fields(n, "stop", []field{{"timeout", func(n *node) { c.StopTimeout = d.duration(n) }}})
 		}},
 		{"sandbox_server", func(n *node) { c.ServersOnDemand = d.choice(n, "with-gateway", "on-demand") == "on-demand" }},
+		{"terminal", func(n *node) { c.Terminal = d.terminal(n) }},
 		{"isolation", func(n *node) { isolation = n }},
 		{"gateway", func(n *node) { gateway = n }},
 		{"notify", func(n *node) { notify = n }},

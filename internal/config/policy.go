@@ -18,7 +18,7 @@ const isolationVariable = "HERMES_ISOLATION"
 // isolation reads the block, which may be nil, and checks it even when isolation is off. The block and
 // the variable can each turn isolation on, and neither can turn off what the other asks for.
 func (d *decoder) isolation(n *node, c *Config) {
-	p, on := &policy.Policy{Volume: c.DataDir}, false
+	p, on := &policy.Policy{Volume: c.DataDir, Granted: grantedBy(c.Terminal)}, false
 	enable := func(n *node) { on, c.isolationAt = d.flag(n), n.at }
 	if n != nil && n.kind == textNode {
 		enable(n)

@@ -193,7 +193,8 @@ func cleanKey(key string, path []string) string {
 	}
 	serviceName := len(path) == 1 && path[0] == "services"
 	variable := slices.Equal(path, []string{"gateway", "env"}) || (len(path) == 3 && path[0] == "services" && path[2] == "env")
-	if serviceName || variable {
+	inSetting := len(path) > 1 && path[0] == "terminal"
+	if serviceName || variable || inSetting {
 		return key
 	}
 	return strings.ReplaceAll(strings.ToLower(key), "-", "_")

@@ -211,6 +211,7 @@ func (p *Pool) Status(ctx context.Context, task string) (Status, error) {
 		return Status{}, err
 	}
 	status, err := backend.Status(ctx, s, task)
+	status.Defaults = s.Inherited()
 	for _, warning := range s.Warnings {
 		if !slices.Contains(status.Notices, warning) {
 			status.Notices = append(status.Notices, warning)

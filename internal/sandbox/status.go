@@ -31,6 +31,8 @@ type Status struct {
 	ReplacePending bool `json:"replace_pending,omitempty"`
 	// Notices name changes that wait for a reset, limits that were skipped, a stand-in image.
 	Notices []string `json:"notices,omitempty"`
+	// Defaults maps each setting that comes from supervisor.yaml to its file and line.
+	Defaults map[string]string `json:"defaults,omitempty"`
 	// MissingEnv lists the variables that skills require and that are not forwarded.
 	MissingEnv []string `json:"missing_env,omitempty"`
 }

@@ -81,6 +81,9 @@ func (s *supervisor) prepareRunDir() (err error) {
 			return err
 		}
 	}
+	if err := s.runDir.publishDefaults(s.config.Terminal); err != nil {
+		return err
+	}
 	if err := s.prepareIsolation(); err != nil {
 		return err
 	}

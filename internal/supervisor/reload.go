@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -148,6 +149,12 @@ func (r *reloader) apply(sources config.Sources) error {
 	specs, err := r.s.s6.Admit(next.Specs)
 	if err != nil {
 		return err
+	}
+	// A new policy has running sandboxes judged again, which must see the new defaults.
+	if r.s.runDir != nil && !maps.Equal(next.Terminal, r.current.Terminal) {
+		if err := r.s.runDir.publishDefaults(next.Terminal); err != nil {
+			return err
+		}
 	}
 	if err := r.s.publishIsolation(next); err != nil {
 		return err

@@ -15,6 +15,7 @@ import (
 	"hermes-supervisor/internal/config"
 	"hermes-supervisor/internal/sys/identity"
 	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/sys/policy"
 	"hermes-supervisor/internal/sys/privilege"
 	"hermes-supervisor/internal/sys/safefile"
 )
@@ -111,6 +112,10 @@ func (r *runDir) publishSite(site config.Site) error {
 	return publish(r.Site(), data)
 }
 
+func (r *runDir) publishDefaults(defaults policy.Defaults) error {
+	return privilege.AsRoot(func() error { return defaults.Publish(r.RunDir) })
+}
+
 // publish writes a file for all to read, at once. Nothing here has to survive a power cut.
 func publish(path string, data []byte) error {
 	return privilege.AsRoot(func() error { return safefile.Publish(path, data) })
@@ -120,7 +125,7 @@ func publish(path string, data []byte) error {
 func (r *runDir) clear() {
 	_ = os.RemoveAll(r.sockets)         // It is the service user's, and goes with the container in any case.
 	_ = privilege.AsRoot(func() error { // What stays is replaced by the next boot.
-		return errors.Join(remove(r.ControlSocket()), remove(r.Identity()), remove(r.Site()))
+		return errors.Join(remove(r.ControlSocket()), remove(r.Identity()), remove(r.Site()), os.RemoveAll(filepath.Dir(policy.DefaultsFile(r.RunDir))))
 	})
 }
 

@@ -1,6 +1,7 @@
 package profileops
 
 import (
+	"bytes"
 	"context"
 	_ "embed" // For the new profile's config.yaml.
 	"errors"
@@ -13,6 +14,7 @@ import (
 
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/profiles/export"
+	"hermes-supervisor/internal/sys/policy"
 	"hermes-supervisor/internal/sys/safefile"
 )
 
@@ -90,13 +92,21 @@ func (o *Ops) build(ctx context.Context, fill func(dir string) (profiles.Profile
 	return p, nil
 }
 
+// newConfig names the backend, as Hermes Agent needs it to, unless that would override root's default.
+func newConfig() []byte {
+	if defaults, _ := policy.DefaultsInForce(); defaults["backend"].Value != "" { // The profile's first command reports an error.
+		return bytes.Replace(configTemplate, []byte("  backend:"), []byte("  # backend:"), 1)
+	}
+	return configTemplate
+}
+
 // furnish adds what a profile lacks, and makes its private parts private.
 func furnish(p profiles.Profile) error {
 	for _, file := range []struct {
 		path    string
 		content []byte
 		perm    fs.FileMode
-	}{{p.ConfigFile(), configTemplate, 0o644}, {p.EnvFile(), []byte(envTemplate), 0o600}} {
+	}{{p.ConfigFile(), newConfig(), 0o644}, {p.EnvFile(), []byte(envTemplate), 0o600}} {
 		if _, err := os.Lstat(file.path); err == nil {
 			continue
 		}

@@ -86,6 +86,9 @@ func (o *Ops) addEgress(p profiles.Profile, key string, texts []string) (edit Eg
 	edit.Changed = len(edit.Rules) > 0
 	if s, err := settings.Load(p.Home); err == nil {
 		edit.First = loadErr == nil && !inForce.FiltersEgress() && s.FiltersEgress()
+		if inForce.IsInherited(key) && edit.Changed {
+			edit.notef("terminal.%s was the %s; the profile now has its own copy, which later edits there do not change", key, inForce.Source(key))
+		}
 		edit.explainAdded(s, key, wanted)
 	}
 	return edit, nil

@@ -53,11 +53,14 @@ func setHosts(p profiles.Profile, config []byte, name string, hosts []string) ([
 		return nil, fmt.Errorf("%s is in terminal.%s, which shows it to commands; take it off that list first, since it cannot be in terminal.%s too",
 			name, forwardKey, settings.KeyEgressSecrets)
 	}
-	list := &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle}
-	for _, host := range hosts {
-		list.Content = append(list.Content, yamledit.Text(host))
+	if s.IsInherited(settings.KeyEgressSecrets) { // The profile's map takes the place of the default, whose names must stay hidden.
+		for _, secret := range s.Egress.Secrets {
+			if config, err = writeHosts(config, secret.Name, settings.RuleTexts(secret.Hosts)); err != nil {
+				return nil, err
+			}
+		}
 	}
-	next, err := yamledit.Set(config, []string{section, settings.KeyEgressSecrets, name}, list)
+	next, err := writeHosts(config, name, hosts)
 	if err != nil {
 		return nil, err
 	}
@@ -66,6 +69,14 @@ func setHosts(p profiles.Profile, config []byte, name string, hosts []string) ([
 		err = fmt.Errorf("terminal.%s has %s in another letter case; spell it the same, or edit the file by hand", settings.KeyEgressSecrets, name)
 	}
 	return next, err
+}
+
+func writeHosts(config []byte, name string, hosts []string) ([]byte, error) {
+	list := &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle}
+	for _, host := range hosts {
+		list.Content = append(list.Content, yamledit.Text(host))
+	}
+	return yamledit.Set(config, []string{section, settings.KeyEgressSecrets, name}, list)
 }
 
 func hostsOf(s settings.Settings, name string) []string {

@@ -63,12 +63,14 @@ func (s *Settings) isolate(secrets map[string]string, lookupEnv func(string) (st
 		if !isBounded && !slices.Contains(strings.Fields(isolatedKeys), k.name) && !k.isDefault(s) && !s.isClustersChoice(k.name) {
 			problem = "isolation does not let a profile set this"
 		}
-		if problem != "" && !s.IsPinned(k.name) {
+		if problem != "" && !s.isRootsChoice(k.name) {
 			problems = append(problems, s.refuse(k.name, problem))
 			s.reset(k)
 		}
 	}
-	if s.MountCwd && !s.isInHome(s.Cwd) && !s.IsPinned("cwd") {
+	// A default cwd alone is a folder in the sandbox, and no leave to mount the host's.
+	rootMounts := s.IsPinned("cwd") || s.asDefault["cwd"] && s.isRootsChoice("docker_mount_cwd_to_workspace")
+	if s.MountCwd && !s.isInHome(s.Cwd) && !rootMounts {
 		problems, s.MountCwd = append(problems, s.refuse("cwd", "docker_mount_cwd_to_workspace would mount a folder outside the profile")), false
 	}
 	for _, name := range policy.EngineVariables() {
@@ -94,6 +96,7 @@ func (s *Settings) reset(k key) {
 }
 
 // fillLimits gives each limit that the profile leaves unset, or sets to none, the policy's value.
+// A default that is over the limit gives way to it too.
 func (s *Settings) fillLimits() {
 	limits := s.Policy.Limits
 	fillLimit(s, "container_cpu", "cpu", &s.CPU, limits.CPU)
@@ -102,7 +105,7 @@ func (s *Settings) fillLimits() {
 }
 
 func fillLimit[T int64 | float64](s *Settings, key, name string, value *T, limit T) {
-	if limit != 0 && !s.IsPinned(key) && (*value == 0 || s.Source(key) == SourceDefault) {
+	if limit != 0 && !s.IsPinned(key) && (*value == 0 || s.Source(key) == SourceDefault || *value > limit && s.IsInherited(key)) {
 		*value, s.sources[key] = limit, "isolation.limits."+name
 	}
 }
@@ -139,9 +142,9 @@ func (s Settings) forwardingKeys() map[string][]string {
 	return map[string][]string{"docker_forward_env": s.ForwardEnv, "env_passthrough": s.Passthrough}
 }
 
-// forwardable is visible, with the variables that root has pinned to be forwarded.
+// forwardable is visible, with the variables that root has chosen to be forwarded.
 func (s Settings) forwardable(lookupEnv func(string) (string, bool)) func(string) (string, bool) {
-	var granted []string
+	granted := s.forwardedByRoot()
 	for key, names := range s.forwardingKeys() {
 		if s.IsPinned(key) {
 			granted = append(granted, names...)
@@ -150,12 +153,12 @@ func (s Settings) forwardable(lookupEnv func(string) (string, bool)) func(string
 	return s.visible(lookupEnv, granted...)
 }
 
-// hidable is visible, with the variables that root has pinned as hidden secrets.
+// hidable is visible, with the variables that root has chosen as hidden secrets.
 func (s Settings) hidable(lookupEnv func(string) (string, bool)) func(string) (string, bool) {
 	if s.IsPinned(KeyEgressSecrets) {
 		return lookupEnv
 	}
-	return s.visible(lookupEnv)
+	return s.visible(lookupEnv, s.hiddenByRoot()...)
 }
 
 // checkForwarding refuses a variable that only the container has, and that the profile's agent does not get.
@@ -164,8 +167,14 @@ func (s Settings) checkForwarding(secrets map[string]string, lookupEnv func(stri
 	for _, secret := range s.Egress.Secrets {
 		named[KeyEgressSecrets] = append(named[KeyEgressSecrets], secret.Name)
 	}
-	mayHave := s.forwardable(lookupEnv)
 	for _, key := range Keys() {
+		if len(named[key]) == 0 {
+			continue
+		}
+		mayHave := s.forwardable(lookupEnv)
+		if key == KeyEgressSecrets {
+			mayHave = s.hidable(lookupEnv)
+		}
 		for _, name := range named[key] {
 			_, isSet := lookupEnv(name)
 			if _, has := lookUp(name, mayHave, secrets); isSet && !has && !s.IsPinned(key) {

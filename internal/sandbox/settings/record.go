@@ -24,7 +24,7 @@ var ErrIncomplete = errors.New("it may be half written")
 func (s *Settings) listDecisive(secrets map[string]string) (lines []string) {
 	for _, k := range keys() {
 		source, set := s.sources[k.name]
-		if !set || s.IsPinned(k.name) || k.role == ordinary && k.effect != Replaces || k.isDefault(s) {
+		if !set || s.IsPinned(k.name) || s.IsInherited(k.name) || k.role == ordinary && k.effect != Replaces || k.isDefault(s) {
 			continue
 		}
 		// A variable in .env counts even when it is in the environment too, as it is in a gateway's.

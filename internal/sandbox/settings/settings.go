@@ -1,5 +1,6 @@
 // Package settings reads a profile's sandbox settings: the `terminal:` section of its config.yaml,
-// overridden by TERMINAL_* variables in its .env and, above those, in the environment.
+// overridden by TERMINAL_* variables in its .env and, above those, in the environment. What none of them
+// sets comes from `terminal:` in supervisor.yaml.
 package settings
 
 import (
@@ -84,8 +85,10 @@ type Settings struct {
 	home           string
 	sources        map[string]string
 	overridden     map[string]override
-	externalSkills []string // absolute
-	lacksTerminal  bool     // It is false for a config.yaml that does not parse.
+	defaults       policy.Defaults
+	asDefault      map[string]bool // the keys whose value is that of root's default
+	externalSkills []string        // absolute
+	lacksTerminal  bool            // It is false for a config.yaml that does not parse.
 	partial        bool
 	// decisive is what Remember stores.
 	decisive []string
@@ -120,10 +123,13 @@ func parsePartly(under policySource, home string, config []byte, secrets map[str
 
 func parseUnder(p *policy.Policy, home string, config []byte, secrets map[string]string, lookupEnv func(string) (string, bool)) (Settings, error) {
 	s := Defaults(home)
-	s.Policy = p
+	defaults, err := policy.DefaultsInForce()
+	if s.Policy, s.defaults = p, defaults; err != nil {
+		return s, err
+	}
 	section, err := readSection(filepath.Join(home, configName), config)
 	if err != nil {
-		if p != nil { // The pins hold whatever becomes of the file.
+		if p != nil || len(defaults) > 0 { // Root's values hold whatever becomes of the file.
 			s, _ = parseUnder(p, home, nil, nil, lookupEnv)
 			s.lacksTerminal = false
 		}
@@ -141,6 +147,12 @@ func parseUnder(p *policy.Policy, home string, config []byte, secrets map[string
 		}
 		if s.IsPinned(k.name) {
 			in, found = s.pinOver(k, in, found)
+		}
+		if value, hasDefault := defaults[k.name]; hasDefault {
+			if !found {
+				in, found = pinned(value), true
+			}
+			s.asDefault[k.name] = k.sameValue(in, pinned(value))
 		}
 		if found {
 			problems = append(problems, s.set(k, in))
@@ -207,6 +219,7 @@ func Defaults(home string) Settings {
 		home:       home,
 		sources:    map[string]string{},
 		overridden: map[string]override{},
+		asDefault:  map[string]bool{},
 	}
 }
 

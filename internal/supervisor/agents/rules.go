@@ -9,6 +9,7 @@ import (
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sys/confine"
 	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/sys/policy"
 )
 
 // rules returns what the agent with this profile and gid may reach.
@@ -23,6 +24,7 @@ func (s *site) rules(profile string, gid int) ([]confine.Rule, error) {
 	closed = append(closed, resolve(run.Gateways()))
 	rules := []confine.Rule{
 		{Path: run.Isolation(), Access: confine.List | confine.Read},
+		{Path: filepath.Dir(policy.DefaultsFile(run)), Access: confine.Read},
 		{Path: run.Site(), Access: confine.Read},
 		{Path: run.Identity(), Access: confine.Read},
 	}

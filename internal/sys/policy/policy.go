@@ -21,6 +21,8 @@ type Policy struct {
 	Env []string `json:"env,omitempty"`
 	// Own names the variables that gateway.env sets.
 	Own []string `json:"own,omitempty"`
+	// Granted stands for the image, mounts and flags of the Defaults, so that Version changes with them.
+	Granted string `json:"granted,omitempty"`
 	// Volume is the data folder.
 	Volume   string          `json:"volume,omitempty"`
 	Limits   Limits          `json:"limits"`

@@ -59,7 +59,7 @@ func checkUse(s settings.Settings) error {
 	}
 	limits := s.Policy.Limits
 	switch {
-	case !s.IsPinned("docker_image") && !s.Policy.AllowsImage(s.Image):
+	case !s.IsPinned("docker_image") && !s.IsRootsImage(s.Image) && !s.Policy.AllowsImage(s.Image):
 		return s.Errorf("docker_image", "isolation.images does not allow %q; choose one of %s", s.Image, strings.Join(s.Policy.Images, ", "))
 	case !s.IsPinned("container_cpu") && limits.CPU > 0 && s.CPU > limits.CPU:
 		return s.Errorf("container_cpu", "isolation.limits.cpu allows %v at most; lower it", limits.CPU)

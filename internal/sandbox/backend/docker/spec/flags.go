@@ -121,7 +121,7 @@ func (sp *Spec) applyFlags(args []string) error {
 	if len(args) == 0 {
 		return nil
 	}
-	table := sp.flags()
+	table, roots := sp.flags(), sp.rootsPart("docker_extra_args", args)
 	for i := 0; i < len(args); i++ {
 		if !strings.HasPrefix(args[i], "-") || len(args[i]) < 2 {
 			// Not quoted: a stray item is often the value of a variable.
@@ -135,6 +135,7 @@ func (sp *Spec) applyFlags(args []string) error {
 			value, hasValue = args[i], true
 		}
 		sp.flagNames = append(sp.flagNames, name)
+		sp.byRoot = i < roots
 		err := sp.admitFlag(name, value)
 		switch {
 		case !known:

@@ -32,7 +32,7 @@ func (j Judge) binds(key string) bool { return j.On() && !j.s.IsPinned(key) }
 // AllowsImage reports whether the profile may have a container of the image with this name.
 func (j Judge) AllowsImage(name string) bool {
 	if j.binds("docker_image") {
-		return j.s.Policy.AllowsImage(name)
+		return j.s.Policy.AllowsImage(name) || j.s.IsRootsImage(name)
 	}
 	return !j.On() || name == j.s.Image
 }
@@ -47,6 +47,17 @@ func overriding() map[string]string {
 	}
 }
 
+// rootsPart returns how many items at the start of a key's list are root's default, which the policy does not bound.
+// Only the whole default counts, since one of its items may hold back another.
+func (sp *Spec) rootsPart(key string, items []string) int {
+	roots := sp.judge.s.RootsList(key)
+	if !sp.judge.binds(key) || len(roots) == 0 || len(items) < len(roots) || !slices.Equal(items[:len(roots)], roots) {
+		return 0
+	}
+	sp.needs = append(sp.needs, sp.judge.defaultGrant(key))
+	return len(roots)
+}
+
 // admitFlag comes before a flag's value is read, since reading one may open a file or look up a variable.
 func (sp *Spec) admitFlag(name, value string) error {
 	j, key := sp.judge, overriding()[name]
@@ -54,7 +65,9 @@ func (sp *Spec) admitFlag(name, value string) error {
 		return nil
 	}
 	switch p := j.s.Policy; {
-	case !slices.Contains(p.Flags, name):
+	case sp.byRoot && !j.s.IsPinned(key):
+		return nil
+	case !sp.byRoot && !slices.Contains(p.Flags, name):
 		instead := map[string]string{
 			"container_cpu": "isolation.limits.cpu", "container_memory": "isolation.limits.memory",
 			"container_pids": "isolation.limits.pids", "docker_volumes": "isolation.mounts",
@@ -96,7 +109,7 @@ type askedMount struct {
 func (sp *Spec) admitMount(m askedMount) error {
 	j := sp.judge
 	m.target = path.Clean(m.target)
-	if !j.binds(sp.mountKey) {
+	if !j.binds(sp.mountKey) || sp.byRoot {
 		if j.On() && m.source == "" && !isTopLevel(m.target) {
 			return errors.New("under isolation a volume without a name must be mounted at a top-level folder, such as /data")
 		}
@@ -247,6 +260,10 @@ func flagGrant(name string) string { return grant("flag", name) }
 
 func mountGrant(m policy.Mount) string { return grant("mount", m.Source, fmt.Sprint(m.ReadOnly)) }
 
+func (j Judge) defaultGrant(key string) string {
+	return grant(append([]string{"default", key}, j.s.RootsList(key)...)...)
+}
+
 func (j Judge) pinsGrant() string { return grant("pins", j.s.PinnedShape()) }
 
 func (sp *Spec) grantsLabel() string {
@@ -259,7 +276,7 @@ func (sp *Spec) grantsLabel() string {
 // Grants reports whether the policy still allows all the flags and mounts that a container was made with.
 // It is false for one that was made without isolation.
 func (j Judge) Grants(labels map[string]string) bool {
-	granted := []string{j.pinsGrant()}
+	granted := []string{j.pinsGrant(), j.defaultGrant("docker_volumes"), j.defaultGrant("docker_extra_args")}
 	for _, name := range j.s.Policy.Flags {
 		granted = append(granted, flagGrant(name))
 	}

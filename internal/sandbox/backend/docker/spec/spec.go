@@ -58,6 +58,7 @@ type Spec struct {
 	// The rest is for isolation. mountKey is the key whose mounts are being read.
 	judge     Judge
 	mountKey  string
+	byRoot    bool // The item that is being read is of root's defaults.
 	flagNames []string
 	needs     []string
 	listed    map[string]listedMount // by target
@@ -97,7 +98,9 @@ func Plan(s settings.Settings, site Site, id Identity) (*Spec, error) {
 	if s.RunAsHostUser {
 		sp.config.User = sp.hostUser
 	}
-	for _, volume := range s.Volumes {
+	roots := sp.rootsPart("docker_volumes", s.Volumes)
+	for i, volume := range s.Volumes {
+		sp.byRoot = i < roots
 		if err := sp.addVolume(volume); err != nil {
 			return nil, s.Errorf("docker_volumes", "%w", err)
 		}
