@@ -1,7 +1,7 @@
 # /init as the init of an image that has nothing to do with agents. See docs/init.md.
 #
 #   docker build -t my-site examples/plain-init
-#   docker run -d --name site -p 8080:80 my-site
+#   docker run -d --name site -p 127.0.0.1:8080:80 my-site
 ARG SUPERVISOR_IMAGE=hermes-supervisor:dev
 ARG BASE_IMAGE=debian:bookworm-slim
 

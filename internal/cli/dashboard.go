@@ -26,7 +26,7 @@ The supervisor runs this as the service "dashboard" when HERMES_DASHBOARD is on.
 HERMES_DASHBOARD_HOST (0.0.0.0) and HERMES_DASHBOARD_PORT (9119). Anywhere but on loopback it needs
 a sign-in: HERMES_DASHBOARD_PASSWORD, HERMES_DASHBOARD_PASSWORD_FILE or HERMES_DASHBOARD_OAUTH_*.
 HERMES_DASHBOARD_TUI adds a terminal into each profile's sandbox.`,
-		Example: `  docker run -d -p 9119:9119 -e HERMES_DASHBOARD=1 -e HERMES_DASHBOARD_PASSWORD IMAGE
+		Example: `  docker run -d -p 127.0.0.1:9119:9119 -e HERMES_DASHBOARD=1 -e HERMES_DASHBOARD_PASSWORD IMAGE
   HERMES_DASHBOARD_HOST=127.0.0.1 hermes dashboard`,
 		Args: cobra.NoArgs,
 	}

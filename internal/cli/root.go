@@ -65,7 +65,7 @@ func newRoot(s *session) *cobra.Command {
 	root.PersistentFlags().StringVarP(&s.profileFlag, "profile", "p", "", "the profile (default: $HERMES_PROFILE, else the agent's active profile, else \"default\")")
 	_ = root.RegisterFlagCompletionFunc("profile", s.completeProfiles) // Fails only for a flag that does not exist.
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
-	section(root, "Agents:", newProfile(s), newGateway(s), newConfig(s), newSecret(s))
+	section(root, "Agents:", newProfile(s), newGateway(s), newConfig(s), newSecret(s), newAPIKey(s))
 	section(root, "Sandboxes:", newSandbox(s), newEgress(s), newMCP(s), newRegistry(s))
 	section(root, "What is going on:", newStatus(s), newLogs(s), newAudit(s), newEvents(s), newNotify(s), newDoctor(s), newHealth(s), newMetrics(s), newDashboard(s))
 	section(root, "Other services:", newService(s))

@@ -6,11 +6,12 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/net/netutil"
+
+	"hermes-supervisor/internal/text/parse"
 )
 
 // AddressVariable holds the address on which the shipped configuration serves the metrics.
@@ -23,17 +24,11 @@ const (
 
 // ParseAddress reads host:port, :port or a bare port. Without a host it is every address.
 func ParseAddress(text string) (string, error) {
-	text = strings.TrimSpace(text)
-	host, port, err := net.SplitHostPort(text)
-	if err != nil {
-		host, port = "", text
+	address, ok := parse.ListenAddress(text)
+	if !ok {
+		return "", fmt.Errorf("%q is not an address for the metrics; set %s to one like :9120 or 127.0.0.1:9120", strings.TrimSpace(text), AddressVariable)
 	}
-	number, err := strconv.ParseUint(port, 10, 16)
-	// A 1 is someone switching the metrics on, not asking for that port.
-	if err != nil || number <= 1 || strings.ContainsAny(host, "/ ") {
-		return "", fmt.Errorf("%q is not an address for the metrics; set %s to one like :9120 or 127.0.0.1:9120", text, AddressVariable)
-	}
-	return net.JoinHostPort(host, strconv.FormatUint(number, 10)), nil
+	return address, nil
 }
 
 // ServeHTTP answers with one scrape, or with 503 when the supervisor cannot be asked.

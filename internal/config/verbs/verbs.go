@@ -10,7 +10,7 @@ import (
 // Ours reports whether word begins one of our commands.
 func Ours(word string) bool {
 	return slices.Contains([]string{
-		"audit",
+		"api-key", "audit",
 		"completion", "config", "dashboard", "doctor", "egress", "events", "gateway", "health", "help", "logs",
 		"mcp", "metrics", "notify", "profile", "registry", "sandbox", "secret", "service", "status", "version",
 	}, word)
@@ -68,7 +68,7 @@ func WithGatewayVerb(args []string) []string {
 func ForApp(args []string, supervised bool) bool {
 	words := append(Words(WithGatewayVerb(args)), "", "")
 	switch words[0] {
-	case "service", "sandbox", "events", "health", "notify", "audit":
+	case "service", "sandbox", "events", "health", "notify", "audit", "api-key":
 		return false
 	case "gateway":
 		if words[1] == "run" {

@@ -23,11 +23,15 @@ func RequireKey(variable string, key func() string, next http.Handler) http.Hand
 		// The attach route is for local clients only: it can also list other profiles' sandboxes,
 		// and run the reaper.
 		if r.URL.Path == frame.Path {
-			return sandbox.Errorf(CodeNoRoute, "%s is served on the gateway's unix socket only; use /v1/exec", frame.Path)
+			return errLocalOnly()
 		}
 		next.ServeHTTP(w, r)
 		return nil
 	})
+}
+
+func errLocalOnly() error {
+	return sandbox.Errorf(CodeNoRoute, "%s is served on the gateway's unix socket only; use /v1/exec", frame.Path)
 }
 
 func checkKey(authorization, key, variable string) error {

@@ -126,7 +126,7 @@ func NewServer(opts Options) *Server {
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	s.mux.ServeHTTP(w, r.WithContext(audit.WithVia(r.Context(), audit.ViaAPI)))
+	s.mux.ServeHTTP(w, r.WithContext(audit.WithVia(accessOf(r), audit.ViaAPI)))
 }
 
 // Close ends the server's work in the background.
@@ -163,6 +163,9 @@ func describe(w http.ResponseWriter, _ *http.Request) error {
 }
 
 func (s *Server) attach(w http.ResponseWriter, r *http.Request) error {
+	if isRelayed(r) {
+		return errLocalOnly()
+	}
 	if r.Header.Get("Upgrade") != frame.Protocol {
 		return sandbox.Errorf(sandbox.CodeInvalid, "this route is for the hermes command, and needs \"Upgrade: %s\"; use /v1/exec", frame.Protocol)
 	}

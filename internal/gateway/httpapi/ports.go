@@ -48,15 +48,17 @@ func (s *Server) proxyPort(w http.ResponseWriter, r *http.Request) error {
 			return sandbox.Errorf(sandbox.CodeInvalid, "cannot read the parameter task: %w; percent-encode it", err)
 		}
 	}
-	prefix := portsPath + "/" + r.PathValue("port")
+	route := portsPath + "/" + r.PathValue("port")
+	prefix := r.Header.Get(prefixHeader) + route
 	s.forward(w, r, proxy{
 		to: sandbox.Endpoint{Task: task, Port: port}, fail: WriteError,
 		rewrite: func(request *httputil.ProxyRequest) {
 			out := request.Out
 			out.Host, out.URL.RawQuery = localHost(port), rawQuery
-			out.URL.Path, out.URL.RawPath = "/"+r.PathValue("path"), strings.TrimPrefix(r.URL.EscapedPath(), prefix)
+			out.URL.Path, out.URL.RawPath = "/"+r.PathValue("path"), strings.TrimPrefix(r.URL.EscapedPath(), route)
 			out.Header.Del("Authorization")
 			out.Header.Del(taskHeader)
+			out.Header.Del(prefixHeader)
 			out.Header.Set("X-Forwarded-Prefix", prefix)
 			// A WebSocket server compares the origin with the host.
 			if origin, err := url.Parse(out.Header.Get("Origin")); err == nil && origin.Host == r.Host {

@@ -23,3 +23,8 @@ services:
     command: [hermesctl, metrics, --listen, "${HERMES_METRICS_ADDR}", --notify-fd, "3"]
     only_if_set: HERMES_METRICS_ADDR
     ready: {notify_fd: 3}
+  hermes-api:
+    command: [hermesctl, api-key, serve, --notify-fd, "3", --, "${HERMES_API_ADDR}"]
+    only_if_set: HERMES_API_ADDR
+    ready: {notify_fd: 3}
+    stop: {timeout: 26s}
