@@ -90,6 +90,20 @@ func TestOnePort(t *testing.T) {
 		mcptest.OverHTTP(t, coder, "/mcp", "2025-06-18").OK(t, "terminal", `{"command": "echo $((6*7))"}`, "42")
 	})
 
+	t.Run("a program on a port learns its prefix, and not the key", func(t *testing.T) {
+		const echo = `perl -MIO::Socket::INET -e '$s = IO::Socket::INET->new(LocalPort => 3000, Listen => 5);
+			while ($c = $s->accept) { $/ = "\r\n\r\n"; $head = <$c>; print $c "HTTP/1.0 302 Found\r\nLocation: /next\r\n\r\n$head"; close $c }'`
+		coder.Exec(t, httpapi.ExecRequest{Command: echo, Background: true})
+		var answer apitest.Answer
+		harness.Eventually(t, "the program answers", func() bool {
+			answer = coder.Do(ctx, "GET /v1/ports/3000/a%2Fb?x=1;2", "")
+			return answer.Status != http.StatusBadGateway
+		})
+		check.Contains(t, answer.Is(t, 302), "GET /a%2Fb?x=1;2 ", "X-Forwarded-Prefix: /p/coder/v1/ports/3000\r")
+		check.Equal(t, answer.Header.Get("Location"), "/p/coder/v1/ports/3000/next")
+		check.Equal(t, strings.Contains(answer.Body, key), false)
+	})
+
 	t.Run("defaults are live, and are root's under isolation", func(t *testing.T) {
 		c.WriteConfig(t, "terminal:\n  docker_env: {Team: blue}\n  docker_extra_args: [--hostname, given]\n")
 		harness.Eventually(t, "the defaults hold", func() bool { return coder.Sh(t, "echo $Team $(cat /etc/hostname)") == "blue given" })
