@@ -22,6 +22,8 @@ const (
 
 	// shownChanges is how many paths of each kind a diff shows.
 	shownChanges = 200
+	// Past foldedChanges paths, a folder that came or went stands for what is in it.
+	foldedChanges = 20
 )
 
 type checkpointArgs struct {
@@ -93,6 +95,8 @@ func (t *tools) listCheckpoints(ctx context.Context, text *report, task string) 
 	list, err := t.service.Checkpoints(ctx, task)
 	if len(list) == 0 {
 		text.block("There are no checkpoints. Make one with action=create.")
+	} else if len(list) > 1 {
+		text.block("Newest first:")
 	}
 	for _, c := range slices.Backward(list) {
 		row := fmt.Sprintf("%s  %s ago  by %s  %s  %s", c.ID, time.Since(c.CreatedAt).Round(time.Second), c.MadeBy, plural(int(c.Files), "file"), cmp.Or(quotedName(c), c.Reason))
@@ -118,7 +122,7 @@ func (t *tools) diffCheckpoint(ctx context.Context, text *report, req sandbox.Ch
 		paths []string
 	}{{"changed", diff.Changed}, {"removed", diff.Removed}, {"added", diff.Added}} {
 		shown := group.paths
-		if len(shown) > shownChanges && group.word != "changed" {
+		if len(shown) > foldedChanges && group.word != "changed" {
 			shown = outermost(shown)
 		}
 		count := 0

@@ -63,7 +63,7 @@ func (t *tools) listPorts(ctx context.Context, task string) (string, error) {
 	}
 	var text report
 	if len(ports) == 0 {
-		text.block("Nothing listens. Start a server with the terminal tool and background=true.")
+		text.block("Nothing listens yet. Give a server that has just started a moment, or start one with the terminal tool and background=true.")
 	}
 	for _, port := range ports {
 		line := fmt.Sprintf("%d  %s", port.Port, strings.Join(port.Addresses, ", "))
