@@ -103,6 +103,9 @@ func TestAFullDiskAndNoDockerSocket(t *testing.T) {
 
 	c.Sh(t, "head -c 30000000 /dev/zero > /opt/data/big; head -c 1000000 /dev/zero >> /opt/data/big").OK()
 	c.names(t, "volume", doctor.Warning, "MB free")
+	c.Sh(t, "cd /opt/data; mkdir -p sandboxes/docker/hog/workspace; ln big sandboxes/docker/hog/workspace").OK()
+	c.names(t, "volume", doctor.Warning, `The largest sandboxes: task "hog" of default (31MB)`)
+	c.Sh(t, "rm -r /opt/data/sandboxes").OK()
 	c.Sh(t, "cat /dev/zero >> /opt/data/big").Exits(1)
 	c.Sh(t, command(t, c.names(t, "volume", doctor.Broken, "0B free"), "du ")).Says("/opt/data")
 	c.Hermes(t, "service", "start", "--no-wait", "talker").OK()

@@ -43,7 +43,7 @@ func (s *session) announceReplacements(ctx context.Context, p profiles.Profile) 
 	if serverStats(ctx, p).PID != 0 {
 		service = sandboxesOf(volume, p)
 	} else { // An edit is no reason to start a server.
-		service = backend.Open(sandboxOwner(volume, p), backend.Options{})
+		service = backend.Open(sandboxOwner(volume, p), backend.Options{Paused: func() bool { return volume.Paused(p.Name) }})
 	}
 	defer service.Close()
 	all, err := service.List(ctx, false)

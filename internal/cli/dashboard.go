@@ -5,14 +5,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hermes-supervisor/internal/admin/metrics"
 	"hermes-supervisor/internal/dashboard"
 	"hermes-supervisor/internal/dashboard/auth"
 	"hermes-supervisor/internal/gateway"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sys/exitcode"
-	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/text/parse"
 )
 
@@ -47,7 +45,7 @@ HERMES_DASHBOARD_TUI adds a terminal into each profile's sandbox.`,
 			Settings: settings, Volume: volume, Supervisor: s.supervisor(), Log: gateway.NewLogger(s.errOut),
 			Sandboxes: func(p profiles.Profile) sandbox.Service { return sandboxesOf(volume, p) },
 			Terminal:  parse.EnvOn("HERMES_DASHBOARD_TUI"),
-			Metrics:   metrics.New(paths.FindRunDir()),
+			Metrics:   s.newCollector(),
 			Ready:     ready,
 		})
 	}

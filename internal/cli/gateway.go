@@ -56,7 +56,9 @@ func newGatewayAction(s *session, action control.Action, short string) *cobra.Co
 		}
 		var names []string
 		for _, service := range status.Services {
-			if service.Profile != "" && (action != control.Restart || service.Wanted == "up") {
+			if service.Profile != "" && service.ProfilePaused && action == control.Start {
+				fmt.Fprintf(s.out, "%s stays down: its profile is paused\n", service.Name)
+			} else if service.Profile != "" && (action != control.Restart || service.Wanted == "up") {
 				names = append(names, service.Name)
 			}
 		}

@@ -45,6 +45,9 @@ gateway instead of a second one. With no supervisor, it runs in the foreground.`
 				return err
 			}
 		}
+		if volume, err := s.volume(); err == nil && volume.Paused(p.Name) {
+			return exitcode.With(exitcode.BadConfig, &profiles.PausedError{Name: p.Name})
+		}
 		options, err := s.prepareServer(cmd.Context(), p)
 		if err != nil {
 			return err

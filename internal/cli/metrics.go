@@ -11,7 +11,6 @@ import (
 	"hermes-supervisor/internal/admin/metrics"
 	"hermes-supervisor/internal/gateway"
 	"hermes-supervisor/internal/sys/exitcode"
-	"hermes-supervisor/internal/sys/paths"
 )
 
 func newMetrics(s *session) *cobra.Command {
@@ -29,7 +28,7 @@ service "metrics" when HERMES_METRICS_ADDR is set. The dashboard has them at /me
 	listen := cmd.Flags().String("listen", "", "serve them on this `address`, such as :9120")
 	ready := notifyFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		collector := metrics.New(paths.FindRunDir())
+		collector := s.newCollector()
 		if cmd.Flags().Changed("listen") {
 			return s.serveMetrics(cmd.Context(), collector, *listen, ready)
 		}

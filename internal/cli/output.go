@@ -68,7 +68,7 @@ func (s *session) tableLines(header []string, rows [][]string) []string {
 			switch header[i] {
 			case "STATE":
 				cell = s.paint(stateColour(cell), cell)
-			case "PID", "RESTARTS", "CPU", "MEMORY", "EXIT", "OUTPUT":
+			case "PID", "RESTARTS", "CPU", "MEMORY", "PIDS", "DISK", "EXIT", "OUTPUT":
 				cell, padding = padding+cell, ""
 			}
 			if lines[n] += cell; i < len(row)-1 {
@@ -104,7 +104,7 @@ func stateColour(state string) colour {
 		return yellow
 	case "backoff", "failed":
 		return red
-	case "stopped", "exited":
+	case "stopped", "exited", "sleeping":
 		return faint
 	}
 	return ""

@@ -55,6 +55,9 @@ func (o observed) condition() (state, reason string) {
 	if o.Degraded != "" && o.Healthy && !o.CrashLoop {
 		return profiles.Degraded, o.Degraded
 	}
+	if o.ProfilePaused && o.Profile != "" && o.State == "stopped" {
+		return "paused", o.Reason
+	}
 	if o.RunFailed() && o.State == "scheduled" {
 		return "failed", o.Reason
 	}

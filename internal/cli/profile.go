@@ -14,8 +14,8 @@ import (
 )
 
 func newProfile(s *session) *cobra.Command {
-	return group("profile", "Create, list, copy and delete profiles",
-		newProfileCreate(s), newProfileList(s), newProfileShow(s), newProfileRename(s),
+	return group("profile", "Create, list, pause, copy and delete profiles",
+		newProfileCreate(s), newProfileList(s), newProfileShow(s), newProfileRename(s), newProfilePause(s), newProfileResume(s),
 		newProfileDelete(s), newProfileRestore(s), newProfileExport(s), newProfileImport(s))
 }
 

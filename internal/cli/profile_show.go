@@ -38,7 +38,7 @@ func newProfileList(s *session) *cobra.Command {
 		}
 		var rows [][]string
 		for _, p := range all {
-			rows = append(rows, []string{p.Name, p.State, p.Wanted, p.Home})
+			rows = append(rows, []string{p.Name, p.Condition(), p.Wanted, p.Home})
 		}
 		s.printTable([]string{"PROFILE", "STATE", "WANTED", "FOLDER"}, rows)
 		return nil
@@ -89,7 +89,7 @@ func newProfileShow(s *session) *cobra.Command {
 
 func (s *session) printProfile(d profileops.Details) {
 	line := func(label, text string) { fmt.Fprintf(s.out, "%-11s%s\n", label+":", truncate.OneLine(text)) }
-	gateway := d.State + ", wanted " + d.Wanted
+	gateway := d.Condition() + ", wanted " + d.Wanted
 	if d.Reason != "" {
 		gateway += " (" + d.Reason + ")"
 	}

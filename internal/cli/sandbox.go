@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -119,8 +120,10 @@ func newSandboxStatus(s *session) *cobra.Command {
 }
 
 func (s *session) printSandboxStatus(status sandbox.Status) {
-	state := status.State
-	if state == sandbox.StateAbsent {
+	state := status.Condition()
+	if status.ProfilePaused {
+		state += " (the profile is paused)"
+	} else if state == sandbox.StateAbsent {
 		state += " (the first command makes it)"
 	}
 	lines := [][2]string{
@@ -158,13 +161,18 @@ func sinceThen(then time.Time) string {
 
 func newSandboxList(s *session) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "list", Short: "List the profile's sandboxes", Args: cobra.NoArgs,
+		Use: "list", Short: "List the profile's sandboxes, with what each uses", Args: cobra.NoArgs,
 		Example: "  hermes -p coder sandbox list\n  hermes sandbox list --all --json",
 	}
 	all := cmd.Flags().Bool("all", false, "include those of other profiles and other installs")
+	noUsage := cmd.Flags().Bool("no-usage", false, "do not measure them, which takes up to two seconds")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = s.withSandbox(func(ctx context.Context, service sandbox.Service, _ []string) error {
-		list, err := service.List(ctx, *all)
+		fetch := service.Usage
+		if *noUsage {
+			fetch = service.List
+		}
+		list, err := fetch(ctx, *all)
 		switch {
 		case err != nil:
 			return err
@@ -181,14 +189,23 @@ func newSandboxList(s *session) *cobra.Command {
 }
 
 func (s *session) printSandboxes(list []sandbox.Sandbox) {
+	header := []string{"PROFILE", "TASK", "STATE", "CONTAINER", "IMAGE", "CREATED"}
+	measured := slices.ContainsFunc(list, func(box sandbox.Sandbox) bool { return box.Usage != nil })
+	if measured {
+		header = append(header, "CPU", "MEMORY", "PIDS", "DISK")
+	}
 	var rows [][]string
 	for _, box := range list {
 		if box.Foreign {
 			box.Profile += " (not this install's)"
 		}
-		rows = append(rows, []string{box.Profile, box.Task, box.State, shortID(box.ContainerID), box.Image, sinceThen(box.CreatedAt)})
+		row := []string{box.Profile, box.Task, box.Condition(), shortID(box.ContainerID), box.Image, sinceThen(box.CreatedAt)}
+		if measured {
+			row = append(row, usageCells(box)...)
+		}
+		rows = append(rows, row)
 	}
-	s.printTable([]string{"PROFILE", "TASK", "STATE", "CONTAINER", "IMAGE", "CREATED"}, rows)
+	s.printTable(header, rows)
 }
 
 func newSandboxReset(s *session) *cobra.Command {

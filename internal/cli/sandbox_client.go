@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"hermes-supervisor/internal/control"
@@ -33,11 +34,16 @@ func (s *session) sandbox(_ context.Context) (sandbox.Service, error) {
 // only when there is no server and none can be started.
 func sandboxesOf(volume profiles.Volume, profile profiles.Profile) *remote.Client {
 	runDir := paths.FindRunDir()
+	// The supervisor knows of a pause whose record the disk has refused.
+	var paused atomic.Bool
 	return remote.NewClient(remote.Options{
 		Socket: runDir.GatewaySocket(profile.Name),
 		Start: func(ctx context.Context) (remote.Server, error) {
 			server, err := control.NewClient(runDir.ControlSocket()).NeedSandboxServer(ctx, profile.Name)
-			if _, confined := confine.Self(); confined && !server.Expected && (err == nil || errors.Is(err, control.ErrDown)) {
+			paused.Store(server.ProfilePaused)
+			if _, confined := confine.Self(); confined && server.ProfilePaused {
+				return remote.Server{}, sandbox.ErrPaused(profile.Name)
+			} else if confined && !server.Expected && (err == nil || errors.Is(err, control.ErrDown)) {
 				return remote.Server{}, errors.New("isolation is on, so an agent reaches sandboxes only through their server, " +
 					"and profile " + profile.Name + " has none now; start its gateway in a running container")
 			} else if errors.Is(err, control.ErrDown) {
@@ -47,7 +53,10 @@ func sandboxesOf(volume profiles.Volume, profile profiles.Profile) *remote.Clien
 			return remote.Server{Expected: server.Expected, StopTimeout: stopTimeout, Service: server.Service, Reason: server.Reason}, err
 		},
 		Open: func() sandbox.Service {
-			return backend.Open(sandboxOwner(volume, profile), backend.Options{Audit: openAudit(volume, profile, os.Stderr)})
+			return backend.Open(sandboxOwner(volume, profile), backend.Options{
+				Audit:  openAudit(volume, profile, os.Stderr),
+				Paused: func() bool { return paused.Load() || volume.Paused(profile.Name) },
+			})
 		},
 	})
 }

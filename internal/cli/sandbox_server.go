@@ -41,9 +41,9 @@ func newSandboxServe(s *session) *cobra.Command {
 			terminal, _ := settings.LoadPartly(p.Home)
 			// The timer must have its turn after the last command, and time to finish.
 			return max(cmp.Or(terminal.Lifetime, settings.Defaults(p.Home).Lifetime), time.Second, 2*terminal.CheckpointEvery)
-		}, CarriesNetwork: func() bool {
+		}, TendsSandboxes: func() bool {
 			terminal, _ := settings.LoadPartly(p.Home) // A rule that is being mended counts.
-			return terminal.FiltersEgress()
+			return terminal.FiltersEgress() || terminal.IdleStop > 0 && terminal.Persistent
 		}})
 	}
 	return cmd
@@ -72,7 +72,7 @@ func (s *session) prepareServer(ctx context.Context, p profiles.Profile) (gatewa
 		CheckSettings: func() error { return backend.CheckSettings(p.Home) },
 		Audit:         record,
 		Open: func(hooks sandbox.Hooks) sandbox.Service {
-			return backend.Open(sandboxOwner(volume, p), backend.Options{Hooks: hooks, Resident: true, Audit: record})
+			return backend.Open(sandboxOwner(volume, p), backend.Options{Hooks: hooks, Resident: true, Audit: record, Paused: func() bool { return volume.Paused(p.Name) }})
 		},
 	}, nil
 }

@@ -60,6 +60,9 @@ func (s *session) serviceDetails(service control.Service) []detail {
 		{"Wanted", service.Wanted},
 		{"Restarts", strconv.Itoa(service.Restarts)},
 	}
+	if service.ProfilePaused {
+		details = append(details, detail{"Paused", "its profile is paused"})
+	}
 	if last := service.LastExit; last != nil {
 		how := fmt.Sprintf("code %d", last.Code)
 		if last.Signal != "" {

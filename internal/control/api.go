@@ -35,6 +35,8 @@ type Service struct {
 	CrashLoop bool `json:"crash_loop"`
 	// Paused is true between a STOP and a CONT sent through this API.
 	Paused bool `json:"paused,omitempty"`
+	// ProfilePaused is true while the profile that it belongs to is paused.
+	ProfilePaused bool `json:"profile_paused,omitempty"`
 	// Once is true when it will not be restarted after its next exit.
 	Once bool `json:"once,omitempty"`
 	// Finishing is true while PID is that of its finish command.
@@ -154,6 +156,7 @@ const (
 	CodeStartFailed    = "start_failed"
 	CodeIntentNotSaved = "intent_not_saved"
 	CodeBadConfig      = "bad_config"
+	CodeProfilePaused  = "profile_paused"
 	CodeStandby        = "standby"
 	CodeShuttingDown   = "shutting_down"
 	CodeFailed         = "failed"

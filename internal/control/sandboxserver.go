@@ -8,7 +8,9 @@ import (
 
 // SandboxServer is the answer of POST /v1/profiles/{name}/sandbox-server/need.
 type SandboxServer struct {
-	// Expected is true when a server is up, or on its way up or down. The other fields are set only then.
+	// ProfilePaused is true when no server is started for that reason.
+	ProfilePaused bool `json:"profile_paused,omitempty"`
+	// Expected is true when a server is up, or on its way up or down. The fields below are set only then.
 	Expected bool `json:"expected"`
 	// Service is the one that serves: the built-in gateway, or sandbox:PROFILE.
 	Service     string  `json:"service,omitempty"`

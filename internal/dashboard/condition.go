@@ -51,6 +51,8 @@ func assess(s monitor.Service, now time.Time) condition {
 		return condition{toneWarn, "Waiting", "cannot start yet"}
 	case s.State == "starting" && s.Type != "oneshot" && now.Sub(s.Since) > usualWait:
 		return condition{toneWarn, "Not ready", "is slow to start"}
+	case s.ProfilePaused && s.State == "stopped":
+		return condition{Tone: toneOff, Label: "Profile paused"}
 	case s.Up():
 		return condition{Tone: toneGood, Label: capitalize(s.State)}
 	case s.State == "stopped":

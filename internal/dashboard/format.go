@@ -33,6 +33,11 @@ func count(n int, one, many string) string {
 
 func size(bytes int64) string { return units.HumanSizeWithPrecision(float64(bytes), 3) }
 
+func memory(bytes int64) string { return units.BytesSize(float64(bytes)) }
+
+// percent is of one core.
+func percent(cores float64) string { return fmt.Sprintf("%.0f%%", 100*cores) }
+
 func capitalize(text string) string {
 	first, width := utf8.DecodeRuneInString(text)
 	return strings.Repeat(string(unicode.ToUpper(first)), min(width, 1)) + text[width:]

@@ -18,7 +18,7 @@ import (
 var files embed.FS
 
 func parseTemplates() *template.Template {
-	return template.Must(template.New("").Funcs(template.FuncMap{"span": span, "count": count, "size": size}).ParseFS(files, "templates/*.html"))
+	return template.Must(template.New("").Funcs(template.FuncMap{"span": span, "count": count, "size": size, "memory": memory, "percent": percent}).ParseFS(files, "templates/*.html"))
 }
 
 func render[T any](s *server, w http.ResponseWriter, r *http.Request, status int, name string, view T) {

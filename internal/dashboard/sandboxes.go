@@ -51,7 +51,7 @@ func (s *server) showSandboxes(w http.ResponseWriter, r *http.Request) {
 	defer cancel()
 	list := sandboxList{Service: r.URL.Query().Get("service"), Terminal: s.Terminal}
 	err := s.withSandboxes(r.URL.Query(), func(service sandbox.Service) error {
-		all, err := service.List(ctx, false)
+		all, err := service.Usage(ctx, false)
 		secrets := s.vault.Secrets(list.Service)
 		list.More = max(0, len(all)-maxSandboxes)
 		for _, one := range all[:len(all)-list.More] {

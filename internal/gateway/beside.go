@@ -23,8 +23,8 @@ type Beside struct {
 	Ready func()
 	// IdleAfter returns how long it must go unused before it offers to stop.
 	IdleAfter func() time.Duration
-	// CarriesNetwork, if set, reports whether the sandboxes have no network but through the server.
-	CarriesNetwork func() bool
+	// TendsSandboxes, if set, reports whether a running sandbox needs the server: for its network, or to be put to sleep.
+	TendsSandboxes func() bool
 }
 
 // RunBeside is the service sandbox:PROFILE. The profile's lock, its gateway_state.json and
@@ -73,7 +73,7 @@ func (s *server) watchIdle(ctx context.Context, beside Beside) {
 			continue
 		}
 		wait = after
-		if s.tcp.address() != "" || s.sandboxesNeedIt(ctx, beside.CarriesNetwork != nil && beside.CarriesNetwork()) || s.activity.idleFor() < after {
+		if s.tcp.address() != "" || s.sandboxesNeedIt(ctx, beside.TendsSandboxes != nil && beside.TendsSandboxes()) || s.activity.idleFor() < after {
 			continue
 		}
 		if err := s.Supervisor.SandboxServerIdle(ctx, s.Profile.Name); err != nil && ctx.Err() == nil && !errors.Is(err, control.ErrDown) {
@@ -83,15 +83,15 @@ func (s *server) watchIdle(ctx context.Context, beside Beside) {
 }
 
 // sandboxesNeedIt reports whether a background job runs in any sandbox that answers. While the server
-// carries the network any running sandbox needs it, since a command may have left a process behind.
-func (s *server) sandboxesNeedIt(ctx context.Context, carriesNetwork bool) bool {
+// tends them any running sandbox needs it, since a command may have left a process behind.
+func (s *server) sandboxesNeedIt(ctx context.Context, tends bool) bool {
 	sandboxes, _ := s.limiter.List(ctx, false) // Jobs that cannot be reached gain nothing from a server.
 	for _, one := range sandboxes {
 		if one.State != sandbox.StateRunning {
 			continue
 		}
 		jobs, _ := s.limiter.Jobs(ctx, one.Task)
-		if carriesNetwork || sandbox.AnyRunning(jobs) {
+		if tends || sandbox.AnyRunning(jobs) {
 			return true
 		}
 	}

@@ -2,40 +2,12 @@ package sandbox
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
 
 	"hermes-supervisor/internal/sandbox/audit"
 	"hermes-supervisor/internal/sandbox/checkpoint"
 	"hermes-supervisor/internal/sandbox/wire"
 )
-
-// checkpointTimer is the goroutine behind terminal.checkpoint_every, which exists only while that is set.
-type checkpointTimer struct {
-	every atomic.Int64
-	// stop is guarded by the pool's mutex.
-	stop context.CancelFunc
-}
-
-// timeCheckpoints starts, changes or stops the timer.
-func (p *Pool) timeCheckpoints(every time.Duration) {
-	if !p.config.Resident || p.timer.every.Load() == int64(every) {
-		return
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.timer.every.Swap(int64(every)) == int64(every) || p.ctx.Err() != nil {
-		return
-	}
-	if p.timer.stop != nil {
-		p.timer.stop()
-	}
-	if every > 0 {
-		var ctx context.Context
-		ctx, p.timer.stop = context.WithCancel(p.ctx)
-		p.background.Go(func() { p.checkpointEvery(ctx, every) })
-	}
-}
 
 func (p *Pool) checkpointEvery(ctx context.Context, every time.Duration) {
 	// A failure that lasts is told once.

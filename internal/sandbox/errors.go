@@ -42,6 +42,7 @@ const (
 	CodeDamaged      Code = "checkpoint_damaged"
 	CodeStoreFull    Code = "checkpoint_limit"
 	CodeMismatch     Code = "patch_mismatch"
+	CodePaused       Code = "profile_paused"
 	CodeOutdated     Code = "sandbox_outdated" // Its sandboxd lacks the operation, and is too busy to be replaced.
 )
 

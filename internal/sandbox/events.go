@@ -5,7 +5,7 @@ import "time"
 // EventKind says what happened to a sandbox.
 type EventKind string
 
-// The kinds of event. The message of a recovery, a replacement or a warning is also a notice
+// The kinds of event. The message of a recovery, a waking, a replacement or a warning is also a notice
 // for the caller of the next command.
 const (
 	EventCreated   EventKind = "created"
@@ -13,6 +13,8 @@ const (
 	EventReplaced  EventKind = "replaced"
 	EventReaped    EventKind = "reaped"
 	EventRemoved   EventKind = "removed" // By a reset, or because it was not to be persisted.
+	EventSlept     EventKind = "slept"
+	EventWoken     EventKind = "woken"
 	EventWarning   EventKind = "warning"
 	EventProgress  EventKind = "progress" // Goes to Streams.Progress only.
 )

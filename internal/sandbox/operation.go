@@ -56,6 +56,7 @@ func (p *Pool) doWith(ctx context.Context, s settings.Settings, backend Backend,
 		return wire.Done{}, err
 	}
 	defer p.leave(t, s)
+	defer p.keepAwake(ctx, t, op.request.Op)()
 	if err := p.awaitRestore(ctx, t, s, op); err != nil {
 		return wire.Done{}, err
 	}

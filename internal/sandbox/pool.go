@@ -38,6 +38,8 @@ type Config struct {
 	Resident bool
 	// JobDir, if set, lists the jobs whose end Hooks.Job has yet to hear of, for the next pool to take over.
 	JobDir string
+	// CheckUnpaused, if set, fails while the profile is paused. No sandbox is then started or reaped.
+	CheckUnpaused func() error
 }
 
 // Pool is the Service that does the work in this process. It keeps a warm link to each task's sandbox.
@@ -49,8 +51,9 @@ type Pool struct {
 	// background counts the reaper and the watchers of jobs.
 	background sync.WaitGroup
 	// making counts the connections that may be making a new task's sandbox.
-	making atomic.Int64
-	timer  checkpointTimer
+	making                      atomic.Int64
+	checkpointTimer, sleepTimer settingTimer
+	uses                        useClock
 
 	mu       sync.Mutex
 	tasks    map[string]*task
@@ -84,7 +87,8 @@ func (p *Pool) load() (settings.Settings, Backend, error) {
 	if err != nil {
 		return s, nil, Errorf(CodeBadSettings, "%w", err)
 	}
-	p.timeCheckpoints(s.CheckpointEvery)
+	p.setTimer(&p.checkpointTimer, s.CheckpointEvery, p.checkpointEvery)
+	p.setTimer(&p.sleepTimer, s.IdleStop, p.sleepWhenIdle)
 	return s, p.config.Backends[s.Backend], nil
 }
 
@@ -212,6 +216,10 @@ func (p *Pool) Status(ctx context.Context, task string) (Status, error) {
 	}
 	status, err := backend.Status(ctx, s, task)
 	status.Defaults = s.Inherited()
+	status.ProfilePaused = p.checkUnpaused() != nil
+	if _, sleeps := backend.(Sleeper); s.IdleStop > 0 && !sleeps {
+		status.Notices = append(status.Notices, "terminal.idle_stop: "+errCannotSleep(s).Error())
+	}
 	for _, warning := range s.Warnings {
 		if !slices.Contains(status.Notices, warning) {
 			status.Notices = append(status.Notices, warning)
@@ -232,6 +240,9 @@ func (p *Pool) List(ctx context.Context, all bool) ([]Sandbox, error) {
 
 // Reap implements Service.
 func (p *Pool) Reap(ctx context.Context, opts ReapOptions) ([]Sandbox, error) {
+	if paused := p.checkUnpaused() != nil; paused {
+		return []Sandbox{}, nil
+	}
 	s, backend, err := p.load()
 	if err != nil {
 		return nil, err

@@ -90,6 +90,8 @@ type Service interface {
 	Status(ctx context.Context, task string) (Status, error)
 	// List returns the profile's sandboxes; with all, those of other profiles and installs too.
 	List(ctx context.Context, all bool) ([]Sandbox, error)
+	// Usage is List with what each sandbox uses, which takes a moment to sample. It starts none.
+	Usage(ctx context.Context, all bool) ([]Sandbox, error)
 	// Reset removes a task's sandbox; with purge, its folders too.
 	Reset(ctx context.Context, task string, purge bool) error
 	// Reap removes abandoned sandboxes and returns them.

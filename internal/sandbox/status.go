@@ -17,8 +17,20 @@ type Sandbox struct {
 	Task        string    `json:"task"`
 	Profile     string    `json:"profile"`
 	CreatedAt   time.Time `json:"created_at,omitzero"`
+	// Sleeping marks one that was stopped for being idle, or by a pause. It is not reaped.
+	Sleeping bool `json:"sleeping,omitempty"`
+	// Usage is set only by Service.Usage, and where the backend can measure.
+	Usage *Usage `json:"usage,omitempty"`
 	// Foreign marks one that this install did not make, and so never uses or reaps.
 	Foreign bool `json:"foreign,omitempty"`
+}
+
+// Condition is State in the words that people are shown.
+func (s Sandbox) Condition() string {
+	if s.Sleeping {
+		return "sleeping"
+	}
+	return s.State
 }
 
 // Status is a sandbox and what its owner should know about it.
@@ -26,7 +38,8 @@ type Status struct {
 	Sandbox
 	Backend string `json:"backend"`
 	// Workspace is where the sandbox's workspace is kept, seen from the gateway.
-	Workspace string `json:"workspace,omitempty"`
+	Workspace     string `json:"workspace,omitempty"`
+	ProfilePaused bool   `json:"profile_paused,omitempty"`
 	// ReplacePending is set when the next command will replace the sandbox, since the settings have changed.
 	ReplacePending bool `json:"replace_pending,omitempty"`
 	// Notices name changes that wait for a reset, limits that were skipped, a stand-in image.

@@ -102,9 +102,9 @@ func (p *Pool) reporter(t *task, progress func(string)) func(Event) {
 				progress(event.Message)
 			}
 			return
-		case EventRecovered, EventReplaced, EventWarning:
+		case EventRecovered, EventWoken, EventReplaced, EventWarning:
 			t.addNotice(event.Message)
-		case EventCreated, EventReaped, EventRemoved:
+		case EventCreated, EventReaped, EventRemoved, EventSlept:
 		}
 		p.emit(event)
 	}
@@ -180,7 +180,7 @@ func (p *Pool) dial(ctx context.Context, t *task, s settings.Settings, backend B
 			return nil, coded(err)
 		}
 	}
-	conn, err := backend.Connect(ctx, s, req)
+	conn, err := p.connectUnpaused(ctx, s, backend, req)
 	if err != nil {
 		return nil, coded(err)
 	}

@@ -36,6 +36,7 @@ var operations = map[wire.Op]handler{
 	wire.OpListen:    afterGo((*server).listenTCP),
 	wire.OpPorts:     afterGo((*server).listPorts),
 	wire.OpConnect:   afterGo((*server).connectPort),
+	wire.OpProcesses: afterGo((*server).listProcesses),
 	wire.OpSurvey:    afterGo((*server).handleTree),
 	wire.OpScan:      afterGo((*server).handleTree),
 	wire.OpApply:     afterGo((*server).handleTree),

@@ -133,6 +133,7 @@ func examine(ctx context.Context, o Options) *examiner {
 		e.run(ctx, "platform", e.checkPlatform)
 		e.run(ctx, "limits", e.checkLimits)
 		e.run(ctx, "leftovers", e.checkLeftovers)
+		e.run(ctx, "paused", e.checkPauses)
 	}
 	e.run(ctx, "isolation", e.checkIsolation)
 	e.run(ctx, "services", e.checkServices)

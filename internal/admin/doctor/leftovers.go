@@ -35,7 +35,7 @@ func (e *examiner) checkLeftovers(ctx context.Context) (fine string) {
 		}
 	}
 	for _, p := range e.profiles {
-		if p.diagnosis == nil || !p.usable || len(p.diagnosis.Abandoned) == 0 {
+		if p.diagnosis == nil || !p.usable || len(p.diagnosis.Abandoned) == 0 || e.isPaused(p) {
 			continue
 		}
 		f := Finding{

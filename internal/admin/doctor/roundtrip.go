@@ -36,7 +36,9 @@ func (e *examiner) roundTrip(ctx context.Context) string {
 		return result, strings.TrimSpace(string(output)), err
 	}
 	result, output, err := run(ctx, fmt.Sprintf(`umask 022; echo %s > %s && read -r line < %[2]s && echo "$line"`, token, name))
-	if err != nil {
+	if sandbox.CodeOf(err) == sandbox.CodePaused {
+		return fail(explained(Note, err, ""))
+	} else if err != nil {
 		return fail(explained(Broken, fmt.Errorf("a command cannot run: %w", err), reset))
 	}
 	defer run(context.WithoutCancel(ctx), "rm -f "+name) //nolint:errcheck // At worst a tiny file stays.

@@ -26,7 +26,7 @@ const (
 	walkTimeout = 20 * time.Second
 )
 
-func (e *examiner) checkVolume(context.Context) string {
+func (e *examiner) checkVolume(ctx context.Context) string {
 	dir := string(e.Volume)
 	if err := unix.Access(dir, unix.R_OK|unix.W_OK|unix.X_OK); err != nil {
 		e.unwritable = true
@@ -49,7 +49,7 @@ func (e *examiner) checkVolume(context.Context) string {
 			level = Broken
 		}
 		e.add(Finding{
-			Level: level, Message: "the disk of " + dir + " " + problem + "; when it is full, logs are lost and no start or stop is saved",
+			Level: level, Message: "the disk of " + dir + " " + problem + "; when it is full, logs are lost and no start or stop is saved" + e.largestSandboxes(ctx),
 			Fix: fmt.Sprintf("make room or enlarge the disk: `du -xh -d3 %s | sort -h | tail` shows what is large, and %s erases a profile that is in the trash",
 				shellquote.IfNeeded(dir), e.command("profile delete NAME --purge")),
 		})

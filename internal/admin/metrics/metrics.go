@@ -16,6 +16,7 @@ import (
 
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/gateway/httpapi"
+	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/sys/procstat/usage"
 )
@@ -28,6 +29,9 @@ const (
 
 // Collector gathers the metrics of one supervisor. It is safe for concurrent use.
 type Collector struct {
+	// Sandboxes, if set, measures the sandboxes of these profiles. Its calls do not overlap.
+	Sandboxes func(ctx context.Context, profiles []string) []sandbox.Sandbox
+
 	runDir     paths.RunDir
 	supervisor *control.Client
 	scrapes    singleflight.Group
@@ -56,6 +60,8 @@ func (c *Collector) scrape(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	sandboxes := make(chan []sandbox.Sandbox, 1)
+	go func() { sandboxes <- c.measureSandboxes(ctx, status.Services) }()
 	var page page
 	page.supervisor(status)
 	for _, service := range c.measure(status.Services) {
@@ -63,6 +69,9 @@ func (c *Collector) scrape(ctx context.Context) ([]byte, error) {
 	}
 	for _, gateway := range c.askGateways(ctx, status.Services) {
 		page.gateway(gateway)
+	}
+	for _, box := range <-sandboxes {
+		page.sandbox(box)
 	}
 	var text bytes.Buffer
 	err = page.write(&text)

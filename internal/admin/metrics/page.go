@@ -36,6 +36,9 @@ func (p *page) service(s measured) {
 	p.gauge("service_processes", "Processes that the service has now.", float64(s.Processes), of...)
 	p.counter("service_log_bytes_total", "Bytes that the service has printed.", float64(s.LogBytes), of...)
 	p.counter("service_log_dropped_lines_total", "Lines lost to a full disk or a stuck reader.", float64(s.DroppedLines), of...)
+	if s.Profile != "" {
+		p.gauge("profile_paused", "1 while the profile is paused.", truth(s.ProfilePaused), label("profile", s.Profile))
+	}
 	if s.Schedule != "" {
 		p.gauge("schedule_failed", "1 when the last run of a schedule that is on failed.", truth(s.RunFailed()), of...)
 	}

@@ -31,6 +31,7 @@ func (o *Ops) Delete(ctx context.Context, name string) (Deleted, error) {
 		_ = safefile.Remove(d.Path)
 		return d, fmt.Errorf("cannot put %s in the trash: %w; to erase it instead, add --purge", p.Name, cause(err))
 	}
+	o.forgetPause(p.Name)
 	o.movePackages(ctx, p.Name, o.homeIn(d.Path), filepath.Base(d.Path))
 	o.moveLogs(o.logsOf(p.Name), filepath.Join(d.Path, trashedLogs))
 	o.moveLogs(o.auditOf(p.Name), filepath.Join(d.Path, trashedAudit))
@@ -59,6 +60,7 @@ func (o *Ops) Purge(ctx context.Context, name string) error {
 		release()
 		return err
 	}
+	o.forgetPause(p.Name)
 	o.movePackages(ctx, p.Name, remains, "")
 	err = errors.Join(safefile.RemoveAll(o.logsOf(p.Name)), safefile.RemoveAll(o.auditOf(p.Name)))
 	release()

@@ -21,6 +21,16 @@ type Summary struct {
 	Wanted string `json:"wanted"`
 	PID    int    `json:"pid"`
 	Reason string `json:"reason"`
+
+	ProfilePaused bool `json:"profile_paused"`
+}
+
+// Condition is State in the words that people are shown.
+func (s Summary) Condition() string {
+	if s.ProfilePaused && s.PID == 0 {
+		return "paused"
+	}
+	return s.State
 }
 
 // Details is all that is shown of one profile. It holds no secret's value.
@@ -45,14 +55,14 @@ func (o *Ops) List(ctx context.Context) ([]Summary, error) {
 	services := o.services(ctx)
 	all := make([]Summary, len(names))
 	for i, name := range names {
-		all[i] = summarize(o.volume.At(name), services)
+		all[i] = o.summarize(o.volume.At(name), services)
 	}
 	return all, nil
 }
 
 // Show describes a profile. A file that is broken is one of its problems, not an error.
 func (o *Ops) Show(ctx context.Context, p profiles.Profile) Details {
-	d := Details{Summary: summarize(p, o.services(ctx)), Logs: o.logsOf(p.Name), Workspaces: backend.Workspaces(readable(p)), Problems: []string{}}
+	d := Details{Summary: o.summarize(p, o.services(ctx)), Logs: o.logsOf(p.Name), Workspaces: backend.Workspaces(readable(p)), Problems: []string{}}
 	d.Saved, _ = p.ReadState() // Plan reports the error.
 	if warning := p.Plan(false).Warning; warning != nil {
 		d.Problems = append(d.Problems, warning.Error())
@@ -85,12 +95,12 @@ func (o *Ops) services(ctx context.Context) map[string]control.Service {
 	return services
 }
 
-func summarize(p profiles.Profile, services map[string]control.Service) Summary {
+func (o *Ops) summarize(p profiles.Profile, services map[string]control.Service) Summary {
 	if s, ok := services[paths.GatewayService(p.Name)]; ok {
-		return Summary{Name: p.Name, Home: p.Home, State: s.State, Wanted: s.Wanted, PID: s.PID, Reason: s.Reason}
+		return Summary{Name: p.Name, Home: p.Home, State: s.State, Wanted: s.Wanted, PID: s.PID, Reason: s.Reason, ProfilePaused: s.ProfilePaused}
 	}
 	summary := Summary{Name: p.Name, Home: p.Home, State: "unknown", Wanted: "down", Reason: "no supervisor here runs it"}
-	if p.Plan(false).Start {
+	if summary.ProfilePaused = o.volume.Paused(p.Name); p.Plan(false).Start && !summary.ProfilePaused {
 		summary.Wanted = "up"
 	}
 	return summary

@@ -25,6 +25,8 @@ type Supervisor interface {
 	Status(ctx context.Context) (control.Status, error)
 	Service(ctx context.Context, name string) (control.Service, error)
 	ScanProfiles(ctx context.Context) error
+	PauseProfile(ctx context.Context, profile string, wait bool) error
+	ResumeProfile(ctx context.Context, profile string) error
 	HoldProfile(ctx context.Context, profile string) (release func(), err error)
 }
 

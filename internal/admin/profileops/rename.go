@@ -45,9 +45,14 @@ func (o *Ops) Rename(ctx context.Context, oldName, newName string) (profiles.Pro
 	if err := o.removeSandboxes(ctx, from, false); err != nil {
 		return to, err
 	}
+	// The record comes first, so that a crash leaves it paused under either name.
+	if err := o.volume.RecordPause(to.Name, o.volume.Paused(from.Name)); err != nil {
+		return to, err
+	}
 	if err := o.moveTo(from.Home, to); err != nil {
 		return to, err
 	}
+	o.forgetPause(from.Name)
 	o.movePackages(ctx, from.Name, to.Home, to.Name)
 	if dir := readable(to).SandboxDir; within(from.Home, dir) != "" {
 		o.warnf("terminal.sandbox_dir still names the old folder; mend it with: hermes -p %s config set terminal.sandbox_dir %s", to.Name, within(from.Home, dir))

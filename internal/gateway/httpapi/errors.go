@@ -66,7 +66,7 @@ func statusOf(code sandbox.Code) int {
 		return http.StatusTooManyRequests
 	case sandbox.CodeBadSettings, sandbox.CodeNoEngine, sandbox.CodeNoImage, sandbox.CodeClosed:
 		return http.StatusServiceUnavailable
-	case sandbox.CodeNoListener:
+	case sandbox.CodeNoListener, sandbox.CodePaused:
 		return http.StatusConflict
 	case sandbox.CodePortClosed, sandbox.CodePortFailed:
 		return http.StatusBadGateway

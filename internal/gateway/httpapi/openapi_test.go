@@ -92,6 +92,7 @@ func TestOpenAPIHasExactlyTheFields(t *testing.T) {
 		"LinkRequest": reflect.TypeFor[LinkRequest](), "Link": reflect.TypeFor[sandbox.Link](), "LinkList": reflect.TypeFor[LinkList](),
 		"InputRequest": reflect.TypeFor[InputRequest](), "Screen": reflect.TypeFor[sandbox.Screen](), "AttachEvent": reflect.TypeFor[AttachEvent](),
 		"File": reflect.TypeFor[sandbox.FileInfo](), "Folder": reflect.TypeFor[Folder](), "Sandbox": reflect.TypeFor[sandbox.Status](),
+		"Usage": reflect.TypeFor[sandbox.Usage](),
 	}
 	if diff := cmp.Diff(slices.Sorted(maps.Keys(types)), slices.Sorted(maps.Keys(doc.Components.Schemas))); diff != "" {
 		t.Fatalf("-types +schemas:\n%s", diff)

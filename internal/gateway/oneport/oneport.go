@@ -116,6 +116,9 @@ func (s Server) dial(ctx context.Context, p profiles.Profile, trusted bool) (net
 			return nil, sandbox.Errorf(sandbox.CodeClosed, "%v", failure)
 		}
 	}
+	if err != nil && trusted && s.Volume.Paused(p.Name) {
+		return nil, sandbox.ErrPaused(p.Name)
+	}
 	if err != nil {
 		return nil, sandbox.Errorf(sandbox.CodeClosed, "the gateway of %s is not running; start it with `hermes -p %[1]s gateway start`", p.Name)
 	}

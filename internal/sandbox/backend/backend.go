@@ -49,6 +49,8 @@ type Options struct {
 	Audit *audit.Log
 	// Resident is for a gateway: it reaps at once, and from then on every ten minutes.
 	Resident bool
+	// Paused reports whether the profile is paused. It is nil only where no sandbox is started.
+	Paused func() bool
 }
 
 // Open returns a profile's sandboxes, which must be closed. What is wrong with the settings or
@@ -66,11 +68,17 @@ func Open(profile Profile, options Options) sandbox.Service {
 		s.Remember()
 		return s, CheckUse(s)
 	}
+	checkUnpaused := func() error {
+		if options.Paused != nil && options.Paused() {
+			return sandbox.ErrPaused(profile.Name)
+		}
+		return nil
+	}
 	pool := sandbox.NewPool(sandbox.Config{
 		LinkDir:  sandbox.LinkDir(paths.Links(profile.Home)),
 		Settings: load, Backends: backends, Hooks: options.Hooks, Resident: options.Resident,
 		JobDir: filepath.Join(profile.Home, paths.ServerFolder, "jobs"), Audit: options.Audit,
-		Intercept: secrets.Intercept,
+		Intercept: secrets.Intercept, CheckUnpaused: checkUnpaused,
 	})
-	return ops.Audited(pool, options.Audit)
+	return ops.Audited(ops.Pausable(pool, checkUnpaused), options.Audit)
 }

@@ -41,6 +41,7 @@ var access = map[Op]Access{
 	WriteTar:   OwnProfile,
 	Status:     OwnProfile,
 	List:       OwnProfile,
+	Usage:      OwnProfile,
 	Reset:      OwnProfile,
 	Reap:       OwnProfile,
 	Health:     OwnProfile,
@@ -82,7 +83,7 @@ func (c Call) Permit(ctx context.Context) error {
 	if _, known := table[c.Op]; !known {
 		return c.unknown()
 	}
-	if c.Op == List && c.All {
+	if (c.Op == List || c.Op == Usage) && c.All {
 		return AllProfiles.Permit(ctx)
 	}
 	return access[c.Op].Permit(ctx)

@@ -159,6 +159,7 @@ var table = map[Op]operation{
 		a.Sandboxes, err = s.List(ctx, c.All)
 		return a, err
 	}},
+	Usage: {limit: LimitNone, repeatable: true, serve: serveUsage},
 	Reset: {limit: LimitNone, audit: describeReset, serve: func(ctx context.Context, s sandbox.Service, c request) (a Answer, err error) {
 		return a, s.Reset(ctx, string(c.Task), c.Purge)
 	}},

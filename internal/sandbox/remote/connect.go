@@ -55,6 +55,8 @@ func (c *Client) connect(ctx context.Context) (*frame.Conn, error) {
 		switch {
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
+		case sandbox.CodeOf(startErr) == sandbox.CodePaused:
+			return nil, startErr
 		case startErr != nil:
 			return nil, sandbox.Errorf(sandbox.CodeFailed, "cannot start the sandbox server: %w", startErr)
 		case !server.Expected && frame.NoServer(err):

@@ -16,7 +16,7 @@ import (
 const isolatedKeys = `auto_source_bashrc checkpoint_every checkpoint_keep checkpoint_max_size container_cpu container_disk container_memory
 	container_persistent container_pids credential_files cwd docker_env docker_extra_args docker_forward_env docker_image
 	docker_mount_cwd_to_workspace docker_network docker_orphan_reaper docker_persist_across_processes docker_run_as_host_user docker_shm_size
-	docker_volumes egress_allow egress_deny egress_secrets env_passthrough forward_skill_env lifetime_seconds preview_domain shell_init_files timeout`
+	docker_volumes egress_allow egress_deny egress_secrets env_passthrough forward_skill_env idle_stop lifetime_seconds preview_domain shell_init_files timeout`
 
 // boundedKeys says, for each key that an isolated profile may set within bounds, what is wrong with its value.
 func (s *Settings) boundedKeys() map[string]string {

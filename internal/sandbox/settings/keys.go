@@ -52,6 +52,7 @@ var keys = sync.OnceValue(func() []key {
 		{"cwd", NextCommand, ordinary, func(s *Settings) field { return folder{&s.Cwd} }},
 		{"timeout", NextCommand, ordinary, func(s *Settings) field { return seconds{&s.Timeout} }},
 		{"lifetime_seconds", NextCommand, ordinary, func(s *Settings) field { return seconds{&s.Lifetime} }},
+		{"idle_stop", NextCommand, ordinary, func(s *Settings) field { return interval{seconds{&s.IdleStop}} }},
 		{"preview_domain", NextCommand, ordinary, func(s *Settings) field { return previewDomain{&s.PreviewDomain} }},
 		{"container_cpu", Updates, ordinary, func(s *Settings) field { return cores{&s.CPU} }},
 		{"container_memory", Updates, ordinary, func(s *Settings) field { return megabytes{&s.MemoryMB, 6} }},

@@ -29,6 +29,8 @@ type Settings struct {
 	Cwd      string // as written; see Workdir
 	Timeout  time.Duration
 	Lifetime time.Duration
+	// IdleStop is how long a sandbox may go unused before it is stopped; 0 is for ever.
+	IdleStop time.Duration
 
 	// PreviewDomain is where links lead; see PreviewURL.
 	PreviewDomain string

@@ -38,7 +38,7 @@ func parsedIn(t *testing.T, dir, config string, secrets, env map[string]string) 
 // examples has a value other than the default for every key, written as JSON or as plain text.
 var examples = map[string]string{
 	"backend": "local", "docker_image": "python:3.12", "cwd": "/srv/app", "timeout": "7", "lifetime_seconds": "90",
-	"checkpoint_every": "600", "checkpoint_keep": "5", "checkpoint_max_size": "512m",
+	"idle_stop": "1800", "checkpoint_every": "600", "checkpoint_keep": "5", "checkpoint_max_size": "512m",
 	"audit_days": "7", "audit_max_size": "64",
 	"preview_domain": "preview.example.com",
 	"container_cpu":  "0.5", "container_memory": "256", "container_disk": "0", "container_pids": "64",

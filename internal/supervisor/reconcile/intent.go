@@ -105,11 +105,12 @@ func (g *Gateways) Refuse() { g.locked(func() { g.closing = true }) }
 // ends is still safe in .gateway-intent. The volume is let go when the process ends.
 func (g *Gateways) Close(ctx context.Context) {
 	var pending sync.WaitGroup
-	for _, name := range g.names(func(gw *gateway) bool { return gw.open && gw.spec != nil }) {
+	for _, name := range g.names(func(gw *gateway) bool { return (gw.open || gw.paused) && gw.spec != nil }) {
 		pending.Go(func() {
 			if gw, err := g.lockProfile(ctx, name); err == nil {
 				defer g.unlockProfile(gw)
 				g.awaitOverdue(gw)
+				g.savePause(gw)
 				_ = g.settle(gw) // It has logged the failure.
 			}
 		})

@@ -15,6 +15,10 @@ func (g *Gateways) Do(ctx context.Context, name string, want services.Want, wait
 	if err != nil {
 		return services.Status{}, err
 	}
+	if err := g.CheckUnpaused(name); err != nil && want.Action != services.ActionDown {
+		g.unlockProfile(gw)
+		return services.Status{}, err
+	}
 	g.locked(func() { gw.renamed = false })
 	var unsaved error
 	if want.Action != services.ActionOnce {

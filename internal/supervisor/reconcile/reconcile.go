@@ -75,6 +75,8 @@ type gateway struct {
 	// running is the intent. open is set while the intent has still to be handed back to
 	// desired_state, and unsaved while the disk has refused it.
 	running, open, unsaved bool
+	// paused keeps the gateway and the sandbox server down, whatever the intent.
+	paused bool
 	// overdue is closed when a write that was given up on has ended. It is nil when there is none.
 	overdue chan struct{}
 	// seen is the last scan that found its folder.

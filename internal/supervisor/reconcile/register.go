@@ -38,7 +38,9 @@ func (g *Gateways) register(gw *gateway, reason string) {
 		if !spec.Enabled {
 			reason = ""
 		}
-		spec.Enabled = spec.Enabled && gw.running
+		if spec.Enabled = spec.Enabled && gw.running && !gw.paused; gw.paused {
+			reason = pausedReason
+		}
 		if spec.Enabled && !g.restoreBegun {
 			spec.Enabled, gw.deferred, reason = false, reason, "it starts when the init scripts have ended"
 		}
@@ -101,7 +103,7 @@ func (g *Gateways) Reconfigure(template Template, server ServerTemplate, edit se
 		if spec.Enabled == wasEnabled {
 			spec.Enabled = gw.spec.Enabled
 		} else {
-			spec.Enabled = spec.Enabled && gw.running
+			spec.Enabled = spec.Enabled && gw.running && !gw.paused
 		}
 		gw.spec, edit.Specs = spec, append(edit.Specs, spec)
 		g.planServerLocked(name, spec.Enabled || gw.running && wasEnabled, &edit)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"hermes-supervisor/internal/profiles"
+	"hermes-supervisor/internal/services"
 )
 
 const (
@@ -55,6 +56,7 @@ func (g *Gateways) Restoring() (is bool) {
 func (g *Gateways) Restore() {
 	defer g.locked(func() { g.restoring = false })
 	if g.Unsupervised != "" {
+		g.Loop.Post(services.PauseProfile{Profile: g.Unsupervised, Paused: g.Volume.Paused(g.Unsupervised)})
 		g.registerServer(g.Unsupervised, true)
 	}
 	g.locked(func() { g.restoreBegun = true })
@@ -119,6 +121,7 @@ func collect(results <-chan profiles.BootEntry, count int) []profiles.BootEntry 
 func (g *Gateways) restore(gw *gateway) profiles.Decision {
 	p := gw.profile
 	g.noteFolder(gw)
+	g.recallPause(gw)
 	decision := p.Plan(g.Bootstrap && p.Name == profiles.Default)
 	problems := []error{decision.Warning, p.RemoveStale()}
 	g.locked(func() { gw.running, gw.open, gw.unsaved = false, false, false })
@@ -149,5 +152,6 @@ func (g *Gateways) restore(gw *gateway) profiles.Decision {
 		}
 	}
 	g.register(gw, reason)
+	decision.Start = decision.Start && !g.Paused(p.Name)
 	return decision
 }

@@ -16,6 +16,7 @@ func (g *Gateways) Watch(ctx context.Context, watcher *watch.Watcher) {
 	watcher.Run(ctx, []string{g.Volume.Dir()}, time.Second, func() {
 		_ = g.Scan() // A folder that cannot be listed changes nothing, and doctor names it.
 		g.saveAgain()
+		g.savePauses()
 	})
 }
 
@@ -93,6 +94,8 @@ func (g *Gateways) adopt(gw *gateway) error {
 		return nil
 	}
 	oldName := g.noteFolder(gw)
+	g.locked(func() { gw.paused = gw.paused || g.pausedLocked(oldName) })
+	g.recallPause(gw)
 	g.locked(func() { gw.running, gw.open, gw.unsaved, gw.renamed = false, false, false, oldName != "" })
 	switch {
 	case oldName != "":

@@ -23,7 +23,7 @@ func (g *Gateways) serverSpecLocked(name string, enabled bool) *services.Spec {
 		return nil
 	}
 	spec.Name, spec.Logs.Dir = paths.SandboxService(name), paths.SandboxLogs(string(g.Volume), name)
-	spec.Enabled = spec.Enabled && enabled
+	spec.Enabled = spec.Enabled && enabled && !g.pausedLocked(name)
 	// A gateway that is the container's command has the container's stdout to itself.
 	spec.Logs.Console = spec.Logs.Console && name != g.Unsupervised
 	enterProfile(&spec.Process, g.Volume.At(name))
@@ -82,7 +82,7 @@ func (g *Gateways) hasServer(name string) (has bool) {
 // Asking again would cut its backoff short.
 func (g *Gateways) raiseServer(name, reason string) {
 	service := paths.SandboxService(name)
-	if !g.hasServer(name) {
+	if !g.hasServer(name) || g.Paused(name) {
 		return
 	}
 	if status, err := g.Loop.Status(service); err == nil && (!status.WantedUp || status.State == services.Failed) {
@@ -107,6 +107,9 @@ func (g *Gateways) NeedServer(ctx context.Context, name string) (status services
 		} else if !errors.Is(err, services.ErrClosed) {
 			return status, false, err
 		}
+	}
+	if g.Paused(name) {
+		return status, false, nil
 	}
 	service := paths.GatewayService(name)
 	if g.hasServer(name) {

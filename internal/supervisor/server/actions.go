@@ -11,6 +11,7 @@ import (
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/services"
 	"hermes-supervisor/internal/supervisor/reconcile"
+	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/text/parse"
 )
 
@@ -41,6 +42,11 @@ func (s *Server) postAction(w http.ResponseWriter, r *http.Request) {
 func (s *Server) do(ctx context.Context, want services.Want, wait bool) (services.Status, error) {
 	if profile, ok := s.profileOf(want.Name); ok {
 		return s.Gateways.Do(ctx, profile, want, wait)
+	}
+	if profile, ok := paths.SandboxProfile(want.Name); ok && s.Gateways != nil && want.Action != services.ActionDown {
+		if err := s.Gateways.CheckUnpaused(profile); err != nil {
+			return services.Status{}, err
+		}
 	}
 	request, err := s.Loop.Ask(want)
 	if err != nil || !wait {
@@ -144,6 +150,8 @@ func (s *Server) fail(w http.ResponseWriter, err error) {
 		status, code = http.StatusNotFound, control.CodeUnknown
 	case is[*profiles.HeldError](err):
 		status, code = http.StatusConflict, control.CodeStandby
+	case is[*profiles.PausedError](err):
+		status, code = http.StatusConflict, control.CodeProfilePaused
 	case errors.Is(err, services.ErrNoProcess):
 		status, code = http.StatusConflict, control.CodeNotRunning
 	case errors.Is(err, services.ErrClosed):

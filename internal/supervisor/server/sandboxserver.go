@@ -28,7 +28,7 @@ func (s *Server) postNeedServer(w http.ResponseWriter, r *http.Request) {
 			Expected: true, Service: status.Spec.Name, Reason: status.Reason, StopSeconds: status.Spec.Stop.Timeout.Seconds(),
 		})
 	default:
-		answer(w, control.SandboxServer{})
+		answer(w, control.SandboxServer{ProfilePaused: s.Gateways.Paused(r.PathValue("name"))})
 	}
 }
 

@@ -134,6 +134,8 @@ func (s *Server) table() []route {
 		{"POST /v1/shutdown", s.postShutdown, admin},
 		{"POST /v1/profiles/scan", s.postScan, s.operator},
 		{"POST /v1/profiles/{name}/hold", s.postHold, s.operator},
+		{"POST /v1/profiles/{name}/pause", s.postPause, s.outsider},
+		{"POST /v1/profiles/{name}/resume", s.postResume, s.outsider},
 		{"POST /v1/profiles/{name}/sandbox-server/need", s.postNeedServer, s.serverUser},
 		{"POST /v1/profiles/{name}/sandbox-server/idle", s.postServerIdle, s.profileOwner},
 		{"POST /v1/profiles/{name}/reach", s.postReach, s.operator},

@@ -123,6 +123,7 @@ func (s *Server) describe(status services.Status) control.Service {
 	if profile, is := s.profileOf(spec.Name); is {
 		service.Profile, service.IntentUnsaved = profile, s.Gateways.Unsaved(profile)
 	}
+	service.ProfilePaused = s.Gateways != nil && s.Gateways.Paused(spec.Process.Profile)
 	if s.ServedByDefault(status) {
 		service.State, service.Reason, service.ServedBy = string(services.Done), servedReason, profiles.Default
 	}

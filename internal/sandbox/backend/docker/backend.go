@@ -53,6 +53,8 @@ type Backend struct {
 	survey  atomic.Pointer[survey]
 
 	hiddenCache hiddenCache
+	cpuSamples  readings[cpuSample]
+	diskCounts  readings[diskCount]
 	// counting is held from counting the sandboxes until a new one is made.
 	counting sync.Mutex
 

@@ -179,6 +179,9 @@ func (c *connection) reuse(ctx context.Context, found *container.InspectResponse
 	if c.memoryWaits || c.Purpose.Keeps() && !c.fitsAsItIs(found) {
 		s.fits = "" // The next command comes back for the change.
 	}
+	if c.clearSleeping(found.ID) && next == stepStart {
+		c.setLoss(sandbox.EventWoken, "the sandbox was stopped while it was idle or its profile was paused, and was started again", false)
+	}
 	c.noticeOutsideChange(found, next)
 	c.finish(found.ID)
 	return s, nil
@@ -221,16 +224,8 @@ func (b *Backend) resume(ctx context.Context, id string) error {
 }
 
 func (c *connection) restart(ctx context.Context, found *container.InspectResponse) error {
-	if found.State.Paused {
-		if err := c.resume(ctx, found.ID); err != nil {
-			return err
-		}
-	}
-	err := c.engine.do(ctx, changeTimeout, func(ctx context.Context, api *client.Client) error {
-		return api.ContainerStop(ctx, found.ID, container.StopOptions{Timeout: new(2)})
-	})
-	if err != nil {
-		return failed("stop the sandbox", err)
+	if err := c.stop(ctx, found); err != nil {
+		return err
 	}
 	return c.start(ctx, found.ID, found.Config.User)
 }

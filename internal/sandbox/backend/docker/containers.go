@@ -111,6 +111,7 @@ func (b *Backend) remove(ctx context.Context, id, name string, force bool) error
 		for {
 			err := c.ContainerRemove(ctx, id, container.RemoveOptions{Force: force, RemoveVolumes: true})
 			if err == nil || errdefs.IsNotFound(err) {
+				b.clearSleeping(id)
 				// Most sandboxes have no such volume, and one in use is refused.
 				_ = c.VolumeRemove(ctx, spec.SandboxdVolume(strings.TrimPrefix(name, "/")), false)
 				return nil

@@ -2,10 +2,8 @@ package docker
 
 import (
 	"context"
-	"encoding/json"
 
 	"github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/client"
 	"github.com/docker/go-units"
 )
 
@@ -24,15 +22,7 @@ func fitsMemory(use container.MemoryStats, limit int64) bool {
 // hasRoomUnder says whether a container can take a lower limit. Cgroup v1 refuses one that is below
 // what is in use, but v2 kills processes to meet it. Without a reading the answer is no.
 func (b *Backend) hasRoomUnder(ctx context.Context, id string, limit int64) (bool, error) {
-	stats, err := call(ctx, b.engine, changeTimeout, func(ctx context.Context, api *client.Client) (stats container.StatsResponse, err error) {
-		reply, err := api.ContainerStatsOneShot(ctx, id)
-		if err != nil {
-			return stats, err
-		}
-		defer reply.Body.Close()
-		err = json.NewDecoder(reply.Body).Decode(&stats)
-		return stats, err
-	})
+	stats, err := b.stats(ctx, id)
 	if unanswered(err) {
 		return false, err
 	}

@@ -87,6 +87,7 @@ func (b *Backend) reapOne(ctx context.Context, listed container.Summary, rule re
 	take, force := false, false
 	if err == nil {
 		take, force = rule.takes(c)
+		take = take && (force || !b.sleeps(c.ID, c.State.Status))
 	}
 	if take && !dryRun {
 		err = b.remove(ctx, c.ID, c.Name, force)

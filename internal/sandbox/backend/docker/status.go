@@ -38,6 +38,7 @@ func (b *Backend) Status(ctx context.Context, s settings.Settings, task string) 
 	if found != nil {
 		status.ContainerID, status.Name = found.ID, strings.TrimPrefix(found.Name, "/")
 		status.State, status.Image = found.State.Status, found.Config.Image
+		status.Sleeping = b.sleeps(found.ID, found.State.Status)
 		status.CreatedAt, _ = time.Parse(time.RFC3339Nano, found.Created) // left out if unknown
 		if disk := found.Config.Labels[spec.LabelDisk]; disk != "0" && found.HostConfig.StorageOpt["size"] == "" {
 			abilities.Disk = false
@@ -99,7 +100,11 @@ func (b *Backend) List(ctx context.Context, _ settings.Settings, all bool) ([]sa
 	if err != nil {
 		return nil, err
 	}
-	return describeAll(found, p), nil
+	list := describeAll(found, p)
+	for i, box := range list {
+		list[i].Sleeping = b.sleeps(box.ContainerID, box.State)
+	}
+	return list, nil
 }
 
 func describeAll(found []container.Summary, p *location) []sandbox.Sandbox {

@@ -163,6 +163,11 @@ func (b *Backend) Reset(ctx context.Context, s settings.Settings, task string, p
 	return os.RemoveAll(filesDir(s, task))
 }
 
+// Stop implements sandbox.Stopper. A local task is only its processes, so it loses its shell's state too.
+func (b *Backend) Stop(ctx context.Context, _ settings.Settings, box sandbox.Sandbox) error {
+	return b.stop(ctx, box.Task)
+}
+
 func (b *Backend) stop(ctx context.Context, task string) error {
 	run := b.runDir(task)
 	if output, err := exec.CommandContext(ctx, b.options.Sandboxd, "stop", run+"/state").CombinedOutput(); err != nil {

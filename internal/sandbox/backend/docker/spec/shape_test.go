@@ -37,7 +37,7 @@ func TestEachKeyHasTheEffectThatTheTableStates(t *testing.T) {
 		"docker_persist_across_processes": "false", "docker_orphan_reaper": "false", "docker_network": "false", "docker_volumes": "['/a:/a']",
 		"docker_mount_cwd_to_workspace": "true", "docker_run_as_host_user": "true", "docker_env": "{A: b}", "docker_forward_env": "[B]",
 		"credential_files": "[a]", "docker_extra_args": "[--dns, 192.0.2.1]", "docker_shm_size": "2g", "docker_snap_compat": "true",
-		"preview_domain": "example.com", "audit_days": "60", "audit_max_size": "1g", "checkpoint_every": "10m", "checkpoint_keep": "3", "checkpoint_max_size": "1g",
+		"preview_domain": "example.com", "audit_days": "60", "audit_max_size": "1g", "idle_stop": "30m", "checkpoint_every": "10m", "checkpoint_keep": "3", "checkpoint_max_size": "1g",
 		"egress_allow": "[]", "egress_deny": "[a.example]", "egress_secrets": "{A: [a.example]}", "egress_ca_files": "[a.pem]",
 		"env_passthrough": "[B]", "forward_skill_env": "true", "shell_init_files": "[/a]", "auto_source_bashrc": "false",
 	}
