@@ -1,6 +1,9 @@
 package agents
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -8,6 +11,7 @@ import (
 	"testing"
 
 	"hermes-supervisor/internal/config"
+	"hermes-supervisor/internal/services"
 	"hermes-supervisor/internal/sys/confine/layout"
 	"hermes-supervisor/internal/sys/identity"
 	"hermes-supervisor/internal/sys/policy"
@@ -83,4 +87,24 @@ func TestPinnedEnginesAreKeptFromAgentsToo(t *testing.T) {
 		!slices.Equal(l.Engines, []layout.Engine{{Address: "open.example.com:2375"}, {Address: "far.example.com:2376", TLS: true}}) {
 		t.Errorf("got %+v", l)
 	}
+}
+
+func TestAnEnvFileThatAnAgentCanSwapNeverReachesAServer(t *testing.T) {
+	s := volumeWith(t, "coder")
+	s.User.UID = cmp.Or(os.Getuid(), 10000)
+	home := s.volume().At("coder").Home
+	// For the moment, the agent has its .env lead to a file of root's.
+	check.Must(t, errors.Join(os.Chown(home, s.User.UID, -1), os.Symlink("/etc/passwd", home+"/.env")))
+	// Seen through this link of the kernel's, neither end of the path is in a folder of the agents'.
+	server := services.Process{Profile: "coder", EnvFile: "/proc/self/root" + home + "/.env"}
+	check.Must(t, s.guardEnvFile(&server))
+	check.Equal(t, server.EnvFile, "")
+	check.Equal(t, s.agentsCanWrite("/etc/passwd"), false)
+}
+
+func TestProfilesThatCannotBeListedGiveNoRules(t *testing.T) {
+	s := volumeWith(t)
+	check.Must(t, os.WriteFile(s.volume().Dir(), nil, 0o644)) // Unlike a mode, this keeps root from listing it too.
+	_, err := s.rules("coder", 55000)
+	check.Contains(t, fmt.Sprint(err), "cannot list the profiles")
 }

@@ -84,8 +84,10 @@ func (s *site) agentsCanWrite(path string) bool {
 	if !privilege.Writable(path, s.User) {
 		return false
 	}
-	open := s.sharedFolders(readMounts())
-	return inAny(filepath.Clean(path), open) || inAny(resolve(path), open)
+	mounts, err := readMounts()
+	open := s.sharedFolders(mounts)
+	// Where the path ends is not enough: a link on the way may be the agent's, and lead elsewhere a moment later.
+	return err != nil || slices.ContainsFunc(privilege.Lookups(path), func(name string) bool { return inAny(name, open) })
 }
 
 // home returns a profile's home with no link in it, or why its agent cannot be given that folder.
@@ -93,7 +95,10 @@ func (s *site) home(profile string) (string, error) {
 	if s.DataDir == "" {
 		return "", nil
 	}
-	mounts := readMounts()
+	mounts, err := readMounts()
+	if err != nil {
+		return "", err
+	}
 	volume, home := resolve(s.DataDir), resolve(s.volume().At(profile).Home)
 	for _, key := range mounts.withAliases(expand(s.Keys)) {
 		if paths.Within(home, key) || paths.Within(key, home) {

@@ -1,6 +1,7 @@
 package agents
 
 import (
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -38,9 +39,12 @@ func expand(patterns []string) (resolved []string) {
 
 type mountTable []*mountinfo.Info
 
-func readMounts() mountTable {
-	mounts, _ := mountinfo.GetMounts(nil) // Without /proc no mount is shared, and none is known to be an alias.
-	return mounts
+func readMounts() (mountTable, error) {
+	mounts, err := mountinfo.GetMounts(nil)
+	if err != nil {
+		return nil, fmt.Errorf("cannot tell where else the volume and the keys are mounted: %w", err)
+	}
+	return mounts, nil
 }
 
 // withAliases adds the other paths at which the same files are mounted.

@@ -1,6 +1,8 @@
 package agents
 
 import (
+	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -18,7 +20,11 @@ func (s *site) rules(profile string, gid int) ([]confine.Rule, error) {
 	if err != nil {
 		return nil, err
 	}
-	mounts, run := readMounts(), paths.RunDir(resolve(string(s.run)))
+	mounts, err := readMounts()
+	if err != nil {
+		return nil, err
+	}
+	run := paths.RunDir(resolve(string(s.run)))
 	closed := mounts.withAliases(expand(slices.Concat(s.Keys, s.Logins, []string{string(run)})))
 	// A link in the run folder may lead to the servers' sockets.
 	closed = append(closed, resolve(run.Gateways()))
@@ -41,7 +47,11 @@ func (s *site) rules(profile string, gid int) ([]confine.Rule, error) {
 			confine.Rule{Path: run.Pins(), Access: confine.Read},
 		), nil
 	}
-	others := mounts.withAliases(expand(append(s.linkedHomes(), s.DataDir, run.AgentTemps(), "/tmp", "/var/tmp", "/dev/shm", "/dev/mqueue")))
+	homes, err := s.linkedHomes(mounts)
+	if err != nil {
+		return nil, err
+	}
+	others := mounts.withAliases(expand(append(homes, s.DataDir, run.AgentTemps(), "/tmp", "/var/tmp", "/dev/shm", "/dev/mqueue")))
 	closed = slices.Concat(closed, others, mounts.withAliases(expand(s.Private)))
 	return append(rules,
 		confine.Rule{Path: "/", Access: confine.List, Except: others},
@@ -66,14 +76,18 @@ func (s *site) sharedFolders(mounts mountTable) []string {
 }
 
 // linkedHomes lists the profiles that may be outside the volume.
-func (s *site) linkedHomes() []string {
+func (s *site) linkedHomes(mounts mountTable) ([]string, error) {
 	homes := []string{s.volume().Dir()}
-	entries, _ := os.ReadDir(s.volume().Dir()) // A folder that cannot be listed has no profiles.
-	shared := s.sharedFolders(readMounts())
+	// An agent can change the folder's mode, so one that cannot be listed must not pass for empty.
+	entries, err := os.ReadDir(s.volume().Dir())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("cannot list the profiles that the agent is kept from: %w; give that folder mode 0755", err)
+	}
+	shared := s.sharedFolders(mounts)
 	for _, entry := range entries {
 		if home := filepath.Join(s.volume().Dir(), entry.Name()); entry.Type() == fs.ModeSymlink && inAny(resolve(home), shared) {
 			homes = append(homes, home)
 		}
 	}
-	return homes
+	return homes, nil
 }

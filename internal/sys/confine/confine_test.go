@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"strings"
 	"testing"
 
 	"hermes-supervisor/internal/sys/paths"
@@ -70,4 +71,13 @@ func TestEachProfileHasAGIDOfItsOwnUntilItIsRetired(t *testing.T) {
 	}
 	_, isAgent := ProfileOf(run, candidate("p0", 0))
 	check.Equal(t, isAgent, false)
+}
+
+func TestAnExceptionWithAStarHidesWhatItMatches(t *testing.T) {
+	dir := t.TempDir()
+	for _, name := range []string{"coder.env", "other.env", "notes"} {
+		check.Must(t, os.WriteFile(filepath.Join(dir, name), nil, 0o644))
+	}
+	granted := Rule{Except: []string{dir + "/*.env"}}.expand(dir)
+	check.Equal(t, strings.Join(granted, " "), dir+"/notes")
 }

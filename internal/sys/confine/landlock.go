@@ -6,11 +6,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
-
-	"hermes-supervisor/internal/sys/paths"
 )
 
 // Access is a set of Landlock's rights over files.
@@ -33,6 +32,7 @@ const (
 )
 
 // Rule gives access to a path and to all beneath it, but for the exceptions. No path has a link in it.
+// An exception may have a *, which is matched in the same listing that grants the entries beside it.
 //
 // Landlock has no exceptions, so the entries beside the way to one are granted one by one. The folders on that way
 // get nothing, and neither does what appears in them later.
@@ -90,10 +90,17 @@ func Restrict(rules []Rule) error {
 
 // expand returns the largest trees at or beneath path that hold no exception.
 func (r Rule) expand(path string) (trees []string) {
-	if slices.ContainsFunc(r.Except, func(except string) bool { return paths.Within(except, path) }) {
-		return nil
+	whole, names := true, namesOf(path)
+	for _, except := range r.Except {
+		hidden := namesOf(except)
+		if common := min(len(hidden), len(names)); !slices.EqualFunc(hidden[:common], names[:common], standsFor) {
+			continue
+		}
+		if whole = false; len(hidden) <= len(names) {
+			return nil
+		}
 	}
-	if !slices.ContainsFunc(r.Except, func(except string) bool { return paths.Within(path, except) }) {
+	if whole {
 		return []string{path}
 	}
 	entries, _ := os.ReadDir(path) // What cannot be listed is not granted.
@@ -101,6 +108,19 @@ func (r Rule) expand(path string) (trees []string) {
 		trees = append(trees, r.expand(filepath.Join(path, entry.Name()))...)
 	}
 	return trees
+}
+
+func namesOf(path string) []string {
+	return strings.FieldsFunc(path, func(c rune) bool { return c == '/' })
+}
+
+// standsFor reports whether a name in an exception is this one, or has a * that matches it.
+func standsFor(pattern, name string) bool {
+	if pattern == name || !strings.Contains(pattern, "*") {
+		return pattern == name
+	}
+	matches, _ := filepath.Match(pattern, name) // A malformed pattern is a plain name.
+	return matches
 }
 
 // grant follows no link, so that one which is swapped in cannot turn a rule on to something else.

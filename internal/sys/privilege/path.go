@@ -86,6 +86,16 @@ func Writable(path string, user identity.Identity) bool {
 	return user.UID != 0 && resolve(path).writableBy(user)
 }
 
+// Lookups lists each name that the kernel looks up on the way to path, those in the targets of links too.
+func Lookups(path string) []string {
+	w := resolve(path)
+	all := []string{w.end}
+	for _, s := range w.steps {
+		all = append(all, s.path)
+	}
+	return all
+}
+
 func (w resolution) writableBy(user identity.Identity) bool {
 	for _, s := range w.steps {
 		writable, sticky := mayWrite(filepath.Dir(s.path), user)
