@@ -50,8 +50,16 @@ func fallbackInUse() bool {
 	if _, onHost := FindInstall(); onHost {
 		return int(fallback.Uid) == os.Geteuid()
 	}
-	// The usual folder may be a mount that the supervisor could not write.
-	entries, _ := os.ReadDir(UsualRunDir) // A missing folder counts as empty.
+	return isVacant(UsualRunDir)
+}
+
+// isVacant reports whether no supervisor has taken a folder. It may be a mount that the supervisor could not write.
+func isVacant(run RunDir) bool {
+	// An agent can make the fallback, and can use up a server's descriptors. This call needs none.
+	if _, err := os.Lstat(run.Isolation()); err == nil {
+		return false
+	}
+	entries, _ := os.ReadDir(string(run)) // A missing folder counts as empty.
 	return len(entries) == 0
 }
 
