@@ -93,6 +93,7 @@ func (p *policySource) policy() audit.Policy {
 	p.current = audit.Policy{Off: p.current.Off, Masker: p.masker}
 	if s, err := settings.Load(p.profile.Home); err == nil {
 		p.current.Off, p.current.MaxAge, p.current.MaxBytes = s.AuditDays == 0, time.Duration(s.AuditDays)*24*time.Hour, s.AuditMaxSize
+		p.current.Isolated = s.Policy != nil
 	}
 	p.secrets = p.secrets.Join(p.vault.Secrets(paths.GatewayService(p.profile.Name)))
 	return p.current

@@ -58,6 +58,22 @@ func currentName(files []fs.FileInfo, day string, limit int64) string {
 	return fmt.Sprintf("%s.%06d%s", day, next, suffix)
 }
 
+// writtenBy returns a time after which a file was not written, even if its own time has been set back.
+func writtenBy(file fs.FileInfo) time.Time {
+	date, _, _ := strings.Cut(file.Name(), ".")
+	if day, err := time.Parse(time.DateOnly, date); err == nil && file.ModTime().Before(day.AddDate(0, 0, 1)) {
+		return day.AddDate(0, 0, 1)
+	}
+	return file.ModTime()
+}
+
+func (p Policy) lastWrite(file fs.FileInfo) time.Time {
+	if p.Isolated {
+		return writtenBy(file)
+	}
+	return file.ModTime()
+}
+
 // expired returns the files to remove. It leaves room for the newest to fill up, and to end with a long line.
 func expired(files []fs.FileInfo, policy Policy, now time.Time) (names []string) {
 	room := policy.MaxBytes - 2*policy.fileBytes()
@@ -66,7 +82,7 @@ func expired(files []fs.FileInfo, policy Policy, now time.Time) (names []string)
 		if !newest {
 			room -= files[i].Size()
 		}
-		if policy.MaxAge > 0 && now.Sub(files[i].ModTime()) > policy.MaxAge || policy.MaxBytes > 0 && room < 0 && !newest {
+		if policy.MaxAge > 0 && now.Sub(policy.lastWrite(files[i])) > policy.MaxAge || policy.MaxBytes > 0 && room < 0 && !newest {
 			names = append(names, files[i].Name())
 		}
 	}

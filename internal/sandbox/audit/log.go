@@ -31,6 +31,8 @@ type Policy struct {
 	// Files go when they are older than MaxAge, or the folder is over MaxBytes. Zero is no limit.
 	MaxAge   time.Duration
 	MaxBytes int64
+	// Isolated says that an agent can set the files' times, though it cannot write or rename them.
+	Isolated bool
 	// Masker returns what hides the profile's secrets, and those among a command's own variables.
 	Masker func(env []string) func(text string) string
 }

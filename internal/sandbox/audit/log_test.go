@@ -172,6 +172,22 @@ func TestOnlyOurFilesOfMoreThanTheDaysGo(t *testing.T) {
 	check.Must(t, err)
 }
 
+func TestSettingAFilesTimeBackNeitherErasesNorHidesItsRecords(t *testing.T) {
+	opts := optionsFor(t.TempDir(), Policy{MaxAge: 48 * time.Hour, Isolated: true})
+	for _, command := range []string{"first", "second"} {
+		l := openLog(t, opts)
+		l.Write(Record{Kind: Command, Command: command})
+		l.Close()
+		files, err := listFiles(opts.Dir)
+		check.Must(t, err)
+		for _, file := range files {
+			check.Must(t, os.Chtimes(filepath.Join(opts.Dir, file.Name()), time.Time{}, time.Unix(1, 0)))
+		}
+	}
+	records, _ := read(t, opts.Dir, Query{Last: All, Since: time.Now().Add(-time.Hour)})
+	check.Equal(t, commands(records), "first second")
+}
+
 func TestNoFolderIsMadeWhenOffOrForAProfileThatIsGone(t *testing.T) {
 	off, gone := optionsFor(t.TempDir(), Policy{Off: true}), optionsFor(t.TempDir(), Policy{})
 	gone.Home = filepath.Join(gone.Home, "renamed")

@@ -83,7 +83,7 @@ func Read(ctx context.Context, dir string, q Query, emit func([]Record) error) e
 		r.offsets[file.Name()] = file.Size()
 	}
 	// A file's time can lag behind the clock by a tick.
-	files = slices.DeleteFunc(files, func(f fs.FileInfo) bool { return f.ModTime().Add(time.Second).Before(q.Since) })
+	files = slices.DeleteFunc(files, func(f fs.FileInfo) bool { return writtenBy(f).Add(time.Second).Before(q.Since) })
 	if q.Last == All {
 		err = r.readAll(ctx, files, emit)
 	} else {
