@@ -49,6 +49,11 @@ func (b *Backend) Connect(ctx context.Context, s settings.Settings, asked sandbo
 			return nil, err
 		}
 		defer unlock()
+		release, err := b.reserve(ctx, s, asked.Task)
+		if err != nil {
+			return nil, err
+		}
+		defer release()
 	}
 	if req.Owner.Process != "" {
 		b.markAlive()
