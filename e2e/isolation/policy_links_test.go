@@ -202,6 +202,7 @@ func TestImagesUnderIsolation(t *testing.T) {
 	for lines, why := range map[string]string{
 		`ENTRYPOINT ["/init"]`:                        "own /init",
 		"RUN ln -s /.hermes /workspace":               "/workspace is a link",
+		"VOLUME /root/.hermes/skills":                 "would be mounted inside /root",
 		"LABEL hermes-install=x hermes-profile=other": "another profile's sandbox",
 	} {
 		use(lines)

@@ -170,7 +170,7 @@ func (b *Backend) runConfirmed(ctx context.Context, job rootJob) error {
 	if err != nil {
 		return fmt.Errorf("under isolation that takes this container's own image, which the engine does not have: %w", err)
 	}
-	here, _, err := hostpath.Sealed(p.volume)(job.dir)
+	here, _, err := p.sealed(job.dir)
 	if err != nil {
 		return err
 	}
@@ -180,7 +180,7 @@ func (b *Backend) runConfirmed(ctx context.Context, job rootJob) error {
 	}
 	defer held.Close()
 	job.mount.Type = mount.TypeBind
-	if job.mount.Source, _, err = (spec.Site{Paths: p.paths, Resolve: hostpath.Sealed(p.volume)}).Shared(here); err != nil {
+	if job.mount.Source, _, err = (spec.Site{Paths: p.paths, Resolve: p.sealed}).Shared(here); err != nil {
 		return err
 	}
 	id, err := b.createHelper(ctx, image, []string{"sleep", "86400"}, []mount.Mount{job.mount})

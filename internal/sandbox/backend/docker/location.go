@@ -99,11 +99,16 @@ func setupOf(self *container.InspectResponse, p *location, socket string) setup 
 	}
 }
 
+// sealed resolves a path, and refuses a link that an isolated agent could have made.
+func (p *location) sealed(path string) (resolved string, exists bool, err error) {
+	return hostpath.Sealed(spec.Site{Volume: p.volume, Paths: p.paths}.AgentsCanLinkIn)(path)
+}
+
 func (p *location) site(s settings.Settings) spec.Site {
 	resolve := hostpath.Guarded(p.volume, s.SandboxDir)
 	if guarded := resolve; s.Policy != nil {
 		resolve = func(path string) (string, bool, error) {
-			resolved, exists, err := hostpath.Sealed(p.volume)(path)
+			resolved, exists, err := p.sealed(path)
 			if err != nil || hostpath.Within(p.volume, resolved) {
 				return resolved, exists, err
 			}

@@ -2,11 +2,17 @@ package docker
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
+	"github.com/docker/docker/api/types/container"
+
+	"hermes-supervisor/internal/sandbox/backend/docker/spec"
+	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/sys/policy"
 	"hermes-supervisor/internal/testutil/check"
@@ -56,4 +62,27 @@ func TestAnIsolatedProfileChoosesNoProgramToRun(t *testing.T) {
 	check.Must(t, os.Remove(paths.FindRunDir().Policy()))
 	b.findLogin(hubDomain)
 	check.Equal(t, exists("ran"), true)
+}
+
+func TestAnotherWritableMountIsTreatedAsTheVolumeIs(t *testing.T) {
+	volume, shared := t.TempDir(), t.TempDir()
+	check.Must(t, errors.Join(os.Mkdir(shared+"/plain", 0o755), os.Symlink(volume+"/engine.sock", shared+"/swapped")))
+	p := &location{volume: volume, home: volume, paths: pathsOf(&container.InspectResponse{
+		ContainerJSONBase: &container.ContainerJSONBase{HostConfig: &container.HostConfig{}},
+		Mounts:            []container.MountPoint{{Source: "/srv/data", Destination: volume, RW: true}, {Source: "/srv/shared", Destination: shared, RW: true}},
+	})}
+	plan := func(source string) (*spec.Spec, error) {
+		config := fmt.Appendf(nil, "terminal: {docker_volumes: ['%s:/d']}", source)
+		s, err := settings.ParseUnder(&policy.Policy{Mounts: []policy.Mount{{Source: source}}}, volume, config, nil, func(string) (string, bool) { return "", false })
+		check.Must(t, err)
+		return spec.Plan(s, p.site(s), spec.Identity{Task: "default"})
+	}
+	_, err := plan(shared + "/swapped")
+	check.Contains(t, fmt.Sprint(err), "isolation mounts nothing through a link")
+	for source, confirmed := range map[string]string{shared + "/plain": shared + "/plain", "/srv/shared/plain": shared + "/plain", shared: ""} {
+		sp, err := plan(source)
+		check.Must(t, err)
+		at := slices.IndexFunc(sp.Guarded(), func(g spec.Guarded) bool { return g.Target == "/d" })
+		check.Equal(t, sp.Guarded()[at].Here, confirmed)
+	}
 }

@@ -147,7 +147,7 @@ func pathsOf(self *container.InspectResponse) spec.Paths {
 				there = filepath.Join(there, asked.VolumeOptions.Subpath)
 			}
 		}
-		paths.Mounts = append(paths.Mounts, spec.Mount{Here: destination(m), There: there, Volume: m.Name})
+		paths.Mounts = append(paths.Mounts, spec.Mount{Here: destination(m), There: there, Volume: m.Name, Writable: m.RW})
 	}
 	return paths
 }

@@ -32,13 +32,10 @@ func Hold(path string) (*Held, error) {
 func (h *Held) Close() { _ = unix.Close(h.fd) }
 
 func errSealed(path string) error {
-	return fmt.Errorf("%s is a link or lies behind one, and isolation mounts nothing through a link on the data volume; put the file or folder itself there", path)
+	return fmt.Errorf("%s is a link or lies behind one, and isolation mounts nothing through a link on the data volume or another writable mount; put the file or folder itself there", path)
 }
 
-// Sealed returns a Resolve that refuses every link on the volume, where isolated agents can make them.
-// The volume's path must have no links.
-func Sealed(volume string) func(path string) (resolved string, exists bool, err error) {
-	return func(path string) (string, bool, error) {
-		return resolve(path, func(dir string) bool { return Within(volume, dir) }, errSealed)
-	}
+// Sealed returns a Resolve that refuses every link in a folder where isolated agents can make them.
+func Sealed(agentsCanLinkIn func(dir string) bool) func(path string) (resolved string, exists bool, err error) {
+	return func(path string) (string, bool, error) { return resolve(path, agentsCanLinkIn, errSealed) }
 }

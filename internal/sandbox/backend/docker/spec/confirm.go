@@ -33,7 +33,7 @@ type listedMount struct {
 type Guarded struct {
 	// Target is where it was asked for, and At where it is mounted.
 	Target, At string
-	// Here is its source, if that lies on the data volume.
+	// Here is its source, if that lies on the data volume or in another writable mount of this container.
 	Here string
 	// Anchor is where the policy's entry is mounted, if the source lies Below that entry.
 	Anchor, Below string
@@ -58,7 +58,7 @@ func (sp *Spec) planMounts() error {
 			continue
 		}
 		target := path.Clean(m.Target)
-		g := Guarded{Target: target, At: target, Here: sp.onVolume(m), source: m.Source}
+		g := Guarded{Target: target, At: target, Here: sp.swappable(m), source: m.Source}
 		listed, isListed := sp.listed[target]
 		g.fixed = m.ReadOnly && g.Here == "" && !sp.isSharedWithAgents(m) && listed.below == "" && (!isListed || listed.entry.ReadOnly)
 		if !isTopLevel(target) && (!g.fixed || sp.IsMounted("/", path.Dir(target))) {
@@ -83,15 +83,15 @@ func mountOf(bind string) mount.Mount {
 	return m
 }
 
-// onVolume returns the path here of a bind's source, if that lies on the data volume.
-func (sp *Spec) onVolume(m mount.Mount) string {
+// swappable returns the path here of a bind's source, if an agent may be able to put a link in its place.
+func (sp *Spec) swappable(m mount.Mount) string {
 	there := path.Clean(m.Source)
 	for _, ours := range sp.site.Paths.Mounts {
 		if m.Type != mount.TypeBind || ours.There == "" || !hostpath.Within(ours.There, there) {
 			continue
 		}
 		here := path.Join(ours.Here, strings.TrimPrefix(there, ours.There))
-		if again, _ := sp.site.Paths.OnEngine(here); again == there && hostpath.Within(sp.site.Volume, here) {
+		if again, _ := sp.site.Paths.OnEngine(here); again == there && sp.site.AgentsCanLinkIn(path.Dir(here)) {
 			return here
 		}
 	}
@@ -117,7 +117,7 @@ func (sp *Spec) addAnchor(g *Guarded, listed listedMount) error {
 	g.Anchor, g.Below, g.source = asideOf("anchor "+top), listed.below, path.Join(top, listed.below)
 	if !slices.ContainsFunc(sp.anchors, func(m mount.Mount) bool { return m.Target == g.Anchor }) {
 		m := mount.Mount{Type: mount.TypeBind, Source: top, Target: g.Anchor, ReadOnly: true}
-		sp.anchors, sp.guarded = append(sp.anchors, m), append(sp.guarded, Guarded{Target: g.Anchor, At: g.Anchor, Here: sp.onVolume(m)})
+		sp.anchors, sp.guarded = append(sp.anchors, m), append(sp.guarded, Guarded{Target: g.Anchor, At: g.Anchor, Here: sp.swappable(m)})
 	}
 	return nil
 }
@@ -172,9 +172,23 @@ func Links(mounts []Guarded) (links []wire.Link) {
 	return links
 }
 
-// CheckTarget judges where the links in a container's own files send one of its mounts, or sandboxd's folder.
+// changeableAt returns the mount that holds a path in the sandbox, if an agent can change its files.
+func (sp *Spec) changeableAt(name string) (Guarded, bool) {
+	at := slices.IndexFunc(sp.guarded, func(g Guarded) bool { return !g.fixed && hostpath.Within(g.At, name) })
+	if at < 0 {
+		return Guarded{}, false
+	}
+	return sp.guarded[at], true
+}
+
+// CheckTarget judges one of a container's mounts, or sandboxd's folder, and where the container's links send it.
+// That includes the mounts that the plan does not have: the image's volumes, and the engine's files in /etc.
 func (sp *Spec) CheckTarget(target, resolved string) error {
-	inOther := slices.ContainsFunc(sp.guarded, func(g Guarded) bool { return !g.fixed && hostpath.Within(g.At, resolved) })
+	// What is no link now may be one when the container starts.
+	if outer, inOther := sp.changeableAt(path.Dir(target)); inOther {
+		return fmt.Errorf("%s would be mounted inside %s, where a link could lead it elsewhere, and isolation does not allow that; choose another image or target", target, outer.Target)
+	}
+	_, inOther := sp.changeableAt(resolved)
 	if resolved != target && (isTopLevel(target) || path.Dir(target) == "/etc" || resolved == "/" || inOther || hostpath.Within(sandbox.SandboxdDir, resolved)) {
 		return fmt.Errorf("in the sandbox's own files %s is a link to %.200q, and isolation mounts nothing through it; choose another image or target", target, resolved)
 	}

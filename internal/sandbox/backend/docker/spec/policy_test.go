@@ -234,3 +234,14 @@ func TestNoSettingsGetPastThePolicy(t *testing.T) {
 		t.Errorf("only %d settings were accepted, which shows little", accepted)
 	}
 }
+
+func TestNothingIsMountedInsideWhatAnAgentCanChange(t *testing.T) {
+	sp := mustPlanUnder(t, somePolicy(), `docker_volumes: ["cache:/workspace/x", "/srv/out:/etc", "/srv/datasets:/mnt/d:ro"]`)
+	// The first two are volumes that an image may declare, at places that the plan's own mounts have left.
+	for _, target := range []string{skillsTarget, "/workspace/x", "/etc/resolv.conf", asideOf(cacheTarget) + "/x"} {
+		check.Contains(t, fmt.Sprint(sp.CheckTarget(target, target)), target+" would be mounted inside")
+	}
+	for _, g := range sp.Guarded() {
+		check.Must(t, sp.CheckTarget(g.At, g.At))
+	}
+}

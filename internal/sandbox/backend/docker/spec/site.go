@@ -32,6 +32,8 @@ type Paths struct {
 type Mount struct {
 	Here, There string
 	Volume      string // the name, if it is a named volume
+	// Writable is set when this container has it mounted so. The default profile's agent can then make links in it.
+	Writable bool
 }
 
 // SamePaths are the Paths of a process that runs on the engine's host, outside any container.
@@ -55,6 +57,11 @@ func (p Paths) MountOf(path string) Mount {
 		}
 	}
 	return best
+}
+
+// AgentsCanLinkIn reports whether an isolated agent may be able to put a link in a folder here.
+func (site Site) AgentsCanLinkIn(dir string) bool {
+	return hostpath.Within(site.Volume, dir) || site.Paths.MountOf(dir).Writable
 }
 
 // Shared returns the engine's path for something that has to be the same file on both sides.
