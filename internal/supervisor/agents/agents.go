@@ -117,6 +117,8 @@ func (i *Isolation) Admit(p services.Process, argv, inherited []string) (Start, 
 	start.Process.User, start.Home = a.user, a.home
 	start.Wrapper = []string{i.self, confine.EnterFlag, string(i.run)}
 	if profile != profiles.Default {
+		// A rule needs its folder to exist, and the log writer makes this one only for the first line.
+		_ = safefile.MkdirAll(paths.GatewayLogs(s.DataDir, profile), 0o755) // The log writer reports a failure.
 		if start.Inherited = s.withhold(inherited); p.Origin == services.FromElsewhere {
 			p.Env = s.withhold(p.Env) // A script is handed the container's variables as its own.
 		}
