@@ -4,6 +4,7 @@ package secrets
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"hermes-supervisor/internal/sandbox/egress"
@@ -14,11 +15,8 @@ import (
 // Intercept is the egress.Interceptor that passes requests on with their placeholders replaced.
 func Intercept(ctx context.Context, h egress.Handover) {
 	c := connection{Host: h.Target.Host(), Port: h.Target.Port, TLS: h.TLS, Dial: h.Dial, Notify: h.Notify}
-	c.Secrets = func() ([]Secret, error) {
-		s, err := h.Settings()
-		return secretsFor(s, h.Target), err
-	}
 	s, err := h.Settings()
+	c.Secrets = secretsSince(s, h)
 	if err == nil && h.TLS {
 		if c.Authority, err = OpenAuthority(s.Home()); err == nil {
 			c.Roots, err = egress.HostRoots(s)
@@ -46,6 +44,18 @@ func SandboxRoots(s settings.Settings) ([]byte, error) {
 		return nil, err
 	}
 	return append(authority.Certificate(), roots...), nil
+}
+
+// secretsSince returns the source of secrets for a connection that began under these settings. Which secrets a
+// profile may use depends on the roots that it trusts, and the connection keeps those that it began with.
+func secretsSince(first settings.Settings, h egress.Handover) func() ([]Secret, error) {
+	return func() ([]Secret, error) {
+		s, err := h.Settings()
+		if err == nil && !slices.Equal(s.Egress.CAFiles, first.Egress.CAFiles) {
+			return nil, errors.New("terminal.egress_ca_files has changed since this connection was made; connect again")
+		}
+		return secretsFor(s, h.Target), err
+	}
 }
 
 func secretsFor(s settings.Settings, t rules.Target) (secrets []Secret) {
