@@ -115,6 +115,13 @@ func TestOnePort(t *testing.T) {
 		check.Equal(t, coder.Sh(t, "cat /etc/hostname"), "given")
 	})
 
+	t.Run("a paused profile says so", func(t *testing.T) {
+		c.Hermes(t, "profile", "pause", "coder").OK()
+		coder.Post(ctx, httpapi.ExecRequest{Command: "true"}).Refuses(t, 409, sandbox.CodePaused, "resume")
+		c.Hermes(t, "profile", "resume", "coder").OK()
+		check.Equal(t, coder.Sh(t, "echo back"), "back")
+	})
+
 	t.Run("a key stays with its profile until it is replaced", func(t *testing.T) {
 		c.Hermes(t, "profile", "create", "clone", "--clone-from", "coder").OK()
 		c.Sh(t, "hermes profile export coder --with-secrets -o - | hermes profile import - --name copy").OK()

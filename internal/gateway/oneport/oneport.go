@@ -4,7 +4,6 @@ package oneport
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -110,8 +109,8 @@ func (s Server) dial(ctx context.Context, p profiles.Profile, trusted bool) (net
 	if err != nil && trusted {
 		if up, failure := s.Await(ctx, p); up {
 			conn, err = connect()
-		} else if coded, ok := errors.AsType[*sandbox.Error](failure); ok && coded.Code != sandbox.CodeFailed {
-			return nil, failure
+		} else if s.Volume.Paused(p.Name) {
+			return nil, sandbox.ErrPaused(p.Name)
 		} else if failure != nil {
 			return nil, sandbox.Errorf(sandbox.CodeClosed, "%v", failure)
 		}
