@@ -73,11 +73,15 @@ func TestPauseSleepAndUsage(t *testing.T) {
 }
 
 func (r rig) usage(t *testing.T) {
-	list := harness.JSON[[]sandbox.Sandbox](r.ctl(t, "-p coder sandbox list --json").Exits(0))
-	if len(list) != 1 || list[0].Usage == nil {
-		t.Fatalf("listed %+v", list)
-	}
-	u := *list[0].Usage
+	var u sandbox.Usage
+	harness.Eventually(t, "a whole count of its files", func() bool {
+		list := harness.JSON[[]sandbox.Sandbox](r.ctl(t, "-p coder sandbox list --json").Exits(0))
+		if len(list) != 1 || list[0].Usage == nil {
+			t.Fatalf("listed %+v", list)
+		}
+		u = *list[0].Usage
+		return !u.DiskPartial
+	})
 	if u.CPU <= 0 || u.CPUSeconds <= 0 || u.Memory <= 0 || u.Processes < 3 || u.Disk < 8e6 || u.CPULimit != 0.5 || u.MemoryLimit != 256<<20 || u.ProcessLimit != 99 {
 		t.Errorf("a busy sandbox uses %+v", u)
 	}

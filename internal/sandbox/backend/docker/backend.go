@@ -52,9 +52,9 @@ type Backend struct {
 	process string
 	survey  atomic.Pointer[survey]
 
-	hiddenCache hiddenCache
-	cpuSamples  readings[cpuSample]
-	diskCounts  readings[diskCount]
+	hiddenCache               hiddenCache
+	cpuSamples                readings[cpuSample]
+	folderCounts, layerCounts diskCounts
 	// counting is held from counting the sandboxes until a new one is made.
 	counting sync.Mutex
 

@@ -23,11 +23,6 @@ var _ sandbox.Meter = (*Backend)(nil)
 const (
 	// A rate of CPU use is taken between two samples that are this far apart.
 	minCPUWindow, maxCPUWindow = 300 * time.Millisecond, 5 * time.Second
-	// diskTimeout bounds a count of files. One is kept for diskRest times as long as it took, so that
-	// counting takes a small share of the time however often it is asked for.
-	diskTimeout, diskRest = 2 * time.Second, 10
-	// quickCount is how long a count may take and not be worth keeping.
-	quickCount = 500 * time.Millisecond
 )
 
 // readings holds the last reading of each container, until it expires.
@@ -62,25 +57,21 @@ type cpuSample struct {
 	at   time.Time
 }
 
-type diskCount struct {
-	bytes   int64
-	partial bool
-}
-
 // Measure implements sandbox.Meter.
 func (b *Backend) Measure(ctx context.Context, s settings.Settings, box sandbox.Sandbox, rate bool) (sandbox.Usage, error) {
 	found, err := b.inspect(ctx, box.ContainerID)
 	if err != nil {
 		return sandbox.Usage{}, err
 	}
-	counted := make(chan diskCount, 1)
-	go func() { counted <- b.countDisk(ctx, s, box) }()
+	folders := b.folderCounts.start(ctx, found.ID, func(ctx context.Context) diskCount { return b.countFolders(ctx, s, box) })
+	layer := b.layerCounts.start(ctx, found.ID, func(ctx context.Context) diskCount { return b.countLayer(ctx, found.ID) })
 	usage := limitsOf(found.HostConfig)
 	if found.State.Running {
 		err = b.measureRunning(ctx, found.ID, rate, &usage)
 	}
-	disk := <-counted
-	usage.Disk, usage.DiskPartial = disk.bytes, disk.partial
+	for _, count := range []diskCount{folders(), layer()} {
+		usage.Disk, usage.DiskPartial = usage.Disk+count.bytes, usage.DiskPartial || count.partial
+	}
 	return usage, err
 }
 
@@ -140,42 +131,23 @@ func memoryInUse(use container.MemoryStats) int64 {
 	return int64(use.Usage - min(cmp.Or(use.Stats["total_inactive_file"], use.Stats["inactive_file"]), use.Usage))
 }
 
-// countDisk adds the task's folders to the container's own layer. Another profile's folders, and volumes on a
-// remote engine, are out of reach.
-func (b *Backend) countDisk(ctx context.Context, s settings.Settings, box sandbox.Sandbox) diskCount {
-	if count, ok := b.diskCounts.get(box.ContainerID); ok {
-		return count
-	}
-	began := time.Now()
-	ctx, cancel := context.WithTimeout(ctx, diskTimeout)
-	defer cancel()
-	layer := make(chan *int64, 1)
-	go func() { layer <- b.layerSize(ctx, box.ContainerID) }()
-	var count diskCount
+// countFolders counts a task's workspace and home. Another profile's, and volumes on a remote engine, are out of reach.
+func (b *Backend) countFolders(ctx context.Context, s settings.Settings, box sandbox.Sandbox) (count diskCount) {
 	if p, err := b.locate(ctx); err != nil || p.paths.Remote || box.Profile != b.opts.Profile {
-		count.partial = true
-	} else {
-		count.bytes, count.partial = diskspace.Used(ctx, spec.TaskFolder(s, box.Task))
+		return diskCount{partial: true}
 	}
-	if size := <-layer; size != nil {
-		count.bytes += max(*size, 0)
-	} else {
-		count.partial = true
-	}
-	if took := time.Since(began); took > quickCount {
-		b.diskCounts.put(box.ContainerID, count, diskRest*took)
-	}
+	count.bytes, count.partial = diskspace.Used(ctx, spec.TaskFolder(s, box.Task))
 	return count
 }
 
-// layerSize is nil if the engine does not tell in time.
-func (b *Backend) layerSize(ctx context.Context, id string) *int64 {
+// countLayer asks what a container has written outside its mounts. Some storage drivers read the whole image to tell.
+func (b *Backend) countLayer(ctx context.Context, id string) diskCount {
 	found, err := call(ctx, b.engine, inspectTimeout, func(ctx context.Context, api *client.Client) (container.InspectResponse, error) {
 		found, _, err := api.ContainerInspectWithRaw(ctx, id, true)
 		return found, err
 	})
-	if err != nil || found.ContainerJSONBase == nil {
-		return nil
+	if err != nil || found.ContainerJSONBase == nil || found.SizeRw == nil || *found.SizeRw < 0 {
+		return diskCount{partial: true}
 	}
-	return found.SizeRw
+	return diskCount{bytes: *found.SizeRw}
 }
