@@ -33,6 +33,11 @@ func Run(t *testing.T, subject Subject) {
 		"files outlive the sandbox until a purge":   filesOutliveTheSandboxUntilAPurge,
 		"tasks and profiles stay apart":             tasksAndProfilesStayApart,
 		"an unshared sandbox ends with its process": anUnsharedSandboxEndsWithItsProcess,
+		"files go in and out":                       filesGoInAndOut,
+		"a terminal outlives its process":           aTerminalOutlivesItsProcess,
+		"a port is listed and reached":              aPortIsListedAndReached,
+		"a checkpoint brings files back":            aCheckpointBringsFilesBack,
+		"warm commands share one sandboxd":          warmCommandsShareOneSandboxd,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
