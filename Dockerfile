@@ -21,9 +21,12 @@ RUN go mod download && go build \
       github.com/rs/zerolog \
       github.com/spf13/cobra \
       go.yaml.in/yaml/v3 \
+      golang.org/x/crypto/ssh \
       golang.org/x/term \
       k8s.io/client-go/tools/clientcmd \
-      k8s.io/client-go/tools/remotecommand
+      k8s.io/client-go/tools/remotecommand \
+ && GOARCH=$([ "$(go env GOARCH)" = arm64 ] && echo amd64 || echo arm64) go build \
+      archive/tar encoding/json github.com/hashicorp/yamux golang.org/x/sys/unix os/exec regexp
 
 FROM dependencies AS build
 COPY . .
@@ -32,6 +35,7 @@ RUN cp -R rootfs /out && cd /out \
  && mkdir -p opt/hermes/bin opt/hermes/libexec usr/local/bin etc/hermes/supervisor.d etc/ssl/certs \
  && go build -C /src -ldflags "-s -w -X hermes-supervisor/internal/version.Version=${VERSION}" \
       -o /out/opt/hermes/libexec/ ./cmd/... \
+ && /src/scripts/other-sandboxd opt/hermes/libexec \
  && /src/scripts/overlay-tree opt/hermes/libexec opt/hermes/overlay && cp -a opt/hermes/overlay/command . && cp -a opt/hermes/overlay/usr/local/bin/s6-* usr/local/bin \
  && mv opt/hermes/libexec/supervisor init \
  && for name in hermes hermesctl; do \

@@ -23,6 +23,7 @@ export IMAGE VERSION GOFLAGS
 
 build: ## Build the programs into bin/
 	$(STATIC) go build -ldflags '-s -w -X hermes-supervisor/internal/version.Version=$(VERSION)' -o '$(BIN)/' ./cmd/...
+	scripts/other-sandboxd '$(BIN)'
 
 install: build ## Install them on this machine; PREFIX=~/.local needs no root
 	@scripts/install-tree '$(BIN)' '$(PREFIX)' '$(DESTDIR)'

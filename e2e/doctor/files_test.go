@@ -52,9 +52,9 @@ func TestFaultsInTheProfilesFiles(t *testing.T) {
 		c.clears(t, "settings")
 	})
 	t.Run("a backend that cannot run, a misspelt key and a forwarded name with no value", func(t *testing.T) {
-		c.Data.Write(t, "profiles/coder/config.yaml", "terminal:\n  backend: ssh\n  docker_imgae: x\n  docker_forward_env: [TOKEN]\n")
+		c.Data.Write(t, "profiles/coder/config.yaml", "terminal:\n  backend: daytona\n  docker_imgae: x\n  docker_forward_env: [TOKEN]\n")
 		r := c.examine(t)
-		c.follow(t, has(t, r, "settings", doctor.Broken, `"ssh" is not supported`), "config set")
+		c.follow(t, has(t, r, "settings", doctor.Broken, `"daytona" is not supported`), "config set")
 		c.Sh(t, "echo value | "+command(t, has(t, r, "settings", doctor.Warning, "TOKEN is to be forwarded"), "secret set")).OK()
 		has(t, r, "settings", doctor.Warning, "docker_imgae")
 		c.Sh(t, "sed -i /docker_imgae/d /opt/data/profiles/coder/config.yaml").OK()

@@ -18,6 +18,7 @@ import (
 
 func TestPlatform(t *testing.T) {
 	platforms := map[string]func(*testing.T){
+		"apptainer":      testApptainer,
 		"docker-current": testDockerCurrent,
 		"podman":         testPodman,
 		"arm64":          testArm64,

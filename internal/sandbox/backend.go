@@ -66,3 +66,9 @@ type Conn interface {
 	// that. CodeNoSandbox means that the sandbox is not running; any other error says nothing of it.
 	Revive(ctx context.Context, report func(Event)) error
 }
+
+// Relocator is implemented by a Conn whose workspace is not at /workspace.
+type Relocator interface {
+	// Relocate puts the task's own folder in the place of /workspace, and leaves any other path as it is.
+	Relocate(path string) string
+}

@@ -38,6 +38,10 @@ func (p *Pool) prepare(ctx context.Context, t *task, s settings.Settings, backen
 		return nil, errOutdated(t.name, op.request.Op)
 	}
 	op.request.Start = wire.Exact(l.conn.Workdir(s))
+	if moved, ok := l.conn.(Relocator); ok {
+		op.request.Path = wire.Exact(moved.Relocate(string(op.request.Path)))
+		op.request.Command.Workdir = wire.Exact(moved.Relocate(string(op.request.Command.Workdir)))
+	}
 	if op.complete != nil {
 		if err := op.complete(ctx, l, &op.request); err != nil {
 			l.release()

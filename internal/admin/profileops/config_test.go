@@ -49,7 +49,7 @@ func TestABadSettingChangesNothing(t *testing.T) {
 		{"terminal.timeout", "soon", "seconds"},
 		{"terminal.docker_imag", "x", "docker_image"},
 		{"termnal.timeout", "1", "terminal.timeout"},
-		{"terminal.backend", "ssh", "kubernetes or local"},
+		{"terminal.backend", "modal", "singularity or local"},
 		{"terminal.docker_extra_args", `["--no-such-flag"]`, "--no-such-flag"},
 		{"terminal.credential_files", `["../other/.env"]`, "inside the profile"},
 	} {

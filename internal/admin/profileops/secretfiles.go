@@ -47,6 +47,11 @@ func findSecretFiles(p profiles.Profile, s settings.Settings) (found secretFiles
 			named = append(named, within(p.Home, filepath.Join(dir, "key.pem")), within(p.Home, filepath.Join(dir, "config.json")))
 		}
 	}
+	if key := strings.TrimPrefix(s.SSH.Key, "~/"); filepath.IsAbs(key) {
+		named = append(named, within(p.Home, key), within(home, key))
+	} else if key != "" {
+		named = append(named, within(p.Home, filepath.Join(p.Home, key)))
+	}
 	for _, path := range named {
 		found.add(home, path)
 	}

@@ -9,10 +9,12 @@ import (
 
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/audit"
+	"hermes-supervisor/internal/sandbox/backend/apptainer"
 	"hermes-supervisor/internal/sandbox/backend/docker"
 	"hermes-supervisor/internal/sandbox/backend/driver"
 	"hermes-supervisor/internal/sandbox/backend/kubernetes"
 	"hermes-supervisor/internal/sandbox/backend/local"
+	"hermes-supervisor/internal/sandbox/backend/ssh"
 	"hermes-supervisor/internal/sandbox/ops"
 	"hermes-supervisor/internal/sandbox/secrets"
 	"hermes-supervisor/internal/sandbox/settings"
@@ -21,7 +23,7 @@ import (
 
 // Kinds lists the backends. A new one is added here, and nowhere else.
 func Kinds() []driver.Kind {
-	return []driver.Kind{docker.Kind(), kubernetes.Kind(), local.Kind()}
+	return []driver.Kind{docker.Kind(), kubernetes.Kind(), ssh.Kind(), apptainer.Kind(), local.Kind()}
 }
 
 // Find returns the backend that has this name.

@@ -23,7 +23,7 @@ func profileWith(t *testing.T, terminal string) (backend.Profile, settings.Setti
 
 func TestABackendThatIsUnknownOrNotAllowedRunsNothing(t *testing.T) {
 	t.Setenv("HERMES_ALLOW_LOCAL_BACKEND", "")
-	for name, says := range map[string]string{"Local": "HERMES_ALLOW_LOCAL_BACKEND=1", "modal": "there are docker, kubernetes and local"} {
+	for name, says := range map[string]string{"Local": "HERMES_ALLOW_LOCAL_BACKEND=1", "modal": "there are docker, kubernetes, ssh, singularity and local"} {
 		profile, _ := profileWith(t, "backend: "+name)
 		check.Must(t, backend.CheckSettings(profile.Home))
 		pool := backend.Open(profile, backend.Options{})

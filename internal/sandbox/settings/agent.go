@@ -20,8 +20,8 @@ func isAgentsKey(name string) bool { return slices.Contains(agentsKeys(), name) 
 func agentsKeys() []string {
 	return []string{
 		"daemon_term_grace_seconds", "daytona_image", "degraded_mode", "docker_shared_container_key", "env_type", "font_family",
-		"home_mode", "modal_image", "modal_mode", "oneshot_completion_wait_seconds", "persistent_shell", "singularity_image",
-		"ssh_host", "ssh_key", "ssh_port", "ssh_user", "sudo_password", "temp_dir", "vercel_runtime",
+		"home_mode", "modal_image", "modal_mode", "oneshot_completion_wait_seconds", "persistent_shell",
+		"sudo_password", "temp_dir", "vercel_runtime",
 	}
 }
 

@@ -42,7 +42,7 @@ func (f word) wants() string { return "the name of a backend, such as " + Defaul
 func (f word) get() any      { return *f.to }
 func (f word) set(in input) bool {
 	text, ok := in.scalar()
-	*f.to = strings.ToLower(text)
+	*f.to = BackendName(strings.ToLower(text))
 	return ok
 }
 

@@ -21,6 +21,9 @@ const isolatedKeys = `auto_source_bashrc checkpoint_every checkpoint_keep checkp
 // boundedKeys says, for each key that an isolated profile may set within bounds, what is wrong with its value.
 func (s *Settings) boundedKeys() map[string]string {
 	problems := map[string]string{"audit_days": "", "audit_max_size": "", "egress_ca_files": ""}
+	for _, name := range s.idleKeys() {
+		problems[name] = ""
+	}
 	if s.AuditDays < DefaultAuditDays {
 		problems["audit_days"] = "an isolated profile cannot shorten or turn off its own audit record"
 	}

@@ -90,6 +90,11 @@ var keys = sync.OnceValue(func() []key {
 		{"forward_skill_env", NextCommand, ordinary, func(s *Settings) field { return toggle{&s.ForwardSkillEnv} }},
 		{"shell_init_files", NextCommand, ordinary, func(s *Settings) field { return lenient{list{&s.InitFiles, `["~/.nvm/nvm.sh"]`}} }},
 		{"auto_source_bashrc", NextCommand, ordinary, func(s *Settings) field { return lenient{toggle{&s.SourceBashrc}} }},
+		{"ssh_host", NextCommand, ordinary, func(s *Settings) field { return line{&s.SSH.Host, "a machine's name or address"} }},
+		{"ssh_user", NextCommand, ordinary, func(s *Settings) field { return line{&s.SSH.User, "the name of an account"} }},
+		{"ssh_port", NextCommand, ordinary, func(s *Settings) field { return portText{line{&s.SSH.Port, "a port's number"}} }},
+		{"ssh_key", NextCommand, ordinary, func(s *Settings) field { return line{&s.SSH.Key, "the path of a private key's file"} }},
+		{"singularity_image", AfterReset, ordinary, func(s *Settings) field { return line{&s.ApptainerImage, "a SIF file, a folder or a docker:// name"} }},
 	}
 })
 

@@ -78,6 +78,9 @@ type Settings struct {
 	InitFiles    []string
 	SourceBashrc bool
 
+	SSH            SSH
+	ApptainerImage string // as written
+
 	// Policy is root's isolation policy, or nil when isolation is off.
 	Policy *policy.Policy
 
@@ -212,8 +215,8 @@ func Defaults(home string) Settings {
 		Backend: DefaultBackend, Image: DefaultImage, Cwd: Workspace,
 		Timeout: 180 * time.Second, Lifetime: 300 * time.Second,
 		AuditDays: DefaultAuditDays, AuditMaxSize: DefaultAuditMaxSize,
-		PreviewDomain: "localhost",
-		CPU:           1, MemoryMB: 5120, DiskMB: 51200, Pids: 256, ShmSize: 1 << 30,
+		PreviewDomain: "localhost", SSH: SSH{Port: "22"},
+		CPU: 1, MemoryMB: 5120, DiskMB: 51200, Pids: 256, ShmSize: 1 << 30,
 		CheckpointKeep: 20, CheckpointMaxSize: 10 << 30,
 		Persistent: true, PersistAcrossProcesses: true, OrphanReaper: true, Network: true, SourceBashrc: true,
 		SandboxDir: filepath.Join(home, "sandboxes"),

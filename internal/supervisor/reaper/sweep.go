@@ -2,6 +2,7 @@ package reaper
 
 import (
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -23,7 +24,7 @@ func (r *Reaper) Sweep(grace time.Duration) {
 	if !r.reap() {
 		return
 	}
-	for _, pid := range descendants(procstat.All()) {
+	for _, pid := range descendants(slices.DeleteFunc(procstat.All(), isInstance)) {
 		ask(pid)
 	}
 	if !pollUntil(grace, func() bool { return r.sweepOnce(ask) }) {
@@ -33,17 +34,21 @@ func (r *Reaper) Sweep(grace time.Duration) {
 	}
 }
 
-// sweepOnce passes each child to end, and reports whether there was none.
+// sweepOnce passes each child to end, and reports whether there was none but Apptainer's instances.
 func (r *Reaper) sweepOnce(end func(pid int)) bool {
 	if !r.reap() {
 		return true
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	var spared, ended bool
 	for _, p := range procstat.All() { // Without /proc, the end of the container is the sweep.
-		if p.Parent == os.Getpid() {
+		if isInstance(p) {
+			spared = true
+		} else if p.Parent == os.Getpid() {
+			ended = true
 			end(p.PID)
 		}
 	}
-	return false
+	return spared && !ended
 }

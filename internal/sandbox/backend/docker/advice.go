@@ -22,7 +22,9 @@ func diagnose(host string, err error) error {
 		return errors.New("it is not answering; check the engine with `docker info` on its host, and restart it if that hangs too")
 	}
 	socket, local := strings.CutPrefix(host, "unix://")
-	if !local {
+	if strings.HasPrefix(host, "ssh://") {
+		return errors.New(reason(err) + "; check that the engine runs there, and that the account is in the group docker")
+	} else if !local {
 		return errors.New(reason(err) + "; check DOCKER_HOST and, for TLS, DOCKER_TLS_VERIFY and DOCKER_CERT_PATH")
 	}
 	advice := adviceFor(socket)

@@ -95,12 +95,17 @@ var _ driver.RootFiles = (*Backend)(nil)
 // New returns a Backend. It reaches for the engine only when it is used.
 func New(opts Options) *Backend {
 	b := &Backend{opts: opts, process: naming.Hash(rand.Text()), tasks: map[string]taskState{}, downloads: map[pullKey]*download{}}
-	b.engine = &engine{variable: b.variable, check: b.checkVariables}
+	b.engine = &engine{variable: b.variable, check: b.checkVariables, tunnelTo: b.tunnelTo}
 	return b
 }
 
 // Ping says whether the engine answers, and if not, why not and what to do.
-func (b *Backend) Ping(ctx context.Context) error { return b.engine.ping(ctx) }
+func (b *Backend) Ping(ctx context.Context) error {
+	if err := b.engine.recall(); err != nil {
+		return err
+	}
+	return b.engine.ping(ctx)
+}
 
 // plan works out a task's sandbox under these settings.
 func (b *Backend) plan(ctx context.Context, s settings.Settings, task string) (*spec.Spec, error) {

@@ -212,7 +212,8 @@ func TestAnUnusableEngineIsExplained(t *testing.T) {
 		"unix://" + dir + "/dead":               "start the engine",
 		"unix://" + dir + "/hung":               "not answering",
 		"tcp://" + old.Listener.Addr().String(): "1.41",
-		"ssh://engine.invalid":                  "unix:// or tcp://",
+		"npipe://engine":                        "unix://, tcp:// or ssh://",
+		"ssh://kim:secret@engine.invalid":       "a password is not supported",
 	} {
 		t.Setenv("DOCKER_HOST", host)
 		_, err := backendIn(dir).Connect(context.Background(), settings.Defaults(dir), sandbox.ConnectRequest{Task: "a"})

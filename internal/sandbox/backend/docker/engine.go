@@ -42,10 +42,13 @@ var errNoAnswer = errors.New("no answer")
 type engine struct {
 	variable func(name string) string
 	// check, if set, says why the variables cannot be relied on.
-	check func() error
+	check    func() error
+	tunnelTo func(host string) (*tunnel, error)
 
 	mu     sync.Mutex
 	client *client.Client
+	// tunnel is that of the latest client, if it has one.
+	tunnel *tunnel
 }
 
 func (e *engine) host() string {
@@ -69,10 +72,17 @@ func (e *engine) open() (*client.Client, error) {
 	}
 	host := e.host()
 	tcp := strings.HasPrefix(host, "tcp://")
-	if !tcp && !strings.HasPrefix(host, "unix://") {
-		return nil, sandbox.Errorf(sandbox.CodeNoEngine, "DOCKER_HOST must start with unix:// or tcp://, as in %s", client.DefaultDockerHost)
-	}
 	options := []client.Opt{client.WithHost(host), client.WithAPIVersionNegotiation()}
+	e.tunnel = nil
+	if strings.HasPrefix(host, "ssh://") {
+		var err error
+		if e.tunnel, err = e.tunnelTo(host); err != nil {
+			return nil, err
+		}
+		options = e.tunnel.options()
+	} else if !tcp && !strings.HasPrefix(host, "unix://") {
+		return nil, sandbox.Errorf(sandbox.CodeNoEngine, "DOCKER_HOST must start with unix://, tcp:// or ssh://, as in %s", client.DefaultDockerHost)
+	}
 	if tcp && e.usesTLS() {
 		dir := cmp.Or(e.variable("DOCKER_CERT_PATH"), e.variable("DOCKER_CONFIG"), filepath.Join(os.Getenv("HOME"), ".docker"))
 		options = append(options, client.WithTLSClientConfig(
@@ -92,7 +102,9 @@ func (e *engine) forget(c *client.Client) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.client == c {
-		e.client = nil
+		if e.client = nil; e.tunnel != nil {
+			e.tunnel.Close()
+		}
 	}
 	_ = c.Close() // It only closes idle connections.
 }
@@ -100,6 +112,9 @@ func (e *engine) forget(c *client.Client) {
 // do runs a call. An error is the context's, CodeNoEngine, or the engine's own answer.
 func (e *engine) do(ctx context.Context, timeout time.Duration, request func(context.Context, *client.Client) error) error {
 	c, err := e.open()
+	if err == nil {
+		err = e.enter(ctx, c)
+	}
 	if err != nil {
 		return err
 	}

@@ -3,13 +3,12 @@ package kubernetes
 import (
 	"os"
 	"runtime"
-	"slices"
 	"strings"
 
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/backend/driver"
 	"hermes-supervisor/internal/sandbox/backend/kubernetes/link"
 	"hermes-supervisor/internal/sandbox/settings"
-	"hermes-supervisor/internal/sys/policy"
 	"hermes-supervisor/internal/text/shellquote"
 )
 
@@ -39,17 +38,11 @@ func plan(s settings.Settings, task string) link.Plan {
 	return p
 }
 
-// restrictingFlags are the flags of `docker run` that someone may rely on to keep a sandbox in.
-const restrictingFlags = "network read-only user cap-drop security-opt runtime"
-
 // checkUse refuses the settings that protect and that a pod cannot be given.
 func checkUse(s settings.Settings) error {
-	for _, arg := range s.ExtraArgs {
-		written, _, _ := strings.Cut(strings.ReplaceAll(arg, " ", "="), "=")
-		if strings.HasPrefix(written, "-") && slices.Contains(strings.Fields(restrictingFlags), policy.LongFlag(written)) {
-			return s.Errorf("docker_extra_args", "a pod cannot be given %s, so no command is run; remove the flag "+
-				"(docker_network, docker_run_as_host_user and kubernetes_runtime_class work on a cluster)", written)
-		}
+	if flag := driver.RestrictingFlag(s); flag != "" {
+		return s.Errorf("docker_extra_args", "a pod cannot be given %s, so no command is run; remove the flag "+
+			"(docker_network, docker_run_as_host_user and kubernetes_runtime_class work on a cluster)", flag)
 	}
 	if arch, isSet := s.Kubernetes.NodeSelector["kubernetes.io/arch"]; isSet && arch != runtime.GOARCH {
 		return s.Errorf("kubernetes_node_selector", "a sandbox runs this install's sandboxd, which is for %s; remove kubernetes.io/arch", runtime.GOARCH)
@@ -75,21 +68,5 @@ const pidsAdvice = "podPidsLimit in its kubelets' configuration, since a pod can
 // unapplied has a notice for the settings that ask for something which a pod does not get. Unless
 // withDefaults is set, it leaves out what nobody asked for.
 func unapplied(s settings.Settings, withDefaults bool) []string {
-	var keys []string
-	for key, isAsked := range map[string]bool{
-		"container_pids":                s.Pids > 0 && (withDefaults || s.Source("container_pids") != settings.SourceDefault),
-		"credential_files":              len(s.CredentialFiles) > 0,
-		"docker_extra_args":             len(s.ExtraArgs) > 0,
-		"docker_mount_cwd_to_workspace": s.MountCwd,
-		"docker_snap_compat":            s.SnapCompat,
-		"docker_volumes":                len(s.Volumes) > 0,
-	} {
-		if isAsked {
-			keys = append(keys, "terminal."+key)
-		}
-	}
-	if slices.Sort(keys); len(keys) == 0 {
-		return nil
-	}
-	return []string{"the kubernetes backend cannot apply " + strings.Join(keys, ", ") + ", so the sandbox runs without"}
+	return driver.Unapplied(s, "container_pids credential_files docker_extra_args docker_mount_cwd_to_workspace docker_snap_compat docker_volumes", withDefaults)
 }
