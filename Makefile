@@ -7,7 +7,7 @@ BIN     := bin
 PKG     ?= $(filter-out ./e2e/platforms/,$(sort $(dir $(wildcard ./e2e/*/*_test.go))))
 RUN     ?= .
 ARGS    ?=
-# Which of docker-current, podman, arm64 and vm `make test-platforms` runs; by default all.
+# Which of docker-current, podman, arm64, vm and kubernetes `make test-platforms` runs; by default all.
 PLATFORM ?=
 
 # With the Dockerfile's flags everywhere, building, linting, the end-to-end tests and the stand-in

@@ -23,7 +23,6 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, create, patch, delete]}
   # A WebSocket begins as a get.
   - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
-  - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, create, delete]}
   # Events say why a pod cannot start.
   - {apiGroups: [""], resources: [events], verbs: [list]}

@@ -1,7 +1,7 @@
 //go:build e2e
 
-// Package platforms tests on what the local engine is not: current Docker and Podman, cgroup v2, systemd and
-// arm64. `make test-platforms` runs it, and scripts/platform makes its machines.
+// Package platforms tests on what the local engine is not: current Docker and Podman, cgroup v2, systemd,
+// arm64 and Kubernetes. `make test-platforms` runs it, and scripts/platform makes its machines.
 package platforms
 
 import (
@@ -22,6 +22,7 @@ func TestPlatform(t *testing.T) {
 		"docker-current": testDockerCurrent,
 		"podman":         testPodman,
 		"arm64":          testArm64,
+		"kubernetes":     testKubernetes,
 		"vm":             testVM,
 	}
 	names := slices.Sorted(maps.Keys(platforms))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"hermes-supervisor/internal/profiles"
@@ -45,6 +46,10 @@ func (o *Ops) ownSandboxes(ctx context.Context, kind driver.Kind, p profiles.Pro
 	}
 	asked[engine] = true
 	boxes, err := d.List(ctx, s, true)
+	if s.Backend != kind.Name && !s.Partial() && errors.Is(err, fs.ErrNotExist) {
+		asked[engine] = false
+		return nil, nil // The profile uses another backend, and this one's engine is not on the machine.
+	}
 	return slices.DeleteFunc(boxes, func(box sandbox.Sandbox) bool { return box.Foreign }), err
 }
 

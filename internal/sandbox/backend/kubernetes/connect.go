@@ -41,6 +41,9 @@ func (b *Backend) Connect(ctx context.Context, s settings.Settings, asked sandbo
 	}
 	req.Purpose, req.Previous, req.Reinstall, req.Sandboxd = asked.Purpose, asked.Previous, asked.Reinstall, b.sandboxd
 	if asked.Purpose.Makes() {
+		if err := checkUse(s); err != nil { // A task may have flags and an image of its own.
+			return nil, err
+		}
 		if err := b.record(req.Namespace); err != nil {
 			return nil, fmt.Errorf("cannot record where the sandbox will be: %w", err)
 		}
@@ -65,7 +68,9 @@ func (b *Backend) Connect(ctx context.Context, s settings.Settings, asked sandbo
 			}
 		}
 	})
-	if err != nil {
+	if sandbox.CodeOf(err) == sandbox.CodePermission { // To the caller that code would be about a file.
+		return nil, sandbox.Errorf(sandbox.CodeFailed, "%w", err)
+	} else if err != nil {
 		return nil, err
 	}
 	stream := &conn{backend: b, call: c, pod: reply.Pods[0], owner: req.Owner}

@@ -34,6 +34,13 @@ func TestWhatProtectsAndCannotBeAppliedIsRefused(t *testing.T) {
 	check.Must(t, checkUse(parse(t, "docker_extra_args: [--label, user, --gpus=all], docker_network: false")))
 }
 
+func TestATasksOwnFlagsAreJudgedToo(t *testing.T) {
+	s, err := parse(t, "").With(settings.Extras{Flags: []string{"--read-only=true"}}, "the agent")
+	check.Must(t, err)
+	_, err = newBackend(t).Connect(t.Context(), s, sandbox.ConnectRequest{Task: "a"})
+	check.Contains(t, fmt.Sprint(err), "--read-only", "no command is run")
+}
+
 func TestIsolationBoundsAPod(t *testing.T) {
 	for terminal, says := range map[string]string{
 		"docker_image: other":   "isolation.images",

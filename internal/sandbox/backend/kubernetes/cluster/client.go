@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -117,6 +118,9 @@ func with[C ~string, T any](r *rest.Request, contentType C, body T) *rest.Reques
 	return r.SetHeader("Content-Type", string(contentType)).Body(data)
 }
 
+// answers counts the requests that have succeeded.
+var answers atomic.Int64
+
 // send makes a request and decodes its answer. The errors of apierrors can still be recognised.
 func send[T any](ctx context.Context, c *client, r *rest.Request) (*T, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -125,6 +129,7 @@ func send[T any](ctx context.Context, c *client, r *rest.Request) (*T, error) {
 	if err := result.Error(); err != nil {
 		return nil, c.explain(err)
 	}
+	answers.Add(1)
 	data, _ := result.Raw() // Its error is the one above.
 	var answer T
 	if err := json.Unmarshal(data, &answer); err != nil {
@@ -217,7 +222,9 @@ func (c *call) watch(ctx context.Context) error {
 		if err := sleep(ctx, wait); err != nil {
 			return err
 		}
-		if _, err := c.ping(ctx); err != nil {
+		// A server that loses one ping and answers other requests is only busy.
+		before := answers.Load()
+		if _, err := c.ping(ctx); err != nil && answers.Load() == before {
 			return err
 		}
 	}

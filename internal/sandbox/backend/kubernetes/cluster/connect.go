@@ -5,13 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/backend/kubernetes/link"
@@ -193,12 +190,10 @@ func (c *connection) enter(ctx context.Context, pod *corev1.Pod) error {
 			return err
 		}
 	}
-	if !c.Purpose.Keeps() {
-		c.resize(ctx, pod)
-	}
 	var failure error
 	err := poll(ctx, enterTimeout, func() (bool, error) {
-		if failure = nil; c.Reinstall && !c.started {
+		// After a failure, a command may have removed or damaged sandboxd.
+		if failure != nil || c.Reinstall && !c.started {
 			failure = c.copySandboxd(ctx, pod, sandboxContainer, false)
 		}
 		if failure == nil {
@@ -217,21 +212,6 @@ func (c *connection) enter(ctx context.Context, pod *corev1.Pod) error {
 		return fmt.Errorf("cannot enter the pod %s/%s on the node %s: %w", c.namespace, pod.Name, pod.Spec.NodeName, failure)
 	}
 	return err
-}
-
-// resize gives a running pod new limits, which a cluster can from 1.33 on.
-func (c *connection) resize(ctx context.Context, pod *corev1.Pod) {
-	keys := limitsDiffer(specOf(pod).Resources, c.want)
-	if len(keys) == 0 {
-		return
-	}
-	limits := specOf(c.want).Resources.Limits.DeepCopy()
-	delete(limits, corev1.ResourceEphemeralStorage)
-	patch := corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: sandboxContainer, Resources: corev1.ResourceRequirements{Limits: limits}}}}}
-	if _, err := send[corev1.Pod](ctx, c.client, with(c.at(http.MethodPatch, pods, pod.Name, "resize"), types.StrategicMergePatchType, patch)); err != nil {
-		c.report(sandbox.Event{Kind: sandbox.EventWarning, ContainerID: string(pod.UID), Message: fmt.Sprintf(
-			"the cluster cannot apply %s to a running pod (%v); `%s` would", strings.Join(keys, " and "), err, c.Plan.Reset)})
-	}
 }
 
 func (c *connection) setLoss(kind sandbox.EventKind, what string) {
@@ -256,6 +236,10 @@ func (c *connection) announce(pod *corev1.Pod) {
 	}
 	if c.loss.ContainerID = id; c.loss.Kind != "" {
 		c.report(c.loss)
+	}
+	// A pod is not resized in place: a kubelet that runs without pod cgroups dies of that.
+	if keys := limitsDiffer(specOf(pod).Resources, c.want); len(keys) > 0 && !c.Purpose.Keeps() {
+		c.report(sandbox.Event{Kind: sandbox.EventWarning, ContainerID: id, Message: c.pendingNotice(keys)})
 	}
 	if c.started && pod.Annotations[annotationFallback] != "" {
 		c.report(sandbox.Event{Kind: sandbox.EventWarning, ContainerID: id, Message: c.fallbackNotice(pod)})

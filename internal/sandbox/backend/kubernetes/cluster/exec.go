@@ -75,32 +75,49 @@ func (c *client) run(ctx context.Context, pod *corev1.Pod, container string, std
 	return stdout.String(), err
 }
 
-// firstRead tells when its reader is first asked for bytes, which client-go does once it is connected.
-type firstRead struct {
-	io.Reader
-	tell func()
+// gate holds a stream's input back until there has been output, as sandboxd speaks first. A try that
+// fails before then has not touched the stream, which can so serve the next.
+type gate struct {
+	stream io.ReadWriter
+	open   func()
+	opened <-chan struct{}
+	ended  <-chan struct{}
 }
 
-func (r firstRead) Read(p []byte) (int, error) {
-	r.tell()
-	return r.Reader.Read(p)
+func (g gate) Read(p []byte) (int, error) {
+	select {
+	case <-g.opened:
+		return g.stream.Read(p)
+	case <-g.ended:
+		return 0, io.EOF
+	}
 }
 
-// attach connects the call's stream to `sandboxd attach`. ended gets why that is over.
+func (g gate) Write(p []byte) (int, error) {
+	g.open()
+	return g.stream.Write(p)
+}
+
+// greetingTimeout allows for a node that is too busy to start a process at once.
+const greetingTimeout = time.Minute
+
+// attach connects the call's stream to `sandboxd attach`, and returns once that speaks. ended gets why it is over.
 func (c *call) attach(ctx context.Context, pod *corev1.Pod) (ended <-chan error, err error) {
-	connected, done := make(chan struct{}), make(chan error, 1)
-	ctx, cancel := context.WithCancelCause(ctx)
-	timeout := time.AfterFunc(requestTimeout, func() { cancel(errTimeout) })
-	defer timeout.Stop()
+	opened, done := make(chan struct{}), make(chan error, 1)
+	ctx, cancel := context.WithCancel(ctx)
+	stream := gate{stream: c.stream, open: sync.OnceFunc(func() { close(opened) }), opened: opened, ended: ctx.Done()}
 	go func() {
-		defer cancel(nil)
-		done <- c.exec(ctx, pod, sandboxContainer, firstRead{c.stream, sync.OnceFunc(func() { close(connected) })}, c.stream, sandbox.SandboxdPath, "attach")
+		defer cancel()
+		done <- c.exec(ctx, pod, sandboxContainer, stream, stream, sandbox.SandboxdPath, "attach")
 	}()
 	select {
-	case <-connected:
+	case <-opened:
+	case <-time.After(greetingTimeout):
+		cancel()
+		return nil, fmt.Errorf("sandboxd did not answer within %s", greetingTimeout)
 	case err := <-done:
 		select {
-		case <-connected: // The stream has been read from, so it cannot serve a second try.
+		case <-opened:
 			done <- err
 		default:
 			return nil, cmp.Or(err, io.EOF)

@@ -141,7 +141,11 @@ func (c *call) noticesOf(pod, want *corev1.Pod) (notices []string) {
 		notices = append(notices, c.fallbackNotice(pod))
 	}
 	if what := differences(pod, want); len(what) > 0 {
-		notices = append(notices, "changed, but not yet applied to the sandbox: "+strings.Join(what, ", ")+"; `"+c.Plan.Reset+"` would apply it")
+		notices = append(notices, c.pendingNotice(what))
 	}
 	return notices
+}
+
+func (c *call) pendingNotice(what []string) string {
+	return "changed, but not yet applied to the sandbox: " + strings.Join(what, ", ") + "; `" + c.Plan.Reset + "` would apply it"
 }

@@ -33,7 +33,7 @@ const (
 	annotationFallback = "hermes-fallback"
 	// annotationPlacement is a hash of the keys that bear only on where and how a pod starts.
 	annotationPlacement = "hermes-placement"
-	// annotationLimits is a hash of what a resize cannot change.
+	// annotationLimits is a hash of the limits that the pod itself may not show as they were asked for.
 	annotationLimits = "hermes-limits"
 	// annotationClass is the storage class that was asked for.
 	annotationClass = "hermes-storage-class"
@@ -119,10 +119,11 @@ func claimDiffers(have, want *corev1.PersistentVolumeClaim) (keys []string) {
 }
 
 // resourcesOf asks for little: most sandboxes are idle, and a limit alone would reserve all of itself.
+// The request is also the sandbox's share of a busy node's CPUs.
 func resourcesOf(plan link.Plan) corev1.ResourceRequirements {
-	const leastMilliCPU, requestMB = 10, 32
+	const requestMilliCPU, requestMB = 25, 32
 	r := corev1.ResourceRequirements{Limits: corev1.ResourceList{}, Requests: corev1.ResourceList{
-		corev1.ResourceCPU: *quantity.NewMilliQuantity(leastMilliCPU, quantity.DecimalSI), corev1.ResourceMemory: megabytes(requestMB),
+		corev1.ResourceCPU: *quantity.NewMilliQuantity(min(cmp.Or(plan.MilliCPU, requestMilliCPU), requestMilliCPU), quantity.DecimalSI), corev1.ResourceMemory: megabytes(requestMB),
 	}}
 	if plan.MilliCPU > 0 {
 		r.Limits[corev1.ResourceCPU] = *quantity.NewMilliQuantity(plan.MilliCPU, quantity.DecimalSI)

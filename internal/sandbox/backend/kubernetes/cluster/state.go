@@ -153,8 +153,5 @@ func differences(have, want *corev1.Pod) (what []string) {
 	if have.Annotations[annotationLimits] != want.Annotations[annotationLimits] {
 		what = append(what, "terminal.container_disk, docker_shm_size, or a limit of 0")
 	}
-	if inForce := statusOf(have, sandboxContainer).Resources; inForce != nil {
-		return append(what, limitsDiffer(*inForce, want)...)
-	}
 	return append(what, limitsDiffer(specOf(have).Resources, want)...)
 }
