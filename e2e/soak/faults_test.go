@@ -22,8 +22,9 @@ func (s *soak) faults() []func() {
 	return slices.Concat(
 		slices.Repeat([]func(){s.commandGateway}, 12),
 		slices.Repeat([]func(){s.killGateway, s.churn}, 3),
-		slices.Repeat([]func(){s.toggleDisk, s.toggleReader, s.hitSandbox, s.editConfig, s.plantLink}, 2),
-		[]func(){s.killBusyGateway, s.breakConfig, s.editSettings, s.reap},
+		slices.Repeat([]func(){s.toggleDisk, s.toggleReader, s.hitSandbox, s.editConfig, s.plantLink, s.wakeSleeper}, 2),
+		[]func(){s.killBusyGateway, s.breakConfig, s.editSettings, s.reap, s.editRules},
+		[]func(){s.togglePauseOfBusyProfile, s.togglePauseOfAnyProfile, s.killSleepersGateway, s.reapSleeper},
 	)
 }
 
@@ -32,7 +33,7 @@ func (s *soak) killBusyGateway() { s.kill(pick(s.random, s.boxes).profile) }
 
 // quietProfile picks one of the permanent profiles that have no sandbox.
 func (s *soak) quietProfile() string {
-	return profileName(boxCount + s.random.IntN(profileCount-boxCount))
+	return profileName(firstQuiet + s.random.IntN(profileCount-firstQuiet))
 }
 
 func (s *soak) kill(profile string) {
@@ -108,6 +109,7 @@ type config struct {
 	extras int
 	// A new revision restarts the extra services, and a new template every gateway.
 	revision, template int
+	noSchedule         bool
 }
 
 const maxExtras = 4
@@ -129,6 +131,9 @@ services:
   dashboard: null
   %s: {command: "exec cat 0<>/feed", logs: {console: true, keep: 100}}
 `, c.template, counter)
+	if !c.noSchedule {
+		text += scheduledService
+	}
 	for _, name := range c.extraNames() {
 		text += fmt.Sprintf("  %s: {command: \"echo revision %d; sleep infinity & wait\"}\n", name, c.revision)
 	}
@@ -176,7 +181,7 @@ func (s *soak) churn() {
 	first, second := fmt.Sprint("guest-", s.guest.number), fmt.Sprint("renamed-", s.guest.number)
 	// The guest's name before and after each step, if it has one.
 	steps := []struct{ command, before, after string }{
-		{"profile create " + first + " --clone-from " + s.boxes[1].profile, "", first},
+		{"profile create " + first + " --clone-from " + s.boxes[undoBox].profile, "", first},
 		{"-p " + first + " sandbox exec -- 'echo work > work'", first, first},
 		{"profile rename " + first + " " + second, first, second},
 		{"profile delete " + second, second, ""},

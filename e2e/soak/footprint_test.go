@@ -19,6 +19,8 @@ const (
 	spareKiB     = 3 << 10
 	// idleProcesses are the gateways, the counter and PID 1.
 	idleProcesses = profileCount + 2
+	// idleContainers are the busy sandboxes, the one for checkpoints and the sleeper's.
+	idleContainers = boxCount + 2
 )
 
 // footprint is the install's resource use. All fields but the last two are PID 1's.
@@ -33,7 +35,8 @@ func (s *soak) rest() {
 		s.churn()
 		return fmt.Errorf("the guest is at step %d", s.guest.step)
 	})
-	s.applyConfig(config{template: s.config.template})
+	s.resumeAll()
+	s.applyConfig(config{template: s.config.template, noSchedule: true})
 	for i := range profileCount {
 		if name := profileName(i); !s.wanted[name] {
 			s.command(name, control.Start)
@@ -59,7 +62,7 @@ func (s *soak) checkFootprint(before footprint) {
 	s.await(func() error {
 		now = s.measure()
 		if now.memoryKiB > before.memoryKiB+spareKiB || now.threads > before.threads+spareThreads ||
-			now.descriptors > before.descriptors || now.processes != idleProcesses || now.containers != boxCount {
+			now.descriptors > before.descriptors || now.processes != idleProcesses || now.containers != idleContainers {
 			return fmt.Errorf("the install began with %+v and ends with %+v", before, now)
 		}
 		return nil

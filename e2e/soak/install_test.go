@@ -22,8 +22,10 @@ import (
 
 const (
 	profileCount = 50
-	// The first few profiles have sandboxes.
-	boxCount   = 3
+	// The first few profiles have busy sandboxes. One of those also takes checkpoints, and one has egress rules.
+	boxCount, undoBox, egressBox = 3, 1, 2
+	// After them comes the sleeper, and then the profiles that have no sandbox.
+	firstQuiet = boxCount + 1
 	serviceUID = 10000
 	// answerLimit is the timeout for a request to PID 1. It is generous, for a busy machine.
 	answerLimit = 30 * time.Second
@@ -46,21 +48,27 @@ func install(t *testing.T, random *rand.Rand) *soak {
 	s := &soak{
 		t: t, random: random, disk: newDisk(t), victim: newVictim(t), bystander: newBystander(t),
 		feedPath: newFIFO(t), stdoutPath: newFIFO(t), wanted: map[string]bool{}, unsaved: map[string]bool{},
+		paused: map[string]time.Time{}, site: newSite(t, profileName(egressBox)),
+		undoer: &undoer{profile: profileName(undoBox), random: rand.New(rand.NewPCG(random.Uint64(), 0))},
 	}
 	s.Container = harness.Create(t, harness.Options{
-		Docker: true, Data: s.disk.Data, Config: s.config.text(),
+		Docker: true, Network: true, Data: s.disk.Data, Config: s.config.text(),
 		// Docker itself always reads, so stdout goes to a pipe whose reader the test can stop.
-		Flags:   []string{"--entrypoint", "/bin/sh", "-v", s.feedPath + ":/feed", "-v", s.stdoutPath + ":/stdout", "-v", s.victim.dir + ":" + victimDir},
+		Flags: []string{
+			"--entrypoint", "/bin/sh", "--network", s.site.network,
+			"-v", s.feedPath + ":/feed", "-v", s.stdoutPath + ":/stdout", "-v", s.victim.dir + ":" + victimDir,
+		},
 		Command: []string{"-c", "exec /init gateway run >/stdout"},
 	})
 	for i := range profileCount {
 		name := profileName(i)
-		s.wanted[name] = i < boxCount || random.IntN(2) == 0
+		s.wanted[name] = i < firstQuiet || random.IntN(2) == 0
 		s.Data.Write(t, inProfile(name, "gateway_state.json"), fmt.Sprintf(`{"desired_state": %q}`, either(s.wanted[name], "running", "stopped")))
 		if i < boxCount {
 			s.boxes = append(s.boxes, s.newBox(name))
 		}
 	}
+	s.Data.Write(t, inProfile(sleeper, "config.yaml"), sleeperSettings)
 	t.Cleanup(func() {
 		if s.containerRun != nil {
 			s.containerRun.release()
@@ -130,6 +138,8 @@ func (s *soak) boot() {
 	for _, b := range s.boxes {
 		l.load.Go(func() { l.every(50*time.Millisecond, func() { b.run(s.t, l) }) })
 	}
+	l.load.Go(func() { l.every(200*time.Millisecond, func() { s.undoer.run(s.t, l) }) })
+	l.load.Go(func() { l.every(300*time.Millisecond, func() { s.site.run(s.t, l) }) })
 }
 
 // every repeats work, with a pause between, until the container's run ends.

@@ -26,6 +26,12 @@ func (s *soak) anyAction() control.Action {
 func (s *soak) command(profile string, action control.Action) {
 	s.note("%s the gateway of %s", action, profile)
 	_, err := s.containerRun.control.Do(s.requestContext(), paths.GatewayService(profile), action, false)
+	if s.isPaused(profile) && action != control.Stop {
+		if !refused(err, control.CodeProfilePaused) {
+			s.t.Errorf("%s is paused, and %s gave: %v", profile, action, err)
+		}
+		return
+	}
 	s.wanted[profile] = action != control.Stop
 	if s.disk.full && refused(err, control.CodeIntentNotSaved) {
 		s.unsaved[profile] = true
@@ -48,6 +54,14 @@ func (s *soak) checkBoot() {
 		return sameNames(slices.Collect(maps.Keys(found)), slices.Collect(maps.Keys(s.wanted)))
 	})
 	for profile, up := range found {
+		if gateway := s.service(paths.GatewayService(profile)); gateway.ProfilePaused != s.isPaused(profile) {
+			s.t.Errorf("after the boot, %s is %s", profile, either(gateway.ProfilePaused, "paused", "no longer paused"))
+		}
+		if s.isPaused(profile) {
+			// Its intent shows only after a resume, where the model still holds it.
+			found[profile] = profiles.Volume(s.Data.Dir).At(profile).Plan(false).Start
+			up = found[profile]
+		}
 		if up != s.wanted[profile] && !s.unsaved[profile] {
 			s.t.Errorf("the boot wants the gateway of %s %s, against the last command", profile, either(up, "up", "down"))
 		}
@@ -74,6 +88,9 @@ func (s *soak) checkServices() {
 	want := map[string]string{counter: "running"}
 	for _, name := range s.config.extraNames() {
 		want[name] = "running"
+	}
+	if !s.config.noSchedule {
+		want[scheduled] = "scheduled"
 	}
 	for profile, up := range s.wanted {
 		want[paths.GatewayService(profile)] = either(up, "running", "stopped")

@@ -19,7 +19,8 @@ import (
 )
 
 const (
-	settings = "terminal: {docker_network: false, container_disk: 0, docker_forward_env: [TOKEN], container_memory: %s}\n"
+	settings  = "terminal: {%s, container_disk: 0, docker_forward_env: [TOKEN], container_memory: %s}\n"
+	noNetwork = "docker_network: false"
 	// numberedCommand creates an empty file each time that it runs, which works even on a full disk. It is
 	// slow enough for a fault to strike before or after that. It also exports a copy of the secret, which the
 	// shell's saved state must not keep.
@@ -29,6 +30,7 @@ const (
 // box is a profile with a sandbox, in which one numbered command runs after another.
 type box struct {
 	profile, token, workspace string
+	memory                    string
 
 	mu sync.Mutex
 	// outcomes has the result of each finished command, by number: nil for a success.
@@ -37,11 +39,17 @@ type box struct {
 }
 
 func (s *soak) newBox(profile string) *box {
-	b := &box{profile: profile, token: secret + profile}
+	b := &box{profile: profile, token: secret + profile, memory: "512"}
 	b.workspace = s.Data.Path(inProfile(profile, "sandboxes/docker/default/workspace"))
-	s.Data.Write(s.t, inProfile(profile, ".env"), "TOKEN="+b.token+"\n")
-	s.Data.Write(s.t, inProfile(profile, "config.yaml"), fmt.Sprintf(settings, "512"))
+	s.Data.Write(s.t, inProfile(profile, ".env"), "TOKEN="+b.token+"\nHIDDEN="+hiddenSecret+"\n")
+	s.saveSettings(b)
 	return b
+}
+
+func (s *soak) saveSettings(b *box) {
+	draft := inProfile(b.profile, "draft")
+	s.Data.Write(s.t, draft, fmt.Sprintf(settings, either(b.profile == s.site.profile, s.site.rules(), noNetwork), b.memory))
+	harness.Must(s.t, os.Rename(s.Data.Path(draft), s.Data.Path(inProfile(b.profile, "config.yaml"))))
 }
 
 // noGateway is what a call reaches when the gateway does not listen.
@@ -57,8 +65,24 @@ func (noGateway) Reap(context.Context, sandbox.ReapOptions) ([]sandbox.Sandbox, 
 	return nil, errNoGateway
 }
 
-func (b *box) gateway(l *containerRun) *remote.Client {
-	return remote.NewClient(remote.Options{Socket: l.runDir.GatewaySocket(b.profile), Open: func() sandbox.Service { return noGateway{} }})
+func (noGateway) Status(context.Context, string) (sandbox.Status, error) {
+	return sandbox.Status{}, errNoGateway
+}
+
+func (noGateway) CreateCheckpoint(context.Context, sandbox.CheckpointRequest) (sandbox.Checkpoint, error) {
+	return sandbox.Checkpoint{}, errNoGateway
+}
+
+func (noGateway) RestoreCheckpoint(context.Context, sandbox.CheckpointRequest) (sandbox.Restored, error) {
+	return sandbox.Restored{}, errNoGateway
+}
+
+func (noGateway) Checkpoints(context.Context, string) ([]sandbox.Checkpoint, error) {
+	return nil, errNoGateway
+}
+
+func (l *containerRun) gateway(profile string) *remote.Client {
+	return remote.NewClient(remote.Options{Socket: l.runDir.GatewaySocket(profile), Open: func() sandbox.Service { return noGateway{} }})
 }
 
 // run runs the next command. It is not cancelled when the container stops: a kill should catch it running.
@@ -67,7 +91,7 @@ func (b *box) run(t *testing.T, l *containerRun) {
 	defer cancel()
 	var output strings.Builder
 	number := b.ended()
-	result, err := b.gateway(l).Exec(ctx, sandbox.Command{Line: fmt.Sprintf(numberedCommand, number)}, sandbox.Streams{Stdout: &output, Stderr: &output})
+	result, err := l.gateway(b.profile).Exec(ctx, sandbox.Command{Line: fmt.Sprintf(numberedCommand, number)}, sandbox.Streams{Stdout: &output, Stderr: &output})
 	if errors.Is(err, context.DeadlineExceeded) || err == nil && (result.ExitCode != 0 || output.String() != b.token+"\n") {
 		t.Errorf("command %d of %s printed %q and ended with %+v, %v", number, b.profile, output.String(), result, err)
 	}
@@ -151,16 +175,13 @@ func (s *soak) editSettings() {
 		return
 	}
 	s.note("break and repair the settings of %s", b.profile)
-	save := func(memory string) {
-		draft := inProfile(b.profile, "draft")
-		s.Data.Write(s.t, draft, fmt.Sprintf(settings, memory))
-		harness.Must(s.t, os.Rename(s.Data.Path(draft), s.Data.Path(inProfile(b.profile, "config.yaml"))))
-	}
-	save("plenty")
-	if _, err := b.gateway(s.containerRun).Exec(s.requestContext(), sandbox.Command{Line: "true"}, sandbox.Streams{}); err == nil {
+	b.memory = "plenty"
+	s.saveSettings(b)
+	if _, err := s.containerRun.gateway(b.profile).Exec(s.requestContext(), sandbox.Command{Line: "true"}, sandbox.Streams{}); err == nil {
 		s.t.Errorf("a command of %s ran in spite of its settings", b.profile)
 	}
-	save(memory)
+	b.memory = memory
+	s.saveSettings(b)
 	s.command(b.profile, control.Restart) // A gateway that started with the broken file stays down until it is restarted.
 }
 
@@ -168,7 +189,7 @@ func (s *soak) editSettings() {
 func (s *soak) reap() {
 	s.note("reap the sandboxes of %s", s.boxes[0].profile)
 	// This fails if another fault has hit the gateway. What matters is what it leaves alone.
-	_, _ = s.boxes[0].gateway(s.containerRun).Reap(s.requestContext(), sandbox.ReapOptions{All: true, OlderThan: new(time.Duration)})
+	_, _ = s.containerRun.gateway(s.boxes[0].profile).Reap(s.requestContext(), sandbox.ReapOptions{All: true, OlderThan: new(time.Duration)})
 }
 
 // bystander is another install's sandboxes on the same engine: one running, and one that its owner could reap.
@@ -179,7 +200,7 @@ type bystander struct {
 
 func newBystander(t *testing.T) (b bystander) {
 	data := harness.BindData(t)
-	data.Write(t, "config.yaml", fmt.Sprintf(settings, "512"))
+	data.Write(t, "config.yaml", fmt.Sprintf(settings, noNetwork, "512"))
 	c := harness.Create(t, harness.Options{Docker: true, Data: data, Command: []string{
 		"sh", "-c", "hermes sandbox exec -- true && hermes sandbox exec --task old -- true",
 	}})

@@ -29,21 +29,25 @@ type soak struct {
 	victim       victim
 	bystander    bystander
 	boxes        []*box
+	site         *site
+	undoer       *undoer
 	// These are the host's paths of the counter's input and of the container's stdout.
 	feedPath, stdoutPath string
 
 	// wanted is the last intent requested for each profile's gateway, and unsaved marks those that a full
 	// disk rejected.
 	wanted, unsaved map[string]bool
-	config          config
-	guest           guest
+	// paused has the time of each pause that is in force.
+	paused map[string]time.Time
+	config config
+	guest  guest
 
 	tally tally
 }
 
 // tally counts what happened during a run.
 type tally struct {
-	rounds, faults, boots         int
+	rounds, faults, boots, wakes  int
 	lines, lostInFile, lostOnPipe int
 	slowestAnswer                 time.Duration
 }
@@ -94,8 +98,13 @@ func (s *soak) checkRecovery() {
 	s.note("check")
 	s.makeRoom()
 	s.containerRun.stdout.resume()
+	s.resumeAll()
 	s.checkServices()
 	s.checkSandboxesWork()
+	s.checkEgress()
+	s.checkSleep()
+	s.checkCheckpoints()
+	s.checkSchedule()
 	s.checkCommands()
 	s.checkLinesAddUp()
 	s.checkNothingGainedRoot()
@@ -124,6 +133,9 @@ func (s *soak) report() {
 	s.note("%d faults in %d rounds, %d boots; the slowest status took %v", n.faults, n.rounds, n.boots, n.slowestAnswer.Round(time.Millisecond))
 	s.note("%d commands succeeded and %d were cut off; of %d log lines, %d were lost to the file and %d to stdout",
 		succeeded, lost, n.lines, n.lostInFile, n.lostOnPipe)
+	restores, _ := s.undoer.progress()
+	s.note("%d checkpoints were restored and a sandbox woken %d times; %d requests got the hidden secret and %d were refused",
+		restores, n.wakes, s.site.served.Load(), s.site.refused.Load())
 	if n.lostInFile == 0 || n.lostOnPipe == 0 {
 		s.t.Error("the full disk or the stuck reader cost no line, so the count of losses was not tested")
 	}

@@ -67,8 +67,8 @@ func (s *soak) plantLink() {
 		inProfile(profile, "gateway.pid"), paths.GatewayLogs(".", profile) + "/current", "logs/supervisor/current", "logs/container-boot.log",
 	})
 	target := victimDir + pick(s.random, []string{"", "/file", "/new"})
-	if s.disk.full || !s.Data.Exists(filepath.Dir(place)) {
-		return // The link may replace the intent file, which could not be rewritten on a full disk.
+	if s.disk.full || s.isPaused(profile) || !s.Data.Exists(filepath.Dir(place)) {
+		return // The link may replace the intent file, which could not be rewritten on a full disk or during a pause.
 	}
 	s.note("link %s to %s", place, target)
 	draft := s.Data.Path("link")
