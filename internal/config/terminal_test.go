@@ -24,7 +24,7 @@ func TestSandboxDefaults(t *testing.T) {
 
 func TestAMistakeInTheDefaultsNamesItsLine(t *testing.T) {
 	for line, want := range map[string]string{
-		"docker_netwrok: false":     "docker_network",
+		"docker_netwrok: false":     "docker_network", //nolint:misspell // The misspelling is the input.
 		"docker_network: perhaps":   "true or false",
 		"docker_network:":           "has no value",
 		"egress_deny: ${UNSET}":     "has no value",

@@ -103,11 +103,12 @@ func (e *examiner) checkState(context.Context) string {
 		f := Finding{Level: Broken, Message: problem.Error() + ", so a boot may not do what you last asked"}
 		f.Fix = fmt.Sprintf("say what you want with %s or %s, which writes the file anew",
 			e.command("-p %s gateway start", p.Name), e.command("-p %s gateway stop", p.Name))
-		if e.isPaused(p) {
+		switch {
+		case e.isPaused(p):
 			f.Fix = "once it is resumed, " + f.Fix
-		} else if p.service == nil {
+		case p.service == nil:
 			f.Fix = "in the running container, " + f.Fix
-		} else {
+		default:
 			f.repair = func(ctx context.Context) (string, error) { return e.recordIntent(ctx, p) }
 		}
 		e.addFor(p, f)

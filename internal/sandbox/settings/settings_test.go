@@ -50,6 +50,7 @@ var examples = map[string]string{
 	"egress_allow": `["*.example.com","example.com:22"]`, "egress_deny": `["10.0.0.0/8"]`, "egress_secrets": `{"HIDDEN":["example.com"]}`, "egress_ca_files": `["/ca.pem"]`,
 	"kubernetes_namespace": "agents", "kubernetes_storage_class": "ssd", "kubernetes_runtime_class": "gvisor",
 	"kubernetes_node_selector": `{"pool":"a"}`, "kubernetes_pull_secrets": `["hub"]`,
+	"ssh_host": "build.example.com", "ssh_user": "agent", "ssh_port": "2222", "ssh_key": "/keys/agent", "singularity_image": "/images/tools.sif",
 	"shell_init_files": `["~/.zshrc"]`, "auto_source_bashrc": "false",
 }
 

@@ -64,7 +64,7 @@ func (h *host) localImage(ctx context.Context, s settings.Settings, report func(
 	}
 	report(sandbox.Event{Kind: sandbox.EventProgress, Message: "pulling " + image + ", which may take minutes"})
 	draft := file + ".draft"
-	defer safefile.Remove(draft)
+	defer safefile.Remove(draft) //nolint:errcheck // The next pull overwrites a draft that stays.
 	// A pull runs nothing of the image, and needs the proxy's and the registry's variables.
 	if _, err := h.run(ctx, pullTimeout, os.Environ(), "pull", "--force", "--", draft, image); err != nil {
 		return "", failed(sandbox.CodeNoImage, "pull "+image+", the sandbox's image (terminal.singularity_image)", err)

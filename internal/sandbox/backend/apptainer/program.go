@@ -67,7 +67,8 @@ func (h *host) command(ctx context.Context, env []string, args ...string) (*exec
 	if env == nil {
 		env = ownVariables()
 	}
-	cmd.Env = append(env, "HOME="+h.accountHome())
+	env = append(env, "HOME="+h.accountHome())
+	cmd.Env = env
 	cmd.Dir, cmd.SysProcAttr, cmd.WaitDelay = "/", &syscall.SysProcAttr{Setsid: true}, time.Second
 	return cmd, nil
 }

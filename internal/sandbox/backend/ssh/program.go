@@ -41,9 +41,10 @@ func newPrograms(sandboxd string) programs {
 // path returns the program for a machine whose `uname -sm` prints system.
 func (p programs) path(system string) (string, error) {
 	arch := map[string]string{"Linux x86_64": "amd64", "Linux aarch64": "arm64", "Linux arm64": "arm64"}[system]
-	if arch == runtime.GOARCH {
+	switch arch {
+	case runtime.GOARCH:
 		return p.own, nil
-	} else if arch == "" {
+	case "":
 		return "", sandbox.Errorf(sandbox.CodeNoEngine, "the machine at terminal.ssh_host is %q, and sandboxd runs on Linux for amd64 or arm64; name another", system)
 	}
 	other := p.own + "-" + arch

@@ -43,7 +43,7 @@ func TestEachKeyHasTheEffectThatTheTableStates(t *testing.T) {
 	}
 	old, before := request(t, base), settingsOf(t, site(), base)
 	for _, key := range settings.Keys() {
-		if strings.HasPrefix(key, "kubernetes_") {
+		if prefix, _, _ := strings.Cut(key, "_"); prefix == "kubernetes" || prefix == "ssh" || prefix == "singularity" {
 			continue // Its effect is on another backend's sandbox.
 		}
 		terminal := base + key + ": " + changes[key]
