@@ -30,6 +30,8 @@ func TestUndoAndFork(t *testing.T) {
 	harness.Must(t, os.Chmod(b.Data.Path("sandboxes/docker/default/workspace/shared"), os.ModeSetgid|0o775))
 	job := b.verb("exec --background", "--", "sleep 1000").OK()
 	before, first := b.state(), b.container()
+	// The engine remembers only its last few events, so they are followed from before.
+	events := harness.Spawn(t, "docker", "events", "--since", "1", "--filter", "container="+first, "--format", "{{.Action}}")
 	id := b.verb("checkpoint create", "start").OK()
 
 	b.step("a checkpoint is labelled, out of reach, and stops nothing", func(b box) {
@@ -37,8 +39,8 @@ func TestUndoAndFork(t *testing.T) {
 		b.verb("checkpoints").Says(id, "start", "files, packages")
 		b.verb("jobs").Says("running")
 		check.Equal(b.t, strings.Contains(harness.Docker(b.t, "inspect", "--format", "{{json .Mounts}}", first).OK(), "checkpoints"), false)
-		events := harness.Docker(b.t, "events", "--since", "1", "--until", "0s", "--filter", "container="+first, "--format", "{{.Action}}").OK()
-		check.Equal(b.t, fmt.Sprint(strings.Contains(events, "commit"), strings.Contains(events, "pause")), "true false")
+		events.Expect("commit")
+		check.Equal(b.t, strings.Contains(events.Output(), "pause"), false)
 	})
 	b.step("a restore of paths ends no job", func(b box) {
 		b.sh(`rm -r /workspace/src /workspace/others; echo new >/workspace/mounted/f; cd /workspace`)
