@@ -109,7 +109,15 @@ func TestEveryKeyHasItsEffect(t *testing.T) {
 		"lifetime_seconds", "docker_persist_across_processes", // TestASandboxThatIsNotPersistedEndsWithItsGateway
 		"docker_orphan_reaper",                                                                              // TestAKilledGatewaysSandboxIsReapedAtItsNextStart
 		"docker_shm_size", "docker_snap_compat", "env_passthrough", "forward_skill_env", "shell_init_files", // TestTheAgentsKeysInARealSandbox
-		"auto_source_bashrc", // TestTheShellReadsItsStartupFiles, in internal/sandbox
+		"auto_source_bashrc",           // TestTheShellReadsItsStartupFiles, in internal/sandbox
+		"audit_days", "audit_max_size", // internal/admin/auditlog
+		"checkpoint_every", "checkpoint_keep", "checkpoint_max_size", // e2e/checkpoints and internal/sandbox/checkpoint
+		"egress_allow", "egress_deny", "egress_secrets", "egress_ca_files", // e2e/egress
+		"idle_stop",                                   // e2e/pause
+		"preview_domain",                              // e2e/ports
+		"ssh_host", "ssh_user", "ssh_port", "ssh_key", // e2e/ssh
+		"singularity_image", "kubernetes_namespace", "kubernetes_storage_class", "kubernetes_runtime_class", // e2e/platforms
+		"kubernetes_node_selector", "kubernetes_pull_secrets", // internal/sandbox/backend/kubernetes
 	}
 	same(t, "keys", slices.Sorted(slices.Values(append(slices.Collect(maps.Keys(values)), elsewhere...))), slices.Sorted(slices.Values(settings.Keys())))
 
