@@ -82,6 +82,9 @@ func aCheckpointBringsFilesBack(p *profile) {
 // warmCommandsShareOneSandboxd also logs their time, for docs/backends.md. It judges no time.
 func warmCommandsShareOneSandboxd(p *profile) {
 	const commands = 51
+	// Without a job, a sandboxd of another version than this test's would be upgraded meanwhile.
+	_, err := p.Exec(p.t.Context(), sandbox.Command{Line: "sleep 1000", Background: true}, sandbox.Streams{})
+	check.Must(p.t, err)
 	first := p.sh("", "echo $PPID")
 	var times []time.Duration
 	for range commands {
