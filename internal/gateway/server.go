@@ -50,13 +50,15 @@ type server struct {
 	// requests counts those being answered, the upgraded ones too, which http.Server forgets.
 	requests inFlight
 	activity activity
-	// recheck asks for a health check ahead of its time.
-	recheck chan struct{}
+	// recheck asks for a health check now, edited for one soon, and asked for one if the last is old.
+	recheck, edited, asked wakeup
+	rereadEnv              wakeup
 }
 
 // newServer returns a server whose log calls it by this role.
 func newServer(opts Options, role string, variables Variables) *server {
-	s := &server{Options: opts, variables: variables, log: NewLogger(opts.Log), started: time.Now(), recheck: make(chan struct{}, 1)}
+	s := &server{Options: opts, variables: variables, log: NewLogger(opts.Log), started: time.Now()}
+	s.recheck, s.edited, s.asked, s.rereadEnv = newWakeup(), newWakeup(), newWakeup(), newWakeup()
 	s.state = &state{profile: opts.Profile, role: role, log: s.log}
 	s.journal = newJournal(s.log, s.afterCommand)
 	s.tcp = &tcpServer{log: s.log, variables: variables, holder: s.portHolder}
@@ -70,7 +72,7 @@ func (s *server) serve(ctx context.Context, socket net.Listener, tasks ...func(c
 		Command: s.journal.command, Job: s.journal.job, Event: s.journal.event, Listener: s.linkAddress, Revoked: previews.Revoke,
 	}), s.journal.refusal)
 	routes := httpapi.NewServer(httpapi.Options{
-		Service: s.limiter, Health: s.state.health, Stats: s.stats, Stopping: s.limiter.open.Done(),
+		Service: s.limiter, Health: s.health, Stats: s.stats, Stopping: s.limiter.open.Done(),
 		MCP:    mcp.NewHandler(s.limiter),
 		KeyDir: filepath.Join(s.Profile.Home, paths.ServerFolder),
 	})
@@ -92,7 +94,7 @@ func (s *server) serve(ctx context.Context, socket net.Listener, tasks ...func(c
 	s.state.enter(profiles.Running, "")
 	go serveOn(local, socket, s.log)
 	s.tcp.start(remote)
-	for _, task := range append(tasks, s.watchEnv, s.returnMemory) {
+	for _, task := range append(tasks, s.watchEnv) {
 		watchers.Go(func() { task(ctx) })
 	}
 
@@ -162,7 +164,7 @@ func (s *server) drain(endRequests func(), servers ...*http.Server) {
 
 func (s *server) stats() httpapi.Stats {
 	stats := s.journal.counts()
-	stats.Health, stats.Version, stats.PID, stats.StartedAt = s.state.health(), version.Version, os.Getpid(), s.started.UTC()
+	stats.Health, stats.Version, stats.PID, stats.StartedAt = s.health(), version.Version, os.Getpid(), s.started.UTC()
 	stats.Listen, stats.Running = s.tcp.address(), s.limiter.running()
 	stats.Audit.Lost, stats.Audit.Unsaved = s.Audit.Lost()
 	return stats
