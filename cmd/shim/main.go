@@ -1,5 +1,6 @@
 // Command shim is `hermes` on PATH. Run by root, it becomes the service user, so that
-// `docker exec` leaves no file that the gateways cannot use; then it execs hermesctl.
+// `docker exec` leaves no file that the gateways cannot use; then it execs hermesctl, or fastctl
+// for the commands that start there.
 //
 // As `shim --user USER[:GROUP] COMMAND…` it runs any command as any user.
 //
@@ -60,6 +61,9 @@ func main() {
 		if user.UID != 0 {
 			become(user)
 		}
+	}
+	if verbs.Fast(argv[1:]) {
+		_ = unix.Exec(filepath.Join(filepath.Dir(self), "fastctl"), argv, os.Environ()) // hermesctl can do without it.
 	}
 	check(unix.Exec(program, argv, os.Environ()), "cannot run "+program)
 }

@@ -54,9 +54,9 @@ func holdsStaticPrograms(t *testing.T, archive string, machine elf.Machine) {
 		harness.Command(t, nil, "tar", "-C", dir, "-xf", archive).OK()
 	}
 	programs := strings.Fields(harness.Command(t, nil, "find", dir, "-type", "f", "-executable", "-not", "-name", "add-account").OK())
-	want := "docker hermesctl kubelink sandboxd shim supervisor"
+	want := "docker fastctl hermesctl kubelink sandboxd shim supervisor"
 	if strings.Contains(filepath.Base(archive), "overlay") {
-		want = "docker hermesctl init kubelink s6tools sandboxd shim"
+		want = "docker fastctl hermesctl init kubelink s6tools sandboxd shim"
 	}
 	var names []string
 	for _, path := range programs {

@@ -5,26 +5,17 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-
-	"hermes-supervisor/internal/config/verbs"
 )
 
 // advise words the commands in one of our messages as they have to be typed here.
 func (s *session) advise(message string) string {
-	if site, _ := s.site(); site.App != "" { // With a broken configuration, `hermes` is ours.
-		return verbs.Advise(message)
-	}
-	return message
+	site, _ := s.site() // With a broken configuration, `hermes` is ours.
+	return site.Advise(message)
 }
 
-// adviseError is advise for an error. Its indented lines quote other programs, and stay as they are.
 func (s *session) adviseError(message string) string {
-	return strings.Join(mapped(strings.Split(message, "\n"), func(line string) string {
-		if strings.HasPrefix(line, "  ") {
-			return line
-		}
-		return s.advise(line)
-	}), "\n")
+	site, _ := s.site()
+	return site.AdviseError(message)
 }
 
 // advisedHelp passes what help prints through advise.

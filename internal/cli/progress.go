@@ -67,15 +67,3 @@ func (s *session) printOverProgress(text string, isProgress bool) {
 		fmt.Fprint(s.errOut, text)
 	}
 }
-
-// pullProgress returns a function that prints the steps of preparing a sandbox. Without a terminal it prints
-// only the first step, which explains the wait.
-func (s *session) pullProgress() func(line string) {
-	first := true
-	return func(line string) {
-		if first || isTerminal(s.errOut) {
-			s.notice(line)
-		}
-		first = false
-	}
-}

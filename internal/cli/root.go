@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hermes-supervisor/internal/cli/sandboxcmd"
 	"hermes-supervisor/internal/config"
 	"hermes-supervisor/internal/sys/exitcode"
 	"hermes-supervisor/internal/sys/policy"
@@ -62,7 +63,7 @@ func newRoot(s *session) *cobra.Command {
 	root.Version = version.Version
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.PersistentPreRun = func(*cobra.Command, []string) { s.parsed = true }
-	root.PersistentFlags().StringVarP(&s.profileFlag, "profile", "p", "", "the profile (default: $HERMES_PROFILE, else the agent's active profile, else \"default\")")
+	sandboxcmd.ProfileFlag(root.PersistentFlags(), &s.profileFlag)
 	_ = root.RegisterFlagCompletionFunc("profile", s.completeProfiles) // Fails only for a flag that does not exist.
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	section(root, "Agents:", newProfile(s), newGateway(s), newConfig(s), newSecret(s), newAPIKey(s))

@@ -11,9 +11,9 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
+	"hermes-supervisor/internal/cli/sandboxcmd"
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/settings"
-	"hermes-supervisor/internal/text/parse"
 	"hermes-supervisor/internal/text/truncate"
 )
 
@@ -43,59 +43,14 @@ func (s *session) withSandbox(run func(ctx context.Context, service sandbox.Serv
 				s.notice(err.Error())
 			}
 		}()
-		ended := make(chan error, 1)
-		go func() { ended <- run(cmd.Context(), service, args) }()
-		select {
-		case err := <-ended:
-			return err
-		case <-cmd.Context().Done():
-		}
-		select {
-		case err := <-ended:
-			return err
-		case <-time.After(stuckTimeout):
-			return cmd.Context().Err()
-		}
+		return sandboxcmd.Await(cmd.Context(), func() error { return run(cmd.Context(), service, args) })
 	}
 }
-
-// stuckTimeout is how long an interrupted command may go on waiting to write to a pipe that
-// nobody reads.
-const stuckTimeout = 5 * time.Second
 
 // notice prints a line of ours between a command's own output.
-func (s *session) notice(line string) {
-	end := "\n"
-	if isTerminal(s.errOut) {
-		end = "\r\n" // It may be in raw mode.
-	}
-	s.printOverProgress("hermes: "+truncate.OneLine(line)+end, false)
-}
+func (s *session) notice(line string) { s.printOverProgress(sandboxcmd.Notice(s.errOut, line), false) }
 
-func taskFlag(cmd *cobra.Command, task *string) {
-	cmd.Flags().StringVar(task, "task", sandbox.DefaultTask, "the task; each has a sandbox of its own")
-}
-
-// optionalDuration is a flag that takes seconds or a duration, and stays nil when it is not given.
-type optionalDuration struct{ value **time.Duration }
-
-func (d optionalDuration) Type() string { return "duration" }
-
-func (d optionalDuration) String() string {
-	if *d.value == nil {
-		return ""
-	}
-	return (*d.value).String()
-}
-
-func (d optionalDuration) Set(text string) error {
-	parsed, err := parse.Duration(text)
-	if err == nil && parsed < 0 {
-		err = errors.New("it is negative")
-	}
-	*d.value = &parsed
-	return err
-}
+func taskFlag(cmd *cobra.Command, task *string) { sandboxcmd.TaskFlag(cmd.Flags(), task) }
 
 func newSandboxStatus(s *session) *cobra.Command {
 	var task string
@@ -241,7 +196,7 @@ func newSandboxReap(s *session) *cobra.Command {
 		Example: "  hermes sandbox reap --dry-run\n  hermes -p coder sandbox reap --older-than 1h --all",
 	}
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "only show what would be removed")
-	cmd.Flags().Var(optionalDuration{&options.OlderThan}, "older-than", "how long one must have been stopped (default: twice terminal.lifetime_seconds)")
+	cmd.Flags().Var(sandboxcmd.Duration(&options.OlderThan), "older-than", "how long one must have been stopped (default: twice terminal.lifetime_seconds)")
 	cmd.Flags().BoolVar(&options.All, "all", false, "include the default task's stopped sandbox")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = s.withSandbox(func(ctx context.Context, service sandbox.Service, _ []string) error {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hermes-supervisor/internal/cli/sandboxcmd"
 	"hermes-supervisor/internal/sandbox"
 )
 
@@ -93,7 +94,7 @@ the API's TCP port, gets in until it expires or is revoked.`,
 		}),
 	}
 	taskFlag(cmd, &to.Task)
-	cmd.Flags().Var(optionalDuration{&life}, "for", "how long the link lasts, up to 30d")
+	cmd.Flags().Var(sandboxcmd.Duration(&life), "for", "how long the link lasts, up to 30d")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = s.withSandbox(func(ctx context.Context, service sandbox.Service, _ []string) error {
 		link, err := service.Expose(ctx, to, *life)

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"hermes-supervisor/internal/admin/profileops"
+	"hermes-supervisor/internal/cli/sandboxcmd"
 	"hermes-supervisor/internal/gateway"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
@@ -63,7 +64,7 @@ func (s *session) prepareServer(ctx context.Context, p profiles.Profile) (gatewa
 		// A host runs many servers, and the smallest heap that the runtime collects scales with this.
 		debug.SetGCPercent(50)
 	}
-	useOneProcessor()
+	sandboxcmd.UseOneProcessor()
 	// PID 1 cannot empty the trash: what a sandbox made as root takes the engine to erase.
 	go profileops.New(volume, s.supervisor(), func(message string) { fmt.Fprintln(s.errOut, "WARNING", message) }).KeepSwept(ctx)
 	record := openAudit(volume, p, s.errOut)

@@ -9,24 +9,25 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"hermes-supervisor/internal/cli/sandboxcmd"
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sys/exitcode"
 )
 
 func newSandboxShell(s *session) *cobra.Command {
-	var command sandbox.Command
+	var place sandboxcmd.Place
 	cmd := &cobra.Command{
 		Use: "shell", Short: "Open an interactive shell in the sandbox", Args: cobra.NoArgs,
 		Long: "Open an interactive shell in the sandbox. It starts with the folder and variables that\n" +
 			"commands have left, and does not change them.",
 		Example: "  docker exec -it hermes hermes -p coder sandbox shell",
 	}
-	commandFlags(cmd, &command)
+	place.AddFlags(cmd.Flags())
 	cmd.RunE = s.withSandbox(func(ctx context.Context, service sandbox.Service, _ []string) error {
 		if !isTerminal(s.in) {
 			return exitcode.Errorf(exitcode.Usage, "the shell needs a terminal: use `docker exec -it`, or run a script with `hermes sandbox exec -i -- sh`")
 		}
-		return s.commandEnded(s.runOnTerminal(ctx, service, command))
+		return s.commandEnded(s.runOnTerminal(ctx, service, commandAt(place)))
 	})
 	return cmd
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"hermes-supervisor/internal/cli/sandboxcmd"
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/screen"
 	"hermes-supervisor/internal/sys/exitcode"
@@ -162,7 +163,7 @@ func (k *keyboard) Read(p []byte) (int, error) {
 	n, err := k.source.Read(p)
 	if at := bytes.IndexByte(p[:n], detachKey); at >= 0 && k.typed {
 		k.ended = true
-		time.AfterFunc(stuckTimeout, k.detach) // The job may never read what was typed before.
+		time.AfterFunc(sandboxcmd.StuckTimeout, k.detach) // The job may never read what was typed before.
 		return at, nil
 	}
 	if errors.Is(err, io.EOF) && !k.typed {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -10,11 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"hermes-supervisor/internal/config"
+	"hermes-supervisor/internal/config/site"
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sys/paths"
-	"hermes-supervisor/internal/sys/policy"
-	"hermes-supervisor/internal/sys/safefile"
 )
 
 // session is what all commands share: the streams, the global flags and the way to the
@@ -30,7 +28,7 @@ type session struct {
 	progressShows bool
 
 	findSite  sync.Once
-	foundSite config.Site
+	foundSite site.Site
 	siteErr   error
 }
 
@@ -45,38 +43,20 @@ func (s *session) volume() (profiles.Volume, error) {
 	return "", errors.New("there is no data folder; set HERMES_HOME, or data_dir in supervisor.yaml")
 }
 
-func (s *session) site() (config.Site, error) {
+func (s *session) site() (site.Site, error) {
 	s.findSite.Do(func() {
 		s.foundSite, s.siteErr = config.FindSite()
-		// A policy that cannot be read is reported with the settings, and still means isolation.
-		if p, err := policy.InForce(); p != nil && p.Volume != "" {
-			safefile.Confine(p.Volume)
-		} else if err != nil && s.foundSite.DataDir != "" {
-			safefile.Confine(s.foundSite.DataDir)
-		}
+		s.foundSite.Confine()
 	})
 	return s.foundSite, s.siteErr
 }
 
 // profile returns the existing profile that the command is about.
 func (s *session) profile() (profiles.Profile, error) {
-	volume, err := s.volume()
-	if err != nil {
+	if _, err := s.volume(); err != nil {
 		return profiles.Profile{}, err
 	}
-	if s.profileFlag != "" {
-		return volume.Get(s.profileFlag)
-	}
-	site, _ := s.site() // It has given the volume.
-	var profile profiles.Profile
-	name, file, err := site.Profile()
-	if err == nil {
-		profile, err = volume.Get(cmp.Or(name, profiles.Default))
-	}
-	if err != nil && file != "" {
-		return profile, fmt.Errorf("%s chooses the profile (correct or remove it, or use -p): %w", file, err)
-	}
-	return profile, err
+	return s.foundSite.Choose(s.profileFlag)
 }
 
 func (s *session) supervisor() *control.Client {

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"hermes-supervisor/internal/config"
+	"hermes-supervisor/internal/config/site"
 	"hermes-supervisor/internal/sys/identity"
 	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/sys/policy"
@@ -104,8 +104,8 @@ func (r *runDir) listen(user identity.Identity, forAll bool) (net.Listener, erro
 	return listener, err
 }
 
-func (r *runDir) publishSite(site config.Site) error {
-	data, err := json.Marshal(site)
+func (r *runDir) publishSite(published site.Site) error {
+	data, err := json.Marshal(published)
 	if err != nil {
 		return err
 	}

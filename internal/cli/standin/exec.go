@@ -2,13 +2,14 @@ package standin
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"hermes-supervisor/internal/sandbox/remote/frame"
+	"hermes-supervisor/internal/sys/pipesize"
 )
 
 // Exec is a `docker exec`.
@@ -54,61 +55,20 @@ func OutputIsMerged(stdout, stderr *os.File) bool {
 	return outErr == nil && errErr == nil && os.SameFile(out, errOut)
 }
 
-// request and reply are the part of package remote's JSON that an exec uses.
-type (
-	request struct {
-		Op      string  `json:"op"`
-		Via     string  `json:"via"`
-		Task    []byte  `json:"task"`
-		Input   bool    `json:"input"`
-		Command command `json:"command"`
-	}
-	command struct {
-		Argv        [][]byte          `json:"argv"`
-		Env         map[string][]byte `json:"env"`
-		Direct      bool              `json:"direct"`
-		MergeOutput bool              `json:"merge_output"`
-		// Timeout is 0, for none: the agent keeps its own.
-		Timeout int `json:"timeout"`
-	}
-	reply struct {
-		Error *struct {
-			Message string `json:"message"`
-		} `json:"error"`
-		Result struct {
-			ExitCode int `json:"exit_code"`
-		} `json:"result"`
-	}
-)
-
 // send runs the command. The server logs its notices: on a stream they would end up in the files
 // that the agent reads and writes back.
 func (e Exec) send(conn *frame.Conn) (int, error) {
-	cmd := command{Env: map[string][]byte{}, Direct: true, MergeOutput: OutputIsMerged(os.Stdout, os.Stderr)}
-	for _, arg := range e.Argv {
-		cmd.Argv = append(cmd.Argv, []byte(arg))
-	}
-	for name, value := range e.Env {
-		cmd.Env[name] = []byte(value)
-	}
-	call, err := json.Marshal(request{Op: "exec", Via: "docker", Task: []byte(e.Task), Input: e.Stdin, Command: cmd})
-	if err != nil {
-		return 0, err
-	}
-	streams := frame.Streams{Stdout: os.Stdout, Stderr: os.Stderr}
+	streams := frame.Streams{Stdout: pipesize.Of(os.Stdout), Stderr: os.Stderr}
 	if e.Stdin {
-		streams.Stdin = os.Stdin
+		streams.Stdin = pipesize.Of(os.Stdin)
 	}
-	payload, err := conn.Exchange(context.Background(), call, streams)
-	var answer reply
-	if err == nil {
-		err = json.Unmarshal(payload, &answer)
+	// There is no timeout: the agent keeps its own.
+	result, err := conn.Exec(context.Background(), frame.Command{
+		Via: "docker", Task: e.Task, Argv: e.Argv, Env: e.Env, Timeout: new(time.Duration(0)),
+		Direct: true, MergeOutput: OutputIsMerged(os.Stdout, os.Stderr),
+	}, streams)
+	if _, answered := errors.AsType[*frame.Error](err); err != nil && !answered {
+		err = fmt.Errorf("%w during the command, which may have run in part and was not run again", err)
 	}
-	switch {
-	case err != nil:
-		return 0, fmt.Errorf("%w during the command, which may have run in part and was not run again", err)
-	case answer.Error != nil:
-		return 0, errors.New(answer.Error.Message)
-	}
-	return answer.Result.ExitCode, nil
+	return result.ExitCode, err
 }

@@ -32,6 +32,12 @@ func Words(args []string) []string {
 	return words
 }
 
+// Fast reports whether a command starts in fastctl.
+func Fast(args []string) bool {
+	words := Words(args)
+	return slices.Equal(args, []string{"health"}) || len(words) > 2 && words[0] == "sandbox" && words[1] == "exec"
+}
+
 // Profile returns the value of the profile flag, or "".
 func Profile(args []string) (name string) {
 	for i := 0; i < len(args) && args[i] != "--"; i++ {

@@ -67,7 +67,7 @@ func (c *Client) do(ctx context.Context, request ops.Call, streams sandbox.Strea
 	a, err := exchange(ctx, conn, request, streams)
 	switch {
 	case errors.Is(err, frame.ErrBroken) && request.Op == ops.Exec:
-		err = sandbox.Errorf(sandbox.CodeLost, "%w during the command, which may have run in part and was not run again; see why with: hermesctl logs --all", err)
+		err = sandbox.Errorf(sandbox.CodeLost, "%w", frame.ErrLost)
 	case errors.Is(err, frame.ErrBroken):
 		err = sandbox.Errorf(sandbox.CodeClosed, "%w before it answered; try again", err)
 	}

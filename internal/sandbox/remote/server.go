@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"io"
@@ -20,6 +19,8 @@ const (
 	callTimeout = 30 * time.Second
 	// sendBuffer holds several frames, so that bulk output does not wait for the client after each.
 	sendBuffer = 4 * frame.ChunkSize
+	// bulkChunk is the size of a full pipe.
+	bulkChunk = 64 << 10
 )
 
 // Serve upgrades the connection and serves one call. The error says that it could not upgrade.
@@ -58,11 +59,11 @@ func serveCall(ctx context.Context, l *frame.Conn, c ops.Call, service sandbox.S
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = l.Socket.SetWriteDeadline(time.Now().Add(frame.LingerTimeout)) })()
 
-	in := &input{link: l, ctx: ctx, chunks: make(chan []byte, 1)}
+	in := &input{link: l, ctx: ctx, chunks: make(chan []byte, frame.InputWindow), spare: make(chan []byte, frame.InputWindow)}
 	resize := make(chan sandbox.Size, 1)
 	go func() {
 		defer cancel()
-		listen(l, in.chunks, resize)
+		listen(l, in, resize)
 	}()
 	streams := sandbox.Streams{
 		Stdout:   output{l, frame.Stdout},
@@ -85,15 +86,21 @@ func serveCall(ctx context.Context, l *frame.Conn, c ops.Call, service sandbox.S
 }
 
 // listen returns when the client leaves or breaks the protocol. It blocks on nothing else.
-func listen(l *frame.Conn, chunks chan<- []byte, resize chan sandbox.Size) {
+func listen(l *frame.Conn, in *input, resize chan sandbox.Size) {
 	for {
 		k, payload, err := l.Receive()
 		var size sandbox.Size
 		switch {
 		case err != nil:
 			return
-		case k == frame.Input && len(chunks) == 0:
-			chunks <- bytes.Clone(payload)
+		case k == frame.Input && len(payload) <= frame.ChunkSize && len(in.chunks) < cap(in.chunks):
+			in.chunks <- payload
+			select {
+			case spare := <-in.spare:
+				l.Keep(spare)
+			default:
+				l.Keep(nil)
+			}
 		case k == frame.Resize && json.Unmarshal(payload, &size) == nil:
 			select {
 			case <-resize: // Only the newest size matters.
@@ -106,27 +113,36 @@ func listen(l *frame.Conn, chunks chan<- []byte, resize chan sandbox.Size) {
 	}
 }
 
-// input reads the client's input, asking for one chunk ahead.
+// input reads the client's input. It asks for one chunk ahead, and for more once the input proves to be bulk.
 type input struct {
-	link         *frame.Conn
-	ctx          context.Context
-	chunks       chan []byte
-	rest         []byte
-	asked, ended bool
+	link *frame.Conn
+	ctx  context.Context
+	// chunks has what has arrived, and spare the buffers that have been read.
+	chunks, spare chan []byte
+	chunk, rest   []byte
+	// asked counts the chunks that were asked for and not yet taken.
+	asked int
+	ended bool
 }
 
 func (in *input) Read(p []byte) (int, error) {
 	if len(in.rest) == 0 && !in.ended {
-		if !in.asked {
-			in.ask()
-		}
 		select {
-		case in.rest = <-in.chunks:
+		case in.spare <- in.chunk:
+		default:
+		}
+		in.chunk = nil
+		in.ask(1)
+		select {
+		case in.chunk = <-in.chunks:
 		case <-in.ctx.Done():
 			return 0, in.ctx.Err()
 		}
-		if in.ended = len(in.rest) == 0; !in.ended {
-			in.ask()
+		in.rest, in.ended, in.asked = in.chunk, len(in.chunk) == 0, in.asked-1
+		if len(in.chunk) >= bulkChunk {
+			in.ask(frame.InputWindow)
+		} else if !in.ended {
+			in.ask(1)
 		}
 	}
 	if in.ended {
@@ -138,9 +154,10 @@ func (in *input) Read(p []byte) (int, error) {
 }
 
 // ask ignores a failure: on a broken connection listen ends the context.
-func (in *input) ask() {
-	in.asked = true
-	_ = in.link.Send(frame.Want, nil)
+func (in *input) ask(ahead int) {
+	for ; in.asked < ahead; in.asked++ {
+		_ = in.link.Send(frame.Want, nil)
+	}
 }
 
 type output struct {

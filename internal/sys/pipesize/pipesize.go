@@ -30,6 +30,21 @@ func (f *File) Write(p []byte) (int, error) {
 	return f.file.Write(p)
 }
 
+// Splice moves up to n bytes from a descriptor into the pipe, with no copy through this process.
+// It fails with EINVAL if the file is no pipe.
+func (f *File) Splice(from uintptr, n int) (int, error) {
+	f.fit(n)
+	raw, err := f.file.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	var moved int64
+	if closed := raw.Control(func(fd uintptr) { moved, err = unix.Splice(int(from), nil, int(fd), nil, n, 0) }); closed != nil {
+		return 0, closed
+	}
+	return max(int(moved), 0), err
+}
+
 // Close closes the file.
 func (f *File) Close() error { return f.file.Close() }
 

@@ -52,7 +52,16 @@ var programs = map[string]links{
 	},
 	// The docker stand-in is started several times for one edit of a file.
 	"cmd/docker": {
-		packages: `internal/cli/standin internal/sandbox/remote/frame internal/sys/paths`,
+		packages: `internal/cli/standin internal/sandbox/remote/frame internal/sys/paths internal/sys/pipesize`,
+		modules:  `golang.org/x/sys`,
+		standard: `encoding/json net`,
+	},
+	// fastctl is started for each `hermes sandbox exec` and each health check.
+	"cmd/fastctl": {
+		packages: `
+			internal/cli/fast internal/cli/sandboxcmd internal/config/site internal/config/verbs
+			internal/profiles internal/sandbox/remote/frame internal/sys/... internal/text/...`,
+		modules:  `github.com/moby/sys/user github.com/spf13/pflag golang.org/x/sys golang.org/x/term golang.org/x/text`,
 		standard: `encoding/json net`,
 	},
 	// sandboxd runs in every sandbox, where nothing is trusted.

@@ -36,7 +36,7 @@ func (c *Conn) Exchange(ctx context.Context, call []byte, streams Streams) ([]by
 	})()
 
 	_ = c.Send(Call, call) // If this fails, reading tells why: the server refused the call, or is gone.
-	wants := make(chan struct{}, 1)
+	wants := make(chan struct{}, InputWindow)
 	if streams.Stdin != nil {
 		go c.feed(ctx, cancel, streams.Stdin, wants)
 	}
@@ -77,13 +77,21 @@ func (c *Conn) feed(ctx context.Context, fail context.CancelCauseFunc, from io.R
 // collect passes on what the server sends, up to the answer.
 func (c *Conn) collect(streams Streams, wants chan<- struct{}) (answer []byte, err error) {
 	for err == nil {
-		kind, payload, readErr := c.Receive()
+		kind, size, readErr := c.header()
+		if pipe, ok := streams.Stdout.(Splicer); ok && kind == Stdout && size >= spliceFrom {
+			err = c.splice(pipe, size)
+			continue
+		}
+		var payload []byte
+		if readErr == nil {
+			payload, readErr = c.payload(size)
+		}
 		switch {
 		case readErr != nil:
 			return nil, ErrBroken
 		case kind == Answer:
 			return payload, nil
-		case kind == Want && len(wants) == 0:
+		case kind == Want && len(wants) < cap(wants):
 			wants <- struct{}{}
 		case kind == Stdout && streams.Stdout != nil:
 			_, err = streams.Stdout.Write(payload)

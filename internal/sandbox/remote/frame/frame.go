@@ -1,5 +1,5 @@
 // Package frame is the transport under package remote: the upgrade of a connection to a sandbox
-// server, and the frames that follow it. It links little, so that the docker stand-in starts fast.
+// server, and the frames that follow it. It links little, so that fastctl and the docker stand-in start fast.
 //
 // A frame is a kind, a 32-bit length and that many bytes. The client sends the call only once the
 // upgrade was granted, so until then nothing can have run. It sends input only when asked, so the
@@ -46,6 +46,8 @@ const (
 const (
 	// ChunkSize is the most input or output in one frame.
 	ChunkSize = 256 << 10
+	// InputWindow is the most Want frames that a server has outstanding.
+	InputWindow = 4
 	// LingerTimeout is how long a call that was ended may still wait for the other side.
 	LingerTimeout = 5 * time.Second
 
@@ -60,6 +62,8 @@ type Conn struct {
 	in      *bufio.Reader
 	buf     []byte
 	sending sync.Mutex
+	// cannotSplice is set once the output has refused that.
+	cannotSplice bool
 }
 
 // NewConn returns the frames of a socket, which is read through in.
@@ -77,18 +81,33 @@ func (c *Conn) Send(kind Kind, payload []byte) error {
 
 // Receive returns the next frame. Its payload is valid until the next call.
 func (c *Conn) Receive() (Kind, []byte, error) {
-	var header [headerSize]byte
-	if _, err := io.ReadFull(c.in, header[:]); err != nil {
+	kind, size, err := c.header()
+	if err != nil {
 		return 0, nil, err
 	}
-	size := int(binary.BigEndian.Uint32(header[1:]))
-	if size > maxFrame {
-		return 0, nil, fmt.Errorf("a frame of %d bytes is over the limit of %d", size, maxFrame)
+	payload, err := c.payload(size)
+	return kind, payload, err
+}
+
+// Keep leaves the last payload to the caller for good. The next is read into spare, which may be nil.
+func (c *Conn) Keep(spare []byte) { c.buf = spare }
+
+func (c *Conn) header() (kind Kind, size int, err error) {
+	var header [headerSize]byte
+	if _, err := io.ReadFull(c.in, header[:]); err != nil {
+		return 0, 0, err
 	}
+	if size = int(binary.BigEndian.Uint32(header[1:])); size > maxFrame {
+		return 0, 0, fmt.Errorf("a frame of %d bytes is over the limit of %d", size, maxFrame)
+	}
+	return Kind(header[0]), size, nil
+}
+
+func (c *Conn) payload(size int) ([]byte, error) {
 	if cap(c.buf) > 2*ChunkSize {
 		c.buf = nil // A large call is not kept for as long as its command runs.
 	}
 	c.buf = slices.Grow(c.buf[:0], size)[:size]
 	_, err := io.ReadFull(c.in, c.buf)
-	return Kind(header[0]), c.buf, err
+	return c.buf, err
 }

@@ -1,0 +1,97 @@
+package remote_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"hermes-supervisor/internal/gateway/httpapi/apitest"
+	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/remote/frame"
+	"hermes-supervisor/internal/sys/pipesize"
+	"hermes-supervisor/internal/testutil/check"
+)
+
+// countedPipe counts the bytes that were spliced.
+type countedPipe struct {
+	*pipesize.File
+	spliced atomic.Int64
+}
+
+func (c *countedPipe) Splice(from uintptr, n int) (int, error) {
+	moved, err := c.File.Splice(from, n)
+	c.spliced.Add(int64(moved))
+	return moved, err
+}
+
+func newPipe(t *testing.T, flags int) (r, w *os.File) {
+	var ends [2]int
+	check.Must(t, syscall.Pipe2(ends[:], flags|syscall.O_CLOEXEC))
+	r, w = os.NewFile(uintptr(ends[0]), "r"), os.NewFile(uintptr(ends[1]), "w")
+	t.Cleanup(func() { _, _ = r.Close(), w.Close() })
+	return r, w
+}
+
+func TestBulkOutputIsExactWhereverItGoes(t *testing.T) {
+	f := served(t)
+	data := make([]byte, 12<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	_, err := f.WriteFile(t.Context(), sandbox.Path{Path: "data"}, bytes.NewReader(data))
+	check.Must(t, err)
+	print := func(to *os.File) (spliced bool) {
+		out := &countedPipe{File: pipesize.Of(to)}
+		check.Must(t, errors.Join(f.ReadFile(t.Context(), sandbox.Path{Path: "data"}, out), to.Close()))
+		return out.spliced.Load() > 0
+	}
+	for _, flags := range []int{0, syscall.O_NONBLOCK} {
+		r, w := newPipe(t, flags)
+		got := make(chan []byte, 1)
+		go func() { all, _ := io.ReadAll(r); got <- all }()
+		check.Equal(t, print(w), true)
+		check.Equal(t, bytes.Equal(<-got, data), true)
+	}
+	file, err := os.Create(filepath.Join(t.TempDir(), "out"))
+	check.Must(t, err)
+	check.Equal(t, print(file), false)
+	got, err := os.ReadFile(file.Name())
+	check.Must(t, err)
+	check.Equal(t, bytes.Equal(got, data), true)
+}
+
+func TestAPipeThatClosesDuringBulkOutputEndsTheCommand(t *testing.T) {
+	f := served(t)
+	r, w := newPipe(t, 0)
+	ended := f.start(t.Context(), "cat /dev/zero & "+apitest.Lingers, sandbox.Streams{Stdout: pipesize.Of(w)})
+	awaitGone := apitest.AwaitLingering(t, f.Workspace())
+	_, err := io.CopyN(io.Discard, r, 8<<20)
+	check.Must(t, errors.Join(err, r.Close()))
+	check.Equal(t, errors.Is(<-ended, syscall.EPIPE), true)
+	awaitGone()
+}
+
+func TestInputThatWasNotAskedForEndsTheCall(t *testing.T) {
+	f := served(t)
+	for _, flood := range []struct{ frames, size int }{{1, frame.ChunkSize + 1}, {200, frame.ChunkSize}} {
+		conn, err := frame.Connect(t.Context(), f.socket)
+		check.Must(t, err)
+		sent, ended := make(chan struct{}), make(chan struct{})
+		go func() {
+			defer close(ended)
+			_, _ = conn.Exec(t.Context(), frame.Command{Line: apitest.Lingers}, frame.Streams{Sent: func(context.Context) { close(sent) }})
+		}()
+		<-sent
+		awaitGone := apitest.AwaitLingering(t, f.Workspace())
+		for n := 0; n < flood.frames && err == nil; n++ {
+			err = conn.Send(frame.Input, make([]byte, flood.size))
+		}
+		awaitGone()
+		<-ended
+	}
+}
