@@ -5,15 +5,17 @@ import (
 	"fmt"
 	"html"
 	"slices"
+	"strings"
 )
 
 // The chart is a grid of panels, one for each row, each with a scale of its own that starts at 0.
 const (
-	columns                 = 3
-	panelWidth, panelHeight = 330, 128
-	margin, heading         = 16, 34
-	labelWidth, barWidth    = 112, 150
-	barStep, barHeight      = 18, 12
+	columns              = 3
+	panelWidth, panelGap = 340, 22
+	margin, heading      = 16, 34
+	labelWidth, barWidth = 122, 150
+	barStep, barHeight   = 18, 12
+	lineStep             = 15
 )
 
 const chartStyle = `text{font:11px system-ui,sans-serif;fill:#24292f}.title{font-size:13px;font-weight:600}` +
@@ -21,30 +23,40 @@ const chartStyle = `text{font:11px system-ui,sans-serif;fill:#24292f}.title{font
 	`.ours{fill:#0969da}.peer{fill:#afb8c1}line{stroke:#24292f}`
 
 func (r *report) chart() []byte {
-	rows := slices.DeleteFunc(slices.Clone(r.Rows), func(row *row) bool { return row.Verdict == unmeasured })
+	var panels bytes.Buffer
+	height := margin + heading
+	for line := range slices.Chunk(r.Rows, columns) {
+		tallest := 0
+		for i, row := range line {
+			fmt.Fprintf(&panels, `<g transform="translate(%d %d)">`+"\n", margin+i*panelWidth, height)
+			tallest = max(tallest, row.draw(&panels))
+			panels.WriteString("</g>\n")
+		}
+		height += tallest + panelGap
+	}
 	width := 2*margin + columns*panelWidth
-	height := margin + heading + (len(rows)+columns-1)/columns*panelHeight
 	var svg bytes.Buffer
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" role="img">`+"\n", width, height)
 	fmt.Fprintf(&svg, `<title>hermes-supervisor and its peers</title><style>%s</style><rect width="100%%" height="100%%" fill="#fff"/>`+"\n", chartStyle)
 	fmt.Fprintf(&svg, `<text class="note" x="%d" y="%d">Bars are medians, and lines join the quartiles. Higher is better for MB/s, lower for the rest. %s</text>`+"\n",
 		margin, margin+8, html.EscapeString(r.Machine.hardware()))
-	for i, row := range rows {
-		fmt.Fprintf(&svg, `<g transform="translate(%d %d)">`+"\n", margin+i%columns*panelWidth, margin+heading+i/columns*panelHeight)
-		row.draw(&svg)
-		svg.WriteString("</g>\n")
-	}
+	svg.Write(panels.Bytes())
 	svg.WriteString("</svg>\n")
 	return svg.Bytes()
 }
 
-func (r *row) draw(svg *bytes.Buffer) {
+// draw returns the height of the panel.
+func (r *row) draw(svg *bytes.Buffer) int {
 	fmt.Fprintf(svg, `<text class="title" y="8">%s <tspan class="note" font-weight="400">(%s)</tspan></text>`+"\n", html.EscapeString(r.Title), html.EscapeString(r.Unit))
-	fmt.Fprintf(svg, `<text class="note" y="24">%s`, html.EscapeString(r.outcome()))
-	if r.Target != nil {
-		fmt.Fprintf(svg, `; target %s: <tspan class="%s">%[2]s</tspan>`, r.Target, html.EscapeString(string(r.Verdict)))
+	for i, t := range r.Targets {
+		class := missed
+		if t.Verdict == met {
+			class = met
+		}
+		fmt.Fprintf(svg, `<text class="note" y="%d">%s; target %s: <tspan class="%s">%s</tspan></text>`+"\n",
+			24+i*lineStep, html.EscapeString(r.outcome(t)), html.EscapeString(r.demand(t)), class, html.EscapeString(string(t.Verdict)))
 	}
-	svg.WriteString("</text>\n")
+	firstBar := 19 + len(r.Targets)*lineStep
 
 	longest := 1e-9
 	for _, s := range r.Series {
@@ -52,8 +64,8 @@ func (r *row) draw(svg *bytes.Buffer) {
 	}
 	x := func(value float64) float64 { return labelWidth + barWidth*value/longest }
 	for i, s := range r.Series {
-		top, class := 34+i*barStep, "peer"
-		if s.Name == ours || s.Name == oursAgain || r.Subject != ours {
+		top, class := firstBar+i*barStep, "peer"
+		if s.Name == ours || s.Name == r.Subject || strings.HasPrefix(s.Name, "ours, ") {
 			class = "ours"
 		}
 		fmt.Fprintf(svg, `<text y="%d">%s</text>`, top+10, html.EscapeString(s.Name))
@@ -61,4 +73,5 @@ func (r *row) draw(svg *bytes.Buffer) {
 		fmt.Fprintf(svg, `<line x1="%.1f" x2="%.1f" y1="%d" y2="%[3]d"/>`, x(s.Q1), x(s.Q3), top+barHeight/2)
 		fmt.Fprintf(svg, `<text x="%.1f" y="%d">%s</text>`+"\n", x(s.Q3)+5, top+10, figure(s.Median))
 	}
+	return firstBar + len(r.Series)*barStep
 }

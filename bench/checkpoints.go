@@ -52,29 +52,30 @@ func (b *bench) checkpoints(ctx context.Context) (err error) {
 		return err
 	}
 	const rest = 100 * time.Millisecond
-	if err := b.timeInterleaved(10,
-		trial{"search", ours, func() error { return w.search(ctx) }, rest},
-		trial{"search", grep, func() error {
-			return expect(ctx, w.file(treeFiles/2)+":"+needle, nil, "grep", "-r", needle, w.workspace)
-		}, rest}); err != nil {
-		return err
-	}
-	if !b.wants("checkpoint-first") && !b.wants("checkpoint-next") && !b.wants("checkpoint-space") {
-		return nil
-	}
-	for round := range b.rounds(5) {
-		if err := errors.Join(w.forget(ctx, round > 0), b.timeCopies(ctx, w, "checkpoint-first")); err != nil {
-			return err
+	b.attempt(func() error {
+		return b.timeInterleaved(10,
+			trial{"search", ours, func() error { return w.search(ctx) }, rest},
+			trial{"search", grep, func() error {
+				return expect(ctx, w.file(treeFiles/2)+":"+needle, nil, "grep", "-r", needle, w.workspace)
+			}, rest})
+	}, "search")
+	// One restore checks all three rows.
+	b.attempt(func() error {
+		for round := range b.rounds(3) {
+			if err := errors.Join(w.forget(ctx, round > 0), b.timeCopies(ctx, w, "checkpoint-first")); err != nil {
+				return err
+			}
 		}
-	}
-	return errors.Join(b.nextCheckpoints(ctx, w), w.checkRestore(ctx))
+		return errors.Join(b.nextCheckpoints(ctx, w), w.checkRestore(ctx))
+	}, "checkpoint-first", "checkpoint-next", "checkpoint-space")
+	return nil
 }
 
 func (w *workbench) prepare(ctx context.Context) error {
 	if err := w.firstOfOurs(ctx, warm); err != nil {
 		return err
 	}
-	status, err := callAPI[struct{ Workspace string }](ctx, w.gateway, http.MethodGet, "/v1/sandbox?task="+warm, nil)
+	status, err := w.status(ctx)
 	if err != nil {
 		return err
 	}
@@ -162,7 +163,7 @@ func (w *workbench) change() (err error) {
 }
 
 func (b *bench) nextCheckpoints(ctx context.Context, w *workbench) error {
-	for range b.rounds(10) {
+	for range b.rounds(7) {
 		before := diskUsage(w.store)
 		if err := errors.Join(w.change(), b.timeCopies(ctx, w, "checkpoint-next")); err != nil {
 			return err
@@ -170,7 +171,7 @@ func (b *bench) nextCheckpoints(ctx context.Context, w *workbench) error {
 		b.record("checkpoint-space", ours, float64(max(diskUsage(w.store)-before-changedFiles*treeFileSize, 0))/1e6)
 	}
 	// The first of these makes the image, and the others find that it is still true.
-	for round := range 1 + b.rounds(5) {
+	for round := range 1 + b.rounds(3) {
 		if err := w.change(); err != nil {
 			return err
 		}

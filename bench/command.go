@@ -70,9 +70,6 @@ type trial struct {
 func (b *bench) timeInterleaved(rounds int, trials ...trial) error {
 	for range b.rounds(rounds) {
 		for _, t := range trials {
-			if !b.wants(t.row) {
-				continue
-			}
 			start := time.Now()
 			if err := t.do(); err != nil {
 				return err

@@ -23,12 +23,12 @@ func (b *bench) newDirs() (s dirs, err error) {
 
 func (s dirs) runDir() string { return filepath.Join(s.ram, "run") }
 
-// contender writes one supervisor's configuration for the given services. Each logs their output, in files of
-// 1 MB with 10 archives.
+// contender writes one supervisor's configuration for the given services. Each but Pebble logs their output, in
+// files of 1 MB with 10 archives.
 type contender func(dirs, sleepers) (setUp, error)
 
 func (b *bench) contenders() []contender {
-	return []contender{b.ourServices, s6Services, runitServices, supervisordServices}
+	return []contender{b.ourServices, s6Services, runitServices, supervisordServices, pebbleServices}
 }
 
 // ourSetUp writes a configuration for our supervisor, with config appended, and returns how to run it.
@@ -47,19 +47,6 @@ func (b *bench) ourServices(at dirs, s sleepers) (setUp, error) {
 		fmt.Fprintf(&config, "  %s:\n    command: [%s, %q]\n", name, s.path(name), forever)
 	}
 	return b.ourSetUp(at, config.String())
-}
-
-// ourProfiles makes one profile per sleeper, with the sleeper as its gateway and "running" as its intent.
-func (b *bench) ourProfiles(at dirs, s sleepers) (setUp, error) {
-	if err := makeProfiles(at, s.names); err != nil {
-		return setUp{}, err
-	}
-	up, err := b.ourSetUp(at, fmt.Sprintf("sandbox_server: on-demand\ngateway:\n  command: [%q, %q]\n", s.path("{profile}"), forever))
-	up.name = manyProfiles
-	if len(s.names) == 100 {
-		up.name = fewProfiles
-	}
-	return up, err
 }
 
 // makeProfiles leaves the default profile stopped, so that only those named run.
@@ -110,4 +97,19 @@ func supervisordServices(at dirs, s sleepers) (setUp, error) {
 	}
 	path := filepath.Join(at.ram, "supervisord.conf")
 	return setUp{name: supervisord, argv: []string{"supervisord", "-c", path}, stop: syscall.SIGTERM}, files{path: config.String()}.write()
+}
+
+// pebbleServices sets Pebble up for speed: it saves no state, and restarts a service without its usual half second.
+// It keeps logs in memory, and cannot write them to files.
+func pebbleServices(at dirs, s sleepers) (setUp, error) {
+	var layer strings.Builder
+	layer.WriteString("services:\n")
+	for _, name := range s.names {
+		fmt.Fprintf(&layer, "  %s:\n    override: replace\n    startup: enabled\n    backoff-delay: 1us\n    command: %s %s\n", name, s.path(name), forever)
+	}
+	home := filepath.Join(at.ram, "pebble")
+	return setUp{
+		name: pebble, argv: []string{"pebble", "run"}, stop: syscall.SIGTERM,
+		env: []string{"PEBBLE=" + home, "PEBBLE_PERSIST=never", "XDG_CONFIG_HOME=" + at.disk},
+	}, files{filepath.Join(home, "layers", "001-services.yaml"): layer.String()}.write()
 }

@@ -67,16 +67,21 @@ func (b *bench) egress(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	b.attempt(func() error { return b.sampleBoth(ctx, p, network, client) }, "egress-download", "egress-connect")
+	return nil
+}
+
+func (b *bench) sampleBoth(ctx context.Context, p *pair, container, client string) error {
 	for range b.rounds(5) {
 		ruled, err := sampleEgress(ctx, p.env, p.viaCLI(warm, client)...)
-		plain, otherErr := sampleEgress(ctx, nil, "docker", "exec", network, "sh", "-c", client)
+		plain, otherErr := sampleEgress(ctx, nil, "docker", "exec", container, "sh", "-c", client)
 		if err := errors.Join(err, otherErr); err != nil {
 			return err
 		}
-		for who, sample := range map[string]egressSample{ours: ruled, direct: plain} {
-			b.record("egress-download", who, megabytesPerSecond(streamSize, sample.Download))
-			b.record("egress-connect", who, milliseconds(sample.Connect))
-		}
+		b.record("egress-download", ours, megabytesPerSecond(streamSize, ruled.Download))
+		b.record("egress-download", direct, megabytesPerSecond(streamSize, plain.Download))
+		b.record("egress-connect", ours, milliseconds(ruled.Connect))
+		b.record("egress-connect", direct, milliseconds(plain.Connect))
 		b.record("egress-connect", added, milliseconds(ruled.Connect-plain.Connect))
 	}
 	return nil

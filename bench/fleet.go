@@ -2,8 +2,8 @@ package main
 
 import (
 	"context"
-	"errors"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -13,12 +13,16 @@ const (
 	settleTime = 3 * time.Second
 	// gap lets one contender's work end before the next is timed.
 	gap = 300 * time.Millisecond
+	// idleSeconds is long enough for the one wake-up a minute that every Go program has.
+	idleSeconds = 60
 )
 
 // fleet is one supervisor with its services.
 type fleet struct {
 	setUp    setUp
 	sleepers sleepers
+	// failed keeps it out of all further steps.
+	failed bool
 	// These fields are set anew in each round.
 	tree        *tree
 	services    map[string]int
@@ -44,20 +48,6 @@ func (b *bench) thousandServices(ctx context.Context) error {
 	return b.fleetRounds(ctx, fleets, 3, fleetRows{boot: "boot-1000", memory: "memory-1000"})
 }
 
-// profiles runs one size at a time: two copies of our program would share pages, and halve each other's PSS.
-func (b *bench) profiles(ctx context.Context) error {
-	for _, count := range []int{100, 1000} {
-		fleets, err := b.newFleets(count, b.ourProfiles)
-		if err == nil {
-			err = b.fleetRounds(ctx, fleets, 3, fleetRows{boot: "profiles-boot", memory: "profiles-memory"})
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (b *bench) newFleets(services int, contenders ...contender) (fleets []*fleet, err error) {
 	for _, configure := range contenders {
 		at, err := b.newDirs()
@@ -79,45 +69,55 @@ func (b *bench) newFleets(services int, contenders ...contender) (fleets []*flee
 
 func (b *bench) fleetRounds(ctx context.Context, fleets []*fleet, rounds int, rows fleetRows) error {
 	for range b.rounds(rounds) {
-		if err := b.fleetRound(ctx, fleets, rows); err != nil {
-			return err
+		if b.fleetRound(ctx, fleets, rows); ctx.Err() != nil {
+			break
 		}
 		rows.idle = ""
 	}
-	return nil
+	return ctx.Err()
 }
 
-// fleetRound runs each step on one fleet at a time, so that the others are idle while it is timed.
-func (b *bench) fleetRound(ctx context.Context, fleets []*fleet, rows fleetRows) (err error) {
-	forEachFleet := func(step func(*fleet) error) {
-		for _, f := range fleets {
-			if err == nil {
-				err = step(f)
-			}
+// step runs one step on each fleet in turn, so that the others are idle while it is timed. A fleet that fails
+// loses its figures in the given rows, and the others go on without it.
+func (b *bench) step(ctx context.Context, fleets []*fleet, do func(*fleet) error, rows ...string) {
+	for _, f := range fleets {
+		if !f.failed && ctx.Err() == nil {
+			b.check(f, do(f), rows...)
 		}
 	}
-	forEachFleet(func(f *fleet) error { return b.boot(ctx, f, rows.boot) })
-	if err == nil {
-		err = pause(ctx, settleTime)
+}
+
+func (b *bench) check(f *fleet, err error, rows ...string) {
+	if err != nil {
+		f.failed = true
+		b.discard(f.setUp.name, rows...)
+		b.fail(strings.Join(rows, ", "), err)
 	}
-	forEachFleet(func(f *fleet) error { return b.measureMemory(f, rows.memory) })
-	if err == nil && b.wants(rows.idle) {
-		err = b.idle(ctx, fleets, rows.idle)
+}
+
+func (b *bench) fleetRound(ctx context.Context, fleets []*fleet, rows fleetRows) {
+	b.step(ctx, fleets, func(f *fleet) error { return b.boot(ctx, f, rows.boot) }, rows.boot)
+	_ = pause(ctx, settleTime) // After an interrupt, the steps do nothing.
+	b.step(ctx, fleets, func(f *fleet) error { return b.measureMemory(f, rows.memory) }, rows.boot, rows.memory)
+	if b.wants(rows.idle) {
+		b.idle(ctx, fleets, rows.idle)
 	}
 	if b.wants(rows.restart) {
-		forEachFleet(func(f *fleet) error { return b.restart(ctx, f, rows.restart) })
+		b.step(ctx, fleets, func(f *fleet) error { return b.restart(ctx, f, rows.restart) }, rows.restart)
 		// runsv sleeps for a second when a service ends within a second of its start.
-		err = errors.Join(err, pause(ctx, time.Second))
+		_ = pause(ctx, time.Second)
 	}
 	for _, f := range fleets {
-		if f.tree != nil {
-			_ = pause(ctx, gap)
-			took, endErr := f.tree.end()
-			b.record(rows.shutdown, f.setUp.name, milliseconds(took))
-			f.tree, err = nil, errors.Join(err, endErr)
+		if f.tree == nil {
+			continue
 		}
+		_ = pause(ctx, gap)
+		took, err := f.tree.end()
+		if f.tree = nil; !f.failed {
+			b.record(rows.shutdown, f.setUp.name, milliseconds(took))
+		}
+		b.check(f, err, rows.shutdown)
 	}
-	return err
 }
 
 func (b *bench) boot(ctx context.Context, f *fleet, row string) error {
@@ -149,25 +149,19 @@ func (b *bench) measureMemory(f *fleet, row string) error {
 	return f.tree.annotate(err)
 }
 
-// idle measures the CPU use of all fleets over the same 30 seconds.
-func (b *bench) idle(ctx context.Context, fleets []*fleet, row string) (err error) {
-	before, start := make([]time.Duration, len(fleets)), time.Now()
-	for i, f := range fleets {
-		if before[i], err = cpuTime(f.supervision); err != nil {
-			return err
-		}
-	}
-	if err := pause(ctx, time.Duration(b.rounds(30))*time.Second); err != nil {
-		return err
-	}
-	for i, f := range fleets {
+// idle measures the CPU use of all fleets over the same time.
+func (b *bench) idle(ctx context.Context, fleets []*fleet, row string) {
+	before, start := make(map[*fleet]time.Duration), time.Now()
+	b.step(ctx, fleets, func(f *fleet) (err error) {
+		before[f], err = cpuTime(f.supervision)
+		return f.tree.annotate(err)
+	}, row)
+	_ = pause(ctx, time.Duration(b.rounds(idleSeconds))*time.Second)
+	b.step(ctx, fleets, func(f *fleet) error {
 		after, err := cpuTime(f.supervision)
-		if err != nil {
-			return err
-		}
-		b.record(row, f.setUp.name, 100*float64(after-before[i])/float64(time.Since(start)))
-	}
-	return nil
+		b.record(row, f.setUp.name, 100*float64(after-before[f])/float64(time.Since(start)))
+		return f.tree.annotate(err)
+	}, row)
 }
 
 // restart times the recovery of up to five killed services. It kills each only once, so no back-off applies,

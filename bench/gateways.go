@@ -36,34 +36,55 @@ type install struct {
 type gateway struct {
 	profile string
 	pid     int
-	client  *http.Client
+	// ready is when it passed its readiness check.
+	ready  time.Time
+	client *http.Client
 }
 
-func (b *bench) install(ctx context.Context, count int) (in *install, err error) {
+// volume is a data volume with profiles that are meant to run, and the supervisor's set-up for it.
+type volume struct {
+	setUp    setUp
+	run      paths.RunDir
+	hermes   string
+	profiles []string
+}
+
+func (b *bench) newVolume(ctx context.Context, count int) (v volume, err error) {
 	if b.image == "" {
 		if b.image, err = output(ctx, os.Environ(), "scripts/stand-in", "debian"); err != nil {
-			return nil, err
+			return v, err
 		}
 	}
 	at, err := b.newDirs()
 	if err != nil {
-		return nil, err
+		return v, err
 	}
-	in = &install{hermes: filepath.Join(at.ram, "hermes")}
-	var names []string
+	v.run, v.hermes = paths.RunDir(at.runDir()), filepath.Join(at.ram, "hermes")
 	for i := range count {
-		names = append(names, "agent"+strconv.Itoa(i))
+		v.profiles = append(v.profiles, "agent"+strconv.Itoa(i))
 	}
-	up, err := b.ourSetUp(at, fmt.Sprintf(gatewayConfig, in.hermes))
-	if err = errors.Join(err, makeProfiles(at, names), os.Symlink(filepath.Join(b.bin, "shim"), in.hermes)); err != nil {
+	v.setUp, err = b.ourSetUp(at, fmt.Sprintf(gatewayConfig, v.hermes))
+	v.setUp.env = append(v.setUp.env, "TERMINAL_DOCKER_IMAGE="+b.image, "HERMES_ALLOW_ROOT_GATEWAY=1")
+	return v, errors.Join(err, makeProfiles(at, v.profiles), os.Symlink(filepath.Join(b.bin, "shim"), v.hermes))
+}
+
+// install boots a new volume with count profiles.
+func (b *bench) install(ctx context.Context, count int) (*install, error) {
+	v, err := b.newVolume(ctx, count)
+	if err != nil {
 		return nil, err
 	}
-	up.env = append(up.env, "TERMINAL_DOCKER_IMAGE="+b.image, "HERMES_ALLOW_ROOT_GATEWAY=1")
-	if in.tree, err = b.start(up); err != nil {
+	return b.bootVolume(ctx, v)
+}
+
+func (b *bench) bootVolume(ctx context.Context, v volume) (in *install, err error) {
+	in = &install{hermes: v.hermes}
+	if in.tree, err = b.start(v.setUp); err != nil {
 		return nil, err
 	}
-	for _, name := range names {
-		g, err := awaitGateway(ctx, paths.RunDir(at.runDir()), name)
+	supervisor := control.NewClient(v.run.ControlSocket())
+	for _, name := range v.profiles {
+		g, err := awaitGateway(ctx, supervisor, v.run, name)
 		if err != nil {
 			return nil, errors.Join(in.annotate(err), in.close())
 		}
@@ -80,13 +101,12 @@ func (in *install) close() error {
 	return err
 }
 
-func awaitGateway(ctx context.Context, run paths.RunDir, profile string) (gateway, error) {
+func awaitGateway(ctx context.Context, supervisor *control.Client, run paths.RunDir, profile string) (gateway, error) {
 	g := gateway{profile: profile, client: &http.Client{Timeout: stepTimeout, Transport: &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", run.GatewaySocket(profile))
 		},
 	}}}
-	supervisor := control.NewClient(run.ControlSocket())
 	var service control.Service
 	err := eventually(ctx, func() (err error) {
 		service, err = supervisor.Service(ctx, paths.GatewayService(profile))
@@ -95,7 +115,7 @@ func awaitGateway(ctx context.Context, run paths.RunDir, profile string) (gatewa
 		}
 		return err
 	})
-	if g.pid = service.PID; err == nil && !service.Up() {
+	if g.pid, g.ready = service.PID, service.Since; err == nil && service.LastExit != nil {
 		err = fmt.Errorf("the gateway of %s has ended: %s", profile, service.Reason)
 	}
 	return g, err
@@ -123,12 +143,16 @@ func callAPI[Answer any](ctx context.Context, g gateway, method, route string, b
 }
 
 // idleGateways measures each gateway's memory after the supervisor's first health check.
-func (b *bench) idleGateways(ctx context.Context) (err error) {
+func (b *bench) idleGateways(ctx context.Context) error {
 	in, err := b.install(ctx, 20)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, in.close()) }()
+	b.attempt(func() error { return b.gatewayMemory(ctx, in) }, "gateway")
+	return in.close()
+}
+
+func (b *bench) gatewayMemory(ctx context.Context, in *install) error {
 	if err := pause(ctx, 15*time.Second); err != nil {
 		return err
 	}
@@ -139,11 +163,16 @@ func (b *bench) idleGateways(ctx context.Context) (err error) {
 		}
 		b.record("gateway", ours, mebibytes(size))
 	}
+	return in.checkHealth(ctx)
+}
+
+func (in *install) checkHealth(ctx context.Context) error {
 	for _, g := range in.gateways {
 		health, err := callAPI[struct{ Status, Reason string }](ctx, g, http.MethodGet, "/health", nil)
 		if err != nil || health.Status != "ok" {
 			return errors.Join(err, fmt.Errorf("the gateway of %s is not well: %s", g.profile, health.Reason))
 		}
+		g.client.CloseIdleConnections()
 	}
 	return nil
 }

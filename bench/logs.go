@@ -52,19 +52,22 @@ func (b *bench) logs(ctx context.Context) error {
 			return err
 		}
 	}
-	for range b.rounds(5) {
-		for _, l := range loggers {
-			for _, row := range l.rows {
-				if !b.wants(row) {
-					continue
+	for _, row := range both {
+		b.attempt(func() error {
+			for range b.rounds(5) {
+				for _, l := range loggers {
+					if !slices.Contains(l.rows, row) {
+						continue
+					}
+					took, err := b.logOnce(ctx, l, source, lines, usualArchives, row == "logs-pipe")
+					if err != nil {
+						return err
+					}
+					b.record(row, l.name, megabytesPerSecond(int64(len(lines)), took))
 				}
-				took, err := b.logOnce(ctx, l, source, lines, usualArchives, row == "logs-pipe")
-				if err != nil {
-					return err
-				}
-				b.record(row, l.name, megabytesPerSecond(int64(len(lines)), took))
 			}
-		}
+			return nil
+		}, row)
 	}
 	return nil
 }

@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"debug/buildinfo"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strconv"
@@ -32,7 +34,7 @@ func describeMachine(ctx context.Context, bin string) machine {
 	}
 	for _, argv := range [][]string{
 		{filepath.Join(bin, "hermesctl"), "version"},
-		{"dpkg-query", "-W", "-f", "${Package} ${Version}\n", "s6", "runit", "gosu"},
+		{"dpkg-query", "-W", "-f", "${Package} ${Version}\n", "s6", "runit", "gosu", "restic", "rsync", "grep"},
 		{"sh", "-c", `version=$(supervisord --version) && echo "supervisord $version"`},
 		{"docker", "version", "--format", "docker CLI {{.Client.Version}}\nDocker Engine {{.Server.Version}}"},
 		{"docker", "info", "--format", "storage driver {{.Driver}}"},
@@ -40,6 +42,10 @@ func describeMachine(ctx context.Context, bin string) machine {
 		if text, err := output(ctx, nil, argv...); err == nil { // A missing program is reported by the row that needs it.
 			m.Versions = append(m.Versions, strings.Split(text, "\n")...)
 		}
+	}
+	path, _ := exec.LookPath("pebble")
+	if build, err := buildinfo.ReadFile(path); err == nil {
+		m.Versions = append(m.Versions, "Pebble "+build.Main.Version)
 	}
 	return m
 }

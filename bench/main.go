@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -27,10 +28,13 @@ type bench struct {
 	image string
 	quick bool
 	rows  []*row
+	// failures holds all that went wrong. None of it stops the run.
+	failures []error
 }
 
 type options struct {
 	rows, json, chart, from, egressURL string
+	spawns                             int
 }
 
 func main() {
@@ -42,8 +46,9 @@ func main() {
 	flag.StringVar(&o.from, "from", "", "measure nothing, and show the results in this JSON file")
 	flag.StringVar(&b.bin, "bin", "bin", "the folder of the built programs")
 	flag.StringVar(&b.image, "image", "", "the sandboxes' image (default: that of scripts/stand-in debian)")
-	flag.BoolVar(&b.quick, "quick", false, "take a fifth of the samples")
+	flag.BoolVar(&b.quick, "quick", false, "take a fifth of the samples, and restore a tenth of the gateways")
 	flag.StringVar(&o.egressURL, clientFlag, "", "be the client of this URL, as the egress rows have this program be in a container")
+	flag.IntVar(&o.spawns, spawnFlag, 0, "time this many runs of bash -c true, as the row exec-api has this program do in a container")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
@@ -62,6 +67,9 @@ func (b *bench) run(ctx context.Context, o options) (err error) {
 	if o.egressURL != "" {
 		return runEgressClient(o.egressURL)
 	}
+	if o.spawns > 0 {
+		return runSpawner(o.spawns)
+	}
 	if o.from != "" {
 		r, err := readReport(o.from)
 		if err != nil {
@@ -69,7 +77,7 @@ func (b *bench) run(ctx context.Context, o options) (err error) {
 		}
 		return r.publish(os.Stdout, o.json, o.chart)
 	}
-	if b.rows, err = chooseRows(o.rows); err != nil {
+	if b.rows, err = chooseRows(o.rows, b.quick); err != nil {
 		return err
 	}
 	cleanUp, err := b.prepare()
@@ -79,28 +87,59 @@ func (b *bench) run(ctx context.Context, o options) (err error) {
 	defer cleanUp()
 
 	r := report{Machine: describeMachine(ctx, b.bin), Rows: b.rows}
-	err = b.measure(ctx)
-	r.Machine.LoadAfter = load()
-	r.conclude()
-	return errors.Join(err, r.publish(os.Stdout, o.json, o.chart))
+	for _, w := range workloads() {
+		b.measure(ctx, w)
+		r.Machine.LoadAfter, r.Seconds = load(), time.Since(r.Machine.Started).Round(time.Second).Seconds()
+		r.conclude()
+		// Saved each time, the results outlast a run that is killed.
+		if err := r.save(o.json); err != nil {
+			return err
+		}
+	}
+	return errors.Join(append(b.failures, ctx.Err(), r.publish(os.Stdout, o.json, o.chart))...)
 }
 
-// measure runs each workload that feeds a chosen row. The rows of one that fails get no figures.
-func (b *bench) measure(ctx context.Context) (failures error) {
-	for _, w := range workloads() {
-		chosen := slices.DeleteFunc(slices.Clone(b.rows), func(r *row) bool { return r.workload != w.name })
-		if len(chosen) == 0 || ctx.Err() != nil {
-			continue
-		}
-		fmt.Fprintln(os.Stderr, "measuring", w.name)
-		if err := w.measure(b, ctx); err != nil {
-			failures = errors.Join(failures, fmt.Errorf("%s: %w", w.name, err))
-			for _, r := range chosen {
+// measure runs a workload, if it feeds a chosen row. When it fails, the rows that it had completed keep their figures.
+func (b *bench) measure(ctx context.Context, w workload) {
+	chosen := slices.DeleteFunc(slices.Clone(b.rows), func(r *row) bool { return r.workload != w.name })
+	if len(chosen) == 0 || ctx.Err() != nil {
+		return
+	}
+	fmt.Fprintln(os.Stderr, "measuring", w.name)
+	start := time.Now()
+	if err := w.measure(b, ctx); err != nil {
+		b.fail(w.name, err)
+		for _, r := range chosen {
+			if !r.complete {
 				r.Series = nil
 			}
 		}
 	}
-	return errors.Join(failures, ctx.Err())
+	fmt.Fprintln(os.Stderr, "  took", time.Since(start).Round(time.Second))
+}
+
+// attempt runs the part of a workload that feeds these rows, if one is chosen. A failure costs only their figures.
+func (b *bench) attempt(part func() error, names ...string) {
+	if !slices.ContainsFunc(names, b.wants) {
+		return
+	}
+	err := part()
+	if err != nil {
+		b.fail(strings.Join(names, ", "), err)
+	}
+	for _, name := range names {
+		if r := b.row(name); r != nil {
+			if r.complete = true; err != nil {
+				r.Series, r.failed = nil, true
+			}
+		}
+	}
+}
+
+func (b *bench) fail(what string, err error) {
+	err = fmt.Errorf("%s: %w", what, err)
+	fmt.Fprintln(os.Stderr, "  FAILED:", err)
+	b.failures = append(b.failures, err)
 }
 
 func (b *bench) prepare() (cleanUp func(), err error) {
@@ -142,8 +181,9 @@ func (b *bench) rounds(full int) int {
 	return full
 }
 
+// row returns a row that was chosen and has not failed, or nil.
 func (b *bench) row(name string) *row {
-	if i := slices.IndexFunc(b.rows, func(r *row) bool { return r.Name == name }); i >= 0 {
+	if i := slices.IndexFunc(b.rows, func(r *row) bool { return r.Name == name && !r.failed }); i >= 0 {
 		return b.rows[i]
 	}
 	return nil
@@ -155,5 +195,14 @@ func (b *bench) wants(name string) bool { return b.row(name) != nil }
 func (b *bench) record(name, who string, value float64) {
 	if r := b.row(name); r != nil {
 		r.add(who, value)
+	}
+}
+
+// discard takes one contender's samples out of these rows.
+func (b *bench) discard(who string, names ...string) {
+	for _, name := range names {
+		if r := b.row(name); r != nil {
+			r.Series = slices.DeleteFunc(r.Series, func(s *series) bool { return s.Name == who })
+		}
 	}
 }

@@ -16,30 +16,45 @@ import (
 
 type report struct {
 	Machine machine `json:"machine"`
+	// Seconds is how long the run took.
+	Seconds float64 `json:"seconds"`
 	Rows    []*row  `json:"rows"`
 }
 
 // row is one quantity, measured for each contender.
 type row struct {
 	workload string
+	// complete is set once its part of the workload has ended, and failed if that was with an error.
+	complete, failed bool
 
 	Name   string    `json:"name"`
 	Title  string    `json:"title"`
 	Unit   string    `json:"unit"`
 	Series []*series `json:"series"`
-	// Result is the median of the series Subject, divided by that of Against if there is one.
-	Subject string  `json:"subject"`
-	Against string  `json:"against,omitempty"`
-	Result  float64 `json:"result"`
-	Target  *target `json:"target,omitempty"`
-	Verdict verdict `json:"verdict,omitempty"`
+	// Subject is the series that the targets are about.
+	Subject string    `json:"subject"`
+	Targets []*target `json:"targets"`
+	// Either is set if one target is enough.
+	Either  bool    `json:"either,omitempty"`
+	Verdict verdict `json:"verdict"`
 }
 
-// target bounds a row's result.
+// target bounds the median of a row's subject, divided by that of the series Against if there is one.
 type target struct {
+	Against string  `json:"against,omitempty"`
+	Bound   bound   `json:"bound"`
 	Limit   float64 `json:"limit"`
-	AtLeast bool    `json:"at_least,omitempty"`
+	Result  float64 `json:"result"`
+	Verdict verdict `json:"verdict"`
 }
+
+type bound string
+
+const (
+	upTo  bound = "≤"
+	below bound = "<"
+	from  bound = "≥"
+)
 
 type verdict string
 
@@ -97,43 +112,57 @@ func (r *row) conclude() {
 	for _, s := range r.Series {
 		s.summarize()
 	}
-	subject, against := r.find(r.Subject), r.find(r.Against)
-	if r.Against == "" {
+	for _, t := range r.Targets {
+		t.judge(r)
+	}
+	some := func(v verdict) bool {
+		return slices.ContainsFunc(r.Targets, func(t *target) bool { return t.Verdict == v })
+	}
+	switch {
+	case r.Either && some(met):
+		r.Verdict = met
+	case some(missed):
+		r.Verdict = missed
+	case some(unmeasured):
+		r.Verdict = unmeasured
+	default:
+		r.Verdict = met
+	}
+}
+
+func (t *target) judge(r *row) {
+	subject, against := r.find(r.Subject), r.find(t.Against)
+	if t.Against == "" {
 		against = &series{Median: 1}
 	}
 	if subject == nil || against == nil || against.Median == 0 {
-		r.Verdict = unmeasured
+		t.Result, t.Verdict = 0, unmeasured
 		return
 	}
-	r.Result = subject.Median / against.Median
-	switch t := r.Target; {
-	case t == nil:
-	case t.AtLeast && r.Result >= t.Limit, !t.AtLeast && r.Result <= t.Limit:
-		r.Verdict = met
-	default:
-		r.Verdict = missed
+	t.Result, t.Verdict = subject.Median/against.Median, missed
+	if t.Bound == upTo && t.Result <= t.Limit || t.Bound == below && t.Result < t.Limit || t.Bound == from && t.Result >= t.Limit {
+		t.Verdict = met
 	}
 }
 
-// outcome is the result in words, such as "0.25 × s6".
-func (r *row) outcome() string {
-	switch {
-	case r.Verdict == unmeasured:
-		return ""
-	case r.Against == "":
-		return figure(r.Result) + " " + r.Unit
+// outcome is a target's result in words, such as "0.25 × s6".
+func (r *row) outcome(t *target) string {
+	result := "?"
+	if t.Verdict != unmeasured {
+		result = figure(t.Result)
 	}
-	return figure(r.Result) + " × " + r.Against
+	if t.Against == "" {
+		return result + " " + r.Unit
+	}
+	return result + " × " + t.Against
 }
 
-func (t *target) String() string {
-	switch {
-	case t == nil:
-		return ""
-	case t.AtLeast:
-		return fmt.Sprint("≥ ", t.Limit)
+// demand is a target's limit in words, such as "≤ 0.2".
+func (r *row) demand(t *target) string {
+	if r.Either && t != r.Targets[0] {
+		return fmt.Sprint("or ", t.Bound, " ", t.Limit)
 	}
-	return fmt.Sprint("≤ ", t.Limit)
+	return fmt.Sprint(t.Bound, " ", t.Limit)
 }
 
 // figure formats a value with three significant digits, or more if it has more before the decimal point.
@@ -153,15 +182,22 @@ func megabytesPerSecond(bytes int64, d time.Duration) float64 {
 }
 
 func (r *report) publish(out io.Writer, jsonFile, chartFile string) error {
-	problems := []error{r.print(out)}
-	if jsonFile != "" {
-		text, err := json.MarshalIndent(r, "", "  ")
-		problems = append(problems, err, os.WriteFile(jsonFile, append(text, '\n'), 0o644))
-	}
+	problems := []error{r.print(out), r.save(jsonFile)}
 	if chartFile != "" {
 		problems = append(problems, os.WriteFile(chartFile, r.chart(), 0o644))
 	}
 	return errors.Join(problems...)
+}
+
+func (r *report) save(jsonFile string) error {
+	if jsonFile == "" {
+		return nil
+	}
+	text, err := json.MarshalIndent(r, "", "  ")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(jsonFile, append(text, '\n'), 0o644)
 }
 
 func readReport(path string) (r report, err error) {
@@ -182,20 +218,30 @@ func (r *report) print(out io.Writer) error {
 	count := make(map[verdict]int)
 	for _, row := range r.Rows {
 		count[row.Verdict]++
-		name, verdict := row.Name, string(row.Verdict)
-		if row.Verdict != met {
-			verdict = strings.ToUpper(verdict)
-		}
-		judged := fmt.Sprintf("%s\t%s\t%s", row.outcome(), row.Target, verdict)
-		if len(row.Series) == 0 {
-			fmt.Fprintf(table, "%s\t\t\t\t\t%s\n", name, judged)
-		}
-		for _, s := range row.Series {
-			fmt.Fprintf(table, "%s\t%s\t%s %s\t%s–%s\t%d\t%s\n", name, s.Name, figure(s.Median), row.Unit, figure(s.Q1), figure(s.Q3), s.Count, judged)
-			name, judged = "", "\t\t"
+		// The series and the targets are two lists, side by side.
+		for i, name := 0, row.Name; i < max(len(row.Series), len(row.Targets)); i, name = i+1, "" {
+			measured, judged := "\t\t\t", "\t\t"
+			if i < len(row.Series) {
+				s := row.Series[i]
+				measured = fmt.Sprintf("%s\t%s %s\t%s–%s\t%d", s.Name, figure(s.Median), row.Unit, figure(s.Q1), figure(s.Q3), s.Count)
+			}
+			if i < len(row.Targets) {
+				t := row.Targets[i]
+				judged = fmt.Sprintf("%s\t%s\t%s", row.outcome(t), row.demand(t), t.Verdict.loudly())
+			}
+			fmt.Fprintf(table, "%s\t%s\t%s\n", name, measured, judged)
 		}
 	}
 	err := table.Flush()
-	fmt.Fprintf(out, "\nTargets: %d met, %d missed, %d not measured.\n", count[met], count[missed], count[unmeasured])
+	fmt.Fprintf(out, "\nRows: %d met, %d missed, %d not measured. The run took %s.\n",
+		count[met], count[missed], count[unmeasured], time.Duration(r.Seconds)*time.Second)
 	return err
+}
+
+// loudly puts all but good news in capitals.
+func (v verdict) loudly() string {
+	if v == met {
+		return string(v)
+	}
+	return strings.ToUpper(string(v))
 }

@@ -12,7 +12,9 @@ import (
 // The names of the series that targets refer to.
 const (
 	ours        = "hermes-supervisor"
-	oursAgain   = "ours, back to back"
+	oursPaused  = "ours, with pauses"
+	pebble      = "Pebble"
+	bareShell   = "bash -c true"
 	s6          = "s6"
 	runit       = "runit"
 	supervisord = "supervisord"
@@ -26,8 +28,7 @@ const (
 	direct      = "direct"
 	added       = "the difference"
 
-	fewProfiles, manyProfiles = "100 profiles", "1,000 profiles"
-	streamStart, wholeStream  = "first quarter", "whole stream"
+	smallStream, wholeStream = "ours, 100 MB", "ours, 1 GB"
 )
 
 // workload is one set-up, which may feed several rows.
@@ -39,7 +40,7 @@ type workload struct {
 const (
 	onHundred    = "100 services"
 	onThousand   = "1,000 services"
-	onProfiles   = "profiles"
+	onRestore    = "restoring gateways"
 	onLogs       = "logs"
 	onPrivileges = "dropping privileges"
 	onSandbox    = "sandboxes"
@@ -57,64 +58,78 @@ func workloads() []workload {
 		{onEgress, (*bench).egress},
 		{onGateways, (*bench).idleGateways},
 		{onLogs, (*bench).logs},
-		{onProfiles, (*bench).profiles},
 		{onThousand, (*bench).thousandServices},
+		{onRestore, (*bench).restores},
 	}
 }
 
-func allRows() []*row {
-	atMost := func(limit float64) *target { return &target{Limit: limit} }
-	atLeast := func(limit float64) *target { return &target{Limit: limit, AtLeast: true} }
-	one := func(workload, name, title, unit, against string, t *target) *row {
-		return &row{workload: workload, Name: name, Title: title, Unit: unit, Subject: ours, Against: against, Target: t}
+func atMost(limit float64, against string) *target {
+	return &target{Bound: upTo, Limit: limit, Against: against}
+}
+
+func atLeast(limit float64, against string) *target {
+	return &target{Bound: from, Limit: limit, Against: against}
+}
+
+func aheadOf(peer string) *target { return &target{Bound: below, Limit: 1, Against: peer} }
+
+func allRows(quick bool) []*row {
+	one := func(workload, name, title, unit string, targets ...*target) *row {
+		return &row{workload: workload, Name: name, Title: title, Unit: unit, Subject: ours, Targets: targets}
 	}
 	of := func(subject string, r *row) *row {
 		r.Subject = subject
 		return r
 	}
+	either := func(r *row) *row {
+		r.Either = true
+		return r
+	}
+	few, many := restoreCounts(quick)
 	return []*row{
-		one(onHundred, "boot-100", "Boot, 100 services", "ms", s6, atMost(0.35)),
-		one(onThousand, "boot-1000", "Boot, 1,000 services", "ms", s6, atMost(0.35)),
-		one(onHundred, "memory-100", "Memory, 100 services", "MiB", s6, atMost(0.3)),
-		one(onThousand, "memory-1000", "Memory, 1,000 services", "MiB", supervisord, atMost(0.75)),
-		one(onHundred, "idle", "Idle CPU, 100 services", "% of a core", "", atMost(0.1)),
-		one(onHundred, "restart", "Kill to running again", "ms", runit, atMost(2)),
-		one(onHundred, "shutdown", "Shutdown, 100 services", "ms", runit, atMost(1)),
-		one(onLogs, "logs-null", "Logs, console at /dev/null", "MB/s", s6Log, atLeast(4)),
-		one(onLogs, "logs-pipe", "Logs, console into a pipe", "MB/s", s6Log, atLeast(3)),
-		one(onPrivileges, "drop", "Drop privileges and exec", "ms", gosu, atMost(1.1)),
-		one(onSandbox, "exec-api", "Sandbox command, HTTP API", "ms", dockerExec, atMost(1.0/20)),
-		one(onSandbox, "exec-cli", "Sandbox command, CLI", "ms", dockerExec, atMost(1.0/4)),
-		one(onSandbox, "exec-docker", "Sandbox command, docker stand-in", "ms", dockerExec, atMost(0.1)),
-		one(onSandbox, "stream", "1 GB out of a sandbox", "MB/s", dockerExec, atLeast(0.8)),
-		of(wholeStream, one(onSandbox, "stream-memory", "Peak memory during that 1 GB", "MiB", streamStart, atMost(1.25))),
-		one(onSandbox, "first", "First command of a sandbox", "ms", dockerRun, atMost(1.2)),
-		one(onTree, "checkpoint-first", "First checkpoint of 20,000 files, 400 MB", "ms", restic, atMost(1)),
-		one(onTree, "checkpoint-next", "Next checkpoint, 10 files changed", "ms", restic, atMost(0.25)),
-		one(onTree, "checkpoint-space", "Its space, beyond those files", "MB", "", atMost(1)),
-		one(onTree, "search", "search_files over those files", "ms", grep, atMost(1)),
-		one(onEgress, "egress-download", "A download through an egress rule", "MB/s", direct, atLeast(0.3)),
-		of(added, one(onEgress, "egress-connect", "A new connection through an egress rule", "ms", "", atMost(2))),
-		one(onGateways, "gateway", "Memory of an idle gateway, of 20", "MiB", "", atMost(8)),
-		of(manyProfiles, one(onProfiles, "profiles-boot", "Boot, by number of profiles", "ms", fewProfiles, nil)),
-		of(manyProfiles, one(onProfiles, "profiles-memory", "Memory, by number of profiles", "MiB", fewProfiles, nil)),
+		one(onHundred, "boot-100", "Boot, 100 services", "ms", atMost(0.2, s6), aheadOf(pebble)),
+		one(onThousand, "boot-1000", "Boot, 1,000 services", "ms", atMost(0.2, s6), aheadOf(pebble)),
+		one(onHundred, "memory-100", "Memory, 100 services", "MiB", atMost(0.25, s6)),
+		one(onThousand, "memory-1000", "Memory, 1,000 services", "MiB", atMost(0.4, supervisord)),
+		one(onHundred, "idle", "Idle CPU, 100 services", "% of a core", atMost(0.005, "")),
+		one(onHundred, "restart", "Kill to running again", "ms", atMost(0.5, runit)),
+		one(onHundred, "shutdown", "Shutdown, 100 services", "ms", atMost(0.5, runit)),
+		one(onLogs, "logs-null", "Logs, console at /dev/null", "MB/s", atLeast(8, s6Log)),
+		one(onLogs, "logs-pipe", "Logs, console into a pipe", "MB/s", atLeast(6, s6Log)),
+		one(onPrivileges, "drop", "Drop privileges and exec", "ms", atMost(1.05, gosu)),
+		one(onSandbox, "exec-api", "Commands back to back, HTTP API", "ms", atMost(0.05, dockerExec), atMost(1.25, bareShell)),
+		one(onSandbox, "exec-cli", "Commands back to back, CLI", "ms", atMost(0.15, dockerExec)),
+		one(onSandbox, "exec-docker", "The same, docker stand-in", "ms", atMost(0.1, dockerExec)),
+		one(onSandbox, "stream", "1 GB out of a command", "MB/s", atLeast(2, dockerExec)),
+		of(wholeStream, one(onSandbox, "stream-memory", "Peak memory, bytes going out", "MiB", atMost(1.25, smallStream))),
+		one(onSandbox, "upload", "1 GB into a file", "MB/s", atLeast(2, dockerExec)),
+		of(wholeStream, one(onSandbox, "upload-memory", "Peak memory, bytes going in", "MiB", atMost(1.25, smallStream))),
+		one(onSandbox, "first", "First command of a sandbox", "ms", atMost(0.9, dockerRun)),
+		one(onGateways, "gateway", "Memory of an idle gateway, of 20", "MiB", atMost(4, "")),
+		of(countOfGateways(many), one(onRestore, "restore", "Restoring built-in gateways", "ms", atMost(12, countOfGateways(few)))),
+		either(one(onEgress, "egress-download", "Download through an egress rule", "MB/s", atLeast(300, ""), atLeast(0.3, direct))),
+		of(added, one(onEgress, "egress-connect", "New connection through that rule", "ms", atMost(2, ""))),
+		one(onTree, "checkpoint-first", "First checkpoint of 20,000 files", "ms", atMost(1, restic)),
+		one(onTree, "checkpoint-next", "Next checkpoint, 10 files changed", "ms", atMost(0.25, restic)),
+		one(onTree, "checkpoint-space", "Its space, beyond those files", "MB", atMost(1, "")),
+		one(onTree, "search", "search_files over those files", "ms", atMost(1, grep)),
 	}
 }
 
 func rowNames() (names []string) {
-	for _, r := range allRows() {
+	for _, r := range allRows(false) {
 		names = append(names, r.Name)
 	}
 	return names
 }
 
 // chooseRows returns the rows in a comma-separated list, or all rows if the list is empty.
-func chooseRows(list string) ([]*row, error) {
+func chooseRows(list string, quick bool) ([]*row, error) {
 	names := strings.Fields(strings.ToLower(strings.ReplaceAll(list, ",", " ")))
 	for _, name := range names {
 		if !slices.Contains(rowNames(), name) {
 			return nil, fmt.Errorf("unknown row %q%s; -help lists them", name, suggest.Hint(name, rowNames()))
 		}
 	}
-	return slices.DeleteFunc(allRows(), func(r *row) bool { return len(names) > 0 && !slices.Contains(names, r.Name) }), nil
+	return slices.DeleteFunc(allRows(quick), func(r *row) bool { return len(names) > 0 && !slices.Contains(names, r.Name) }), nil
 }
