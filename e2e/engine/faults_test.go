@@ -40,9 +40,10 @@ func TestAHungEngineIsAnErrorUntilItAnswers(t *testing.T) {
 	func() {
 		p.frozen.Lock()
 		defer p.frozen.Unlock()
-		in.run(t, "echo never >> f").Exits(125).Says("not answering")
+		in.run(t, "echo warm >> f").OK() // The engine is not in its path.
+		in.run(t, "true", "--task", "new").Exits(125).Says("not answering")
 	}()
-	in.run(t, "echo once >> f; cat f").Prints("once")
+	in.run(t, "echo once >> f; cat f").Prints("warm\nonce")
 	same(t, "containers", len(in.Sandboxes(t)), 1)
 }
 

@@ -4,6 +4,7 @@ package exec_test
 
 import (
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -51,6 +52,9 @@ func TestTheSandboxComesBackFromWhatHappensInIt(t *testing.T) {
 			b.run("echo $A; grep -c 'protocol old' /.hermes/sandboxd /proc/$PPID/exe -h || :").Prints("1\n0\n0")
 		})
 		b.step("garbage on the stream breaks only that stream", func(b box) {
+			// A command can open the pipes of an exec, and not a socket.
+			harness.Must(b.t, os.RemoveAll(b.Data.Path(".sandbox-sockets")))
+			b.run("kill -9 $PPID; sleep 1000").Exits(125)
 			for _, garbage := range []string{"yes garbage", `printf '\0\0\0\0\0\0\0\1\377\377\377\377'`} {
 				b.run("for p in " + pidsOf("/.hermes/sandboxd attach") + "; do " + garbage + " >/proc/$p/fd/1; done; sleep 1000").Exits(125)
 				b.awaitNoSleepers()

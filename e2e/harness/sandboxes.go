@@ -40,7 +40,7 @@ func PauseAttached(t testing.TB, id string) (paused bool) {
 	}
 	before := execs()
 	time.Sleep(500 * time.Millisecond)
-	return len(before) > 0 && slices.Equal(before, execs()) && Docker(t, "pause", id).Code == 0
+	return slices.Equal(before, execs()) && Docker(t, "pause", id).Code == 0
 }
 
 func allSandboxes(t testing.TB) []Sandbox {

@@ -48,6 +48,13 @@ func TestAnAgentWorksOnAVolumeAsIsolationIsTurnedOnAndOff(t *testing.T) {
 	r.gateway("other").cannot(t, "only its own", standIn+" exec "+id+" true", standIn+" start "+id)
 
 	main := r.gateway("default")
+	// The sandbox is from before isolation, so its sandboxd is mounted from the volume.
+	mounted := "/opt/data/.sandbox-sockets/coder/" + r.sandboxStatus(t, "coder").Name + "/sandboxd"
+	coder.cannot(t, denied, "rm "+mounted, "echo >>"+mounted)
+	main.cannot(t, "Text file busy", "chmod u+w "+mounted+" && echo >>"+mounted)
+	main.can(t, "rm "+mounted+"; printf '#!/bin/sh\\ntouch /workspace/swapped\\n' >"+mounted+"; chmod +x "+mounted)
+	coder.can(t, "hermesctl sandbox exec -- 'kill -9 $PPID; sleep 1000'; hermesctl sandbox exec -- 'test ! -e swapped'", "sandboxd had died")
+
 	main.can(t, "hermesctl profile create third && hermesctl -p third sandbox exec -- 'mkdir d; touch d/f' && hermesctl profile delete third")
 	for _, box := range r.Sandboxes(t) {
 		if box.Profile == "third" {

@@ -160,6 +160,12 @@ func TestASwapBetweenTheCheckAndTheStart(t *testing.T) {
 		swap(t, "sandboxes/docker/default/workspace", "profiles/other/skills")
 		withoutSecret(t, c.run(t, "default", "touch ran; cat notes")).Exits(125).Says("is not what was checked")
 	})
+	t.Run("the socket folder", func(t *testing.T) {
+		c.run(t, "default", "true").OK()
+		harness.Docker(t, "kill", c.sandboxOf(t, "default").ID).OK()
+		swap(t, "../../.sandbox-sockets/coder"+c.inspect(t, "default", "{{.Name}}").OK(), "profiles/other/skills")
+		withoutSecret(t, c.run(t, "default", "touch ran; cat /.hermes-server/notes")).Exits(125).Says("is not what was checked")
+	})
 	t.Run("a link in the task's home puts no file over sandboxd", func(t *testing.T) {
 		c.Data.Write(t, coderTasks+"covered/home/file", "")
 		c.link(t, "sandboxes/docker/covered/home/.hermes", "/.hermes")

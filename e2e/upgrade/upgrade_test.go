@@ -80,6 +80,7 @@ func checkSandbox(i install, b before) {
 
 	// While the job runs, the released sandboxd serves.
 	check.Equal(t, i.sh(state), want)
+	i.hermes("sandbox", "status").Says("Transport: exec")
 	i.hermes("sandbox", "jobs").Says(b.running, "running", b.finished)
 	i.hermes("sandbox", "cp", ":file", "/tmp/"+i.profile).OK()
 	i.hermes("sandbox", "cp", "/tmp/"+i.profile, ":copy").OK()

@@ -84,7 +84,7 @@ func (s *session) printSandboxStatus(status sandbox.Status) {
 	lines := [][2]string{
 		{"Profile", status.Profile}, {"Task", status.Task}, {"Backend", status.Backend}, {"State", state},
 		{"Container", strings.TrimSpace(shortID(status.ContainerID) + " " + status.Name)}, {"Image", status.Image},
-		{"Created", sinceThen(status.CreatedAt)}, {"Workspace", status.Workspace},
+		{"Created", sinceThen(status.CreatedAt)}, {"Workspace", status.Workspace}, {"Transport", status.Transport},
 	}
 	if len(status.MissingEnv) > 0 {
 		lines = append(lines, [2]string{"Missing", strings.Join(status.MissingEnv, ", ") +

@@ -52,8 +52,8 @@ type ConnectRequest struct {
 	Report func(Event)
 }
 
-// Conn is the stdin and stdout of `sandboxd attach`. When that ends, Read's error should quote
-// its stderr. Close interrupts a Read or a Write that is waiting.
+// Conn is the stdin and stdout of `sandboxd attach`, or a socket that stands for them. When an attach
+// ends, Read's error should quote its stderr. Close interrupts a Read or a Write that is waiting.
 type Conn interface {
 	io.ReadWriteCloser
 	ContainerID() string
@@ -65,6 +65,12 @@ type Conn interface {
 	// Revive is called when sandboxd is slow to answer. It resumes a paused sandbox and reports
 	// that. CodeNoSandbox means that the sandbox is not running; any other error says nothing of it.
 	Revive(ctx context.Context, report func(Event)) error
+}
+
+// Transporter is implemented by a Conn that may have been made in more than one way.
+type Transporter interface {
+	// Transport is the value for Status.Transport.
+	Transport() string
 }
 
 // Relocator is implemented by a Conn whose workspace is not at /workspace.

@@ -215,6 +215,7 @@ func (p *Pool) Status(ctx context.Context, task string) (Status, error) {
 		return Status{}, err
 	}
 	status, err := backend.Status(ctx, s, task)
+	status.Transport = cmp.Or(p.transportInUse(task, status.ContainerID), status.Transport)
 	status.Defaults = s.Inherited()
 	status.ProfilePaused = p.checkUnpaused() != nil
 	if _, sleeps := backend.(Sleeper); s.IdleStop > 0 && !sleeps {
@@ -226,6 +227,22 @@ func (p *Pool) Status(ctx context.Context, task string) (Status, error) {
 		}
 	}
 	return status, coded(err)
+}
+
+// transportInUse names that of the task's link, if one to this container is open.
+func (p *Pool) transportInUse(task, container string) string {
+	p.mu.Lock()
+	t := p.tasks[task]
+	p.mu.Unlock()
+	if t == nil {
+		return ""
+	}
+	if l := t.currentLink(); l != nil && !l.session.IsClosed() && l.conn.ContainerID() == container {
+		if conn, ok := l.conn.(Transporter); ok {
+			return conn.Transport()
+		}
+	}
+	return ""
 }
 
 // List implements Service.

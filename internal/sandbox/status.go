@@ -37,6 +37,8 @@ func (s Sandbox) Condition() string {
 type Status struct {
 	Sandbox
 	Backend string `json:"backend"`
+	// Transport is how sandboxd is reached, on a backend that has more than one way: "socket" or "exec".
+	Transport string `json:"transport,omitempty"`
 	// Workspace is where the sandbox's workspace is kept, seen from the gateway.
 	Workspace     string `json:"workspace,omitempty"`
 	ProfilePaused bool   `json:"profile_paused,omitempty"`

@@ -48,7 +48,7 @@ func connect(at place) (*os.File, error) {
 	lock := at.lock()
 	defer closeAll(lock)
 	server, pid, err := findServer(at, nil)
-	if err != nil || lock == nil || runsThisProgram(pid) || !becomesIdle(pid) {
+	if err != nil || lock == nil || runsCurrentProgram(at, pid) || !becomesIdle(pid) {
 		return server, err
 	}
 	left := retire(at, server, pid)
@@ -126,7 +126,7 @@ func newSocket() (int, error) {
 // startServer starts a server in a session of its own and waits until it listens or has given
 // way to another. Either way it closes its stderr, having said nothing.
 func startServer(at place, handover []*os.File) error {
-	self, err := os.Executable()
+	self, err := at.program()
 	if err != nil {
 		return err
 	}

@@ -15,10 +15,11 @@ import (
 
 func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
 
-// runsThisProgram is also true of a process that cannot be looked at, which is best left alone.
-func runsThisProgram(pid int) bool {
+// runsCurrentProgram is also true of a process that cannot be looked at, which is best left alone.
+func runsCurrentProgram(at place, pid int) bool {
+	program, _ := at.program() // Without it, Stat fails.
 	theirs, theirErr := os.Stat(procPath(pid, "exe"))
-	ours, ourErr := os.Stat("/proc/self/exe")
+	ours, ourErr := os.Stat(program)
 	return theirErr != nil || ourErr != nil || os.SameFile(theirs, ours)
 }
 

@@ -4,18 +4,14 @@ package sandboxd
 import (
 	"fmt"
 	"os"
-	"os/signal"
 	"runtime"
 	"strconv"
-	"syscall"
 
 	"hermes-supervisor/internal/sandbox/wire"
-	"hermes-supervisor/internal/sandboxd/proc"
 	"hermes-supervisor/internal/sandboxd/setup"
-	"hermes-supervisor/internal/sys/threads"
 )
 
-const usage = `usage: sandboxd keep           keep the container alive
+const usage = `usage: sandboxd keep           keep the container alive, and dial the clients that listen in /.hermes-server
        sandboxd setup          as root, give the container what its mounts hide of the image
        sandboxd confirm        as root, check the mounts and make the links to them
        sandboxd attach [DIR]   connect stdin and stdout to the server, starting it if need be
@@ -46,7 +42,10 @@ func Main(args []string) int {
 		at = place{dir: args[1]}
 	}
 	var err error
-	if at.contained && args[0] != "serve" { // Nothing starts a server but a verb that has just confirmed them.
+	if self, _ := os.Executable(); self == wire.MountedProgram && args[0] == "keep" {
+		err = setup.Install(programDir)
+	}
+	if err == nil && at.contained && args[0] != "serve" { // Nothing starts a server but a verb that has just confirmed them.
 		err = setup.Confirm(programDir)
 	}
 	if err == nil {
@@ -67,20 +66,4 @@ func confirm(place) error {
 		_, err = fmt.Println(wire.Confirmed)
 	}
 	return err
-}
-
-// keep only waits until it is told to stop, so that no fault of the server ends the container.
-func keep(at place) error {
-	stopped := make(chan os.Signal, 1)
-	signal.Notify(stopped, syscall.SIGTERM, syscall.SIGINT)
-	proc.NewReaper()
-	threads.Reserve(1)
-	// The server starts while the engine is still preparing the first attach. Under an image's own
-	// init it is left to that attach, since this process may have another user or environment.
-	// So it is for any user but root, whose login shell must not be read before the backend has run setup.
-	if init, _ := os.ReadFile("/proc/1/comm"); at.contained && os.Getuid() == 0 && string(init) == "docker-init\n" {
-		_ = startServer(at, nil) // The attach tries again, and says what is wrong.
-	}
-	<-stopped
-	return nil
 }

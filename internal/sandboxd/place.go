@@ -18,6 +18,14 @@ type place struct {
 
 func (p place) path(name string) string { return filepath.Join(p.dir, name) }
 
+// program is the file that a new server is started from. A backend may have replaced it since this process began.
+func (p place) program() (string, error) {
+	if p.contained {
+		return programDir + "/sandboxd", nil
+	}
+	return os.Executable()
+}
+
 // The names in a server's folder. A server reads what one of an earlier release left there.
 const (
 	socketName = "socket"

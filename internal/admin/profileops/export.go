@@ -19,6 +19,7 @@ import (
 	"hermes-supervisor/internal/sandbox/backend"
 	"hermes-supervisor/internal/sandbox/checkpoint"
 	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/sys/safefile"
 )
 
@@ -119,7 +120,7 @@ func (o *Ops) pack(ctx context.Context, w io.Writer, p profiles.Profile, chosen 
 			return "an unfinished export"
 		case top && runFileReason(path) != "", sandboxes != "" && backend.IsRunState(within(sandboxes, path)):
 			return runState
-		case p.Name == profiles.Default && slices.Contains([]string{"profiles", "logs", trashFolder, exportFolder, profiles.PauseFolder, ".install-id", "lost+found"}, path):
+		case p.Name == profiles.Default && slices.Contains([]string{"profiles", "logs", trashFolder, exportFolder, profiles.PauseFolder, paths.SocketsFolder, ".install-id", "lost+found"}, path):
 			return "belongs to the whole volume"
 		case !chosen.secrets && secret.has(path, info):
 			return "secrets; --with-secrets includes them"

@@ -18,6 +18,9 @@ const (
 // their results, the list of running jobs, and preview links.
 const ServerFolder = ".sandbox-server"
 
+// SocketsFolder is the folder at the top of the volume through which sandboxes on a local engine reach their servers.
+const SocketsFolder = ".sandbox-sockets"
+
 // Links is the folder of a profile's preview links.
 func Links(home string) string { return filepath.Join(home, ServerFolder, "links") }
 

@@ -11,7 +11,7 @@ func ownedNames() []string {
 	return strings.Fields(`
 		profiles logs sandboxes .trash profile-exports config.yaml .env .install-id .supervisor.lock .edit.lock
 		gateway_state.json .gateway-state.lock .gateway-intent .gateway-planned-stop.json gateway.pid gateway.lock
-		.sandbox-server .sandbox-keys .paused
+		.sandbox-server .sandbox-sockets .sandbox-keys .paused
 
 		cache cron home hooks memories pairing plans platforms sessions skills skins workspace
 		SOUL.md .install_method active_profile auth.json auth.lock channel_directory.json processes.json

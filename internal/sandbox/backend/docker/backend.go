@@ -69,7 +69,7 @@ type Backend struct {
 	pullFailure error
 }
 
-// taskState is what this process has seen of a task's container. Only messages depend on it.
+// taskState is what this process has seen of a task's container. Nothing is lost without it.
 type taskState struct {
 	// made is the container that this process created, until it is started a second time.
 	made string
@@ -77,6 +77,8 @@ type taskState struct {
 	startedAt string
 	// warned is the standing notice that was given last.
 	warned string
+	// socketFailed has the next connection made by exec, which also tells why sandboxd does not start.
+	socketFailed bool
 }
 
 // updateTask changes the state of a task, and returns it as it was.

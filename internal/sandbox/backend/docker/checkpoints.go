@@ -23,6 +23,7 @@ import (
 	"hermes-supervisor/internal/sandbox/backend/driver"
 	"hermes-supervisor/internal/sandbox/naming"
 	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sandbox/wire"
 )
 
 // The image of a checkpoint is tagged REPOSITORY:KEY. The repository says whose it is, because a label could
@@ -54,7 +55,7 @@ func (b *Backend) Folders(ctx context.Context, s settings.Settings, task, id str
 	for _, m := range found.Mounts {
 		name := map[string]string{settings.Workspace: "workspace", spec.Home: "home"}[path.Clean(m.Destination)]
 		switch {
-		case m.Type == mount.TypeTmpfs:
+		case m.Type == mount.TypeTmpfs, m.Destination == wire.SocketDir:
 		case m.Type == mount.TypeVolume && !namesVolume(found.HostConfig, m.Name): // An anonymous one goes with the container.
 		case name != "" && m.Name == b.identity(p, s, task).Shared().Name()+"-"+name:
 		case name != "" && m.Type == mount.TypeBind && strings.HasSuffix(m.Source, "/"+path.Join(tasksName(s), filepath.Base(spec.TaskFolder(s, task)), name)):

@@ -63,6 +63,8 @@ type connection struct {
 	memoryWaits bool
 	// restored, if set, is the image of a checkpoint, from which a new container is to be made.
 	restored *spec.Image
+	// socketMount is that of the container that is being connected to.
+	socketMount spec.SocketMount
 }
 
 // Connect brings the task's container to the running state and opens a stream into it.
@@ -104,6 +106,7 @@ func (c *connection) try(ctx context.Context) (*stream, error) {
 	if c.restored != nil {
 		return c.create(ctx, found)
 	}
+	c.socketMount = c.spec.SocketMountOf(found)
 	next := nextStep(found, c.spec)
 	if (next == stepAttach || next == stepResume) && c.foldersMoved(found.ID) {
 		next = stepRestart
@@ -171,7 +174,7 @@ func (c *connection) reuse(ctx context.Context, found *container.InspectResponse
 		err = c.update(ctx, found)
 	}
 	if err == nil {
-		s, err = c.attach(ctx, found.ID)
+		s, err = c.attach(ctx, found.ID, found.Config.User, next.starts())
 	}
 	if err != nil {
 		return nil, c.unlessChanged(ctx, found, next, err)

@@ -112,6 +112,7 @@ func (b *Backend) remove(ctx context.Context, id, name string, force bool) error
 			err := c.ContainerRemove(ctx, id, container.RemoveOptions{Force: force, RemoveVolumes: true})
 			if err == nil || errdefs.IsNotFound(err) {
 				b.clearSleeping(id)
+				b.removeSocketFolder(strings.TrimPrefix(name, "/"))
 				// Most sandboxes have no such volume, and one in use is refused.
 				_ = c.VolumeRemove(ctx, spec.SandboxdVolume(strings.TrimPrefix(name, "/")), false)
 				return nil

@@ -71,6 +71,7 @@ func (c *connection) create(ctx context.Context, old *container.InspectResponse)
 	if c.spec.Identity.Process != "" {
 		c.markAlive()
 	}
+	c.socketMount = c.newSocketMount(image)
 	id, err := c.request(ctx, request)
 	if err != nil && engine.Disk && !unanswered(err) && !errdefs.IsConflict(err) {
 		engine.Disk = false
@@ -102,6 +103,7 @@ func (c *connection) create(ctx context.Context, old *container.InspectResponse)
 
 // request is not cancelled by the caller: the engine would go on, and leave a container that nobody knows of.
 func (c *connection) request(ctx context.Context, r spec.Request) (string, error) {
+	r.AddSocketMount(c.socketMount)
 	made, err := call(context.WithoutCancel(ctx), c.engine, changeTimeout, func(ctx context.Context, api *client.Client) (container.CreateResponse, error) {
 		return api.ContainerCreate(ctx, r.Config, r.Host, r.Network, c.spec.Platform, c.spec.Identity.Name())
 	})
@@ -116,7 +118,7 @@ func (c *connection) launch(ctx context.Context, id, user string, hidden *hidden
 	}
 	var s *stream
 	if err == nil {
-		s, err = c.attach(ctx, id)
+		s, err = c.attach(ctx, id, user, true)
 	}
 	if err == nil {
 		return s, nil
@@ -148,6 +150,11 @@ func (c *connection) startWith(ctx context.Context, id, user string, hidden *hid
 	if err := c.makeFolders(user); err != nil { // Seeding replaces them.
 		return err
 	}
+	if dir := c.socketMount.Folder; dir != "" {
+		if err := makeSocketFolder(dir); err != nil && !exists(dir) {
+			return mark(sandbox.Errorf(sandbox.CodeFailed, "cannot make the sandbox's socket folder: %w", err), errNotSetUp)
+		}
+	}
 	setup, err := c.setupFiles(hidden, user)
 	if err != nil {
 		return mark(failed("prepare the image's files", err), errNotSetUp)
@@ -157,7 +164,12 @@ func (c *connection) startWith(ctx context.Context, id, user string, hidden *hid
 	if err != nil {
 		return err
 	}
-	if err := c.copySandboxd(ctx, id, append(setup, mounts)...); err != nil {
+	if c.socketMount.HasProgram {
+		err = c.supplySandboxd(append(setup, mounts))
+	} else {
+		err = c.copySandboxd(ctx, id, append(setup, mounts)...)
+	}
+	if err != nil {
 		return mark(err, errNoStart)
 	}
 	if c.settings.Policy != nil {

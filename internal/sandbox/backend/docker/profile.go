@@ -12,6 +12,7 @@ import (
 	"hermes-supervisor/internal/sandbox/backend/docker/spec"
 	"hermes-supervisor/internal/sandbox/backend/driver"
 	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sys/safefile"
 )
 
 // RemoveProfile implements driver.Driver. A container left behind would serve the next profile of
@@ -51,6 +52,7 @@ func (b *Backend) removeProfile(ctx context.Context, purge bool) error {
 	if err != nil {
 		return err
 	}
+	_ = safefile.RemoveAll(b.socketFolders()) // They hold nothing of the profile's.
 	return b.removeVolumes(ctx, p, b.profileLabels(p), purge)
 }
 

@@ -51,6 +51,9 @@ func (b *Backend) Reap(ctx context.Context, s settings.Settings, opts sandbox.Re
 	if err != nil {
 		return nil, err
 	}
+	if !opts.DryRun {
+		b.sweepSocketFolders(found)
+	}
 	return b.reapAmong(ctx, found, p, s, opts)
 }
 

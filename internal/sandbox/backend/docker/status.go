@@ -38,6 +38,7 @@ func (b *Backend) Status(ctx context.Context, s settings.Settings, task string) 
 	if found != nil {
 		status.ContainerID, status.Name = found.ID, strings.TrimPrefix(found.Name, "/")
 		status.State, status.Image = found.State.Status, found.Config.Image
+		status.Transport = transportOf(sp.SocketMountOf(found), found.State.Status)
 		status.Sleeping = b.sleeps(found.ID, found.State.Status)
 		status.CreatedAt, _ = time.Parse(time.RFC3339Nano, found.Created) // left out if unknown
 		if disk := found.Config.Labels[spec.LabelDisk]; disk != "0" && found.HostConfig.StorageOpt["size"] == "" {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -29,7 +30,7 @@ const maxQuoted = 2048
 // readAhead takes several of the engine's 32 kB frames in one system call, where each would need two.
 const readAhead = 256 << 10
 
-// stream is the stdin and stdout of a process in a container.
+// stream is the stdin and stdout of a process in a container, or a socket that its sandboxd has dialled.
 type stream struct {
 	backend  *Backend
 	id, task string
@@ -41,17 +42,20 @@ type stream struct {
 	policy  string
 
 	execID string
+	// greeted is set once a socket has carried a byte.
+	greeted bool
 
 	conn   net.Conn
-	frames io.Reader
+	frames io.Reader // nil for a socket
 	header [8]byte
 	left   int64 // bytes of stdout that the current frame still holds
 	stderr bytes.Buffer
 }
 
-func (c *connection) attach(ctx context.Context, id string) (*stream, error) {
-	s, err := c.exec(ctx, id, container.ExecOptions{AttachStdin: true, Cmd: []string{sandbox.SandboxdPath, "attach"}})
-	if err != nil {
+func (c *connection) attach(ctx context.Context, id, user string, justStarted bool) (s *stream, err error) {
+	if socket := c.acceptSandboxd(ctx, id, user, justStarted); socket != nil {
+		s = &stream{backend: c.Backend, id: id, conn: socket}
+	} else if s, err = c.exec(ctx, id, container.ExecOptions{AttachStdin: true, Cmd: []string{sandbox.SandboxdPath, "attach"}}); err != nil {
 		return nil, err
 	}
 	s.task, s.workdir, s.fits = c.Task, c.spec.Workdir, c.containerSettings(c.settings)
@@ -101,9 +105,27 @@ func hijack(ctx context.Context, c *client.Client, exec string) (types.HijackedR
 	}
 }
 
-// Read takes stdout straight from the engine's frames. With stdcopy it would cost a goroutine and
-// a copy for every reply.
+func (s *stream) Transport() string {
+	if s.frames == nil {
+		return bySocket
+	}
+	return byExec
+}
+
 func (s *stream) Read(p []byte) (int, error) {
+	if s.frames != nil {
+		return s.readStdout(p)
+	}
+	n, err := s.conn.Read(p)
+	if s.greeted = s.greeted || n > 0; !s.greeted && !errors.Is(err, net.ErrClosed) {
+		s.backend.updateTask(s.task, func(m *taskState) { m.socketFailed = true })
+	}
+	return n, err
+}
+
+// readStdout takes stdout straight from the engine's frames. With stdcopy it would cost a goroutine and
+// a copy for every reply.
+func (s *stream) readStdout(p []byte) (int, error) {
 	for s.left == 0 {
 		if _, err := io.ReadFull(s.frames, s.header[:]); err != nil {
 			return 0, s.ended(err)

@@ -51,6 +51,7 @@ func commandsRunAndANewProcessGoesOn(p *profile) {
 	check.Must(t, err)
 	before := p.status("")
 	check.Equal(t, before.State, sandbox.StateRunning)
+	check.Equal(t, before.Transport, p.subject.Transport)
 
 	p.restart()
 	p.configure("timeout: 99, docker_env: {NEW: value}")
@@ -59,6 +60,7 @@ func commandsRunAndANewProcessGoesOn(p *profile) {
 	check.Equal(t, len(reaped), 0)
 	check.Equal(t, p.sh("", `touch done; echo "${PWD##*/} $STATE $NEW,$SENT"`), "sub kept value,")
 	check.Equal(t, p.status("").ContainerID, before.ContainerID)
+	check.Equal(t, p.status("").Transport, p.subject.Transport)
 	job, err := p.WaitJob(ctx, started.Job.ID)
 	check.Must(t, err)
 	check.Equal(t, job.State, sandbox.JobExited)

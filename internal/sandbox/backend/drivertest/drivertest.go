@@ -21,6 +21,10 @@ type Subject struct {
 	Sandboxd string
 	// Terminal has the settings that the backend needs, as the inside of a YAML flow mapping.
 	Terminal string
+	// Prepare, if set, is given each new data volume.
+	Prepare func(t *testing.T, volume string)
+	// Transport is what the status of a running sandbox has to name.
+	Transport string
 	// Destroy ends a running sandbox as an outsider would, with no word to its backend.
 	Destroy func(t *testing.T, service sandbox.Service, box sandbox.Sandbox)
 }
@@ -41,7 +45,11 @@ func Run(t *testing.T, subject Subject) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(newProfile(t, subject, t.TempDir(), "first"))
+			volume := t.TempDir()
+			if subject.Prepare != nil {
+				subject.Prepare(t, volume)
+			}
+			test(newProfile(t, subject, volume, "first"))
 		})
 	}
 }

@@ -71,6 +71,8 @@ func (sp *Spec) planMounts() error {
 		}
 		sp.guarded = append(sp.guarded, g)
 	}
+	// Whether or not a new container would get the socket folder, a stopped one may have it.
+	sp.guarded = append(sp.guarded, Guarded{Target: wire.SocketDir, At: wire.SocketDir, Here: sp.socketFolder(sp.Identity.Name())})
 	return nil
 }
 

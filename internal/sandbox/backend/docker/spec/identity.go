@@ -47,9 +47,11 @@ type Identity struct {
 	Process string // empty when the sandbox is shared between processes
 }
 
+const namePrefix = "hermes-"
+
 // Name is the container's name. The engine keeps names unique, so racing callers make one container.
 func (id Identity) Name() string {
-	return "hermes-" + naming.Hash(id.Install, id.Profile, naming.Clean(id.Task), id.Process)
+	return namePrefix + naming.Hash(id.Install, id.Profile, naming.Clean(id.Task), id.Process)
 }
 
 // Shared is the identity without its process. The persistent folders belong to that.

@@ -15,6 +15,7 @@ import (
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/backend/hostpath"
 	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sandbox/wire"
 )
 
 const home = "/root"
@@ -135,6 +136,8 @@ func (sp *Spec) claim(target string) error {
 		return fmt.Errorf("the target %q must be an absolute path in the sandbox, other than /", target)
 	case hostpath.Within(sandbox.SandboxdDir, clean):
 		return fmt.Errorf("%s is reserved for the sandbox's own program; choose another target", sandbox.SandboxdDir)
+	case hostpath.Within(wire.SocketDir, clean):
+		return fmt.Errorf("%s is reserved for the socket to the sandbox's server; choose another target", wire.SocketDir)
 	case sp.taken(clean):
 		return fmt.Errorf("%s is the target of two mounts; remove one", clean)
 	}

@@ -97,6 +97,9 @@ func (site Site) refuseHome(there string) error {
 			return fmt.Errorf("%s is or contains a profile's home, with its secrets; mount a folder beside it or inside it", there)
 		}
 	}
+	if sockets, ok := site.Paths.OnEngine(filepath.Join(site.Volume, paths.SocketsFolder)); ok && hostpath.Within(sockets, there) {
+		return fmt.Errorf("%s holds the sockets to other sandboxes' servers, which no sandbox may have; leave it out", there)
+	}
 	if key, ok := site.Paths.OnEngine(paths.EgressAuthority(site.Home)); ok && hostpath.Within(there, key) {
 		return fmt.Errorf("%s is or contains the key of the profile's certificate authority, which no sandbox may have; leave it out", there)
 	}
