@@ -59,26 +59,36 @@ func Read(main string, required bool, access Access) (Sources, error) {
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return sources, unreadable(err)
 	}
-	dir := DropInDir(main)
-	var entries []fs.DirEntry
-	err := access(dir, func() (err error) {
-		entries, err = os.ReadDir(dir)
-		return err
-	})
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	dropIns, err := DropIns(main, access)
+	if err != nil {
 		return sources, unreadable(err)
 	}
-	for _, e := range entries {
-		ext := strings.ToLower(filepath.Ext(e.Name()))
-		if strings.HasPrefix(e.Name(), ".") || (ext != ".yaml" && ext != ".yml") {
-			continue
-		}
+	for _, path := range dropIns {
 		// A link to nothing is how Kubernetes removes a ConfigMap's key, for a moment.
-		if err := sources.add(filepath.Join(dir, e.Name()), access); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := sources.add(path, access); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return sources, unreadable(err)
 		}
 	}
 	return sources, nil
+}
+
+// DropIns returns the paths of the drop-in files that go with a main file, in name order.
+func DropIns(main string, access Access) (files []string, err error) {
+	dir := DropInDir(main)
+	var entries []fs.DirEntry
+	err = access(dir, func() (err error) {
+		entries, err = os.ReadDir(dir)
+		return err
+	})
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for _, e := range entries {
+		if ext := strings.ToLower(filepath.Ext(e.Name())); !strings.HasPrefix(e.Name(), ".") && (ext == ".yaml" || ext == ".yml") {
+			files = append(files, filepath.Join(dir, e.Name()))
+		}
+	}
+	return files, nil
 }
 
 func (s *Sources) add(path string, access Access) error {

@@ -44,6 +44,8 @@ type (
 	}
 	// Shutdown stops every service, for good.
 	Shutdown struct{}
+	// ClockSet says that the wall clock may have jumped.
+	ClockSet struct{}
 	// Tick says only that time has passed.
 	Tick struct{}
 	// Spawned says that a Spawn effect made a process.
@@ -81,6 +83,7 @@ func (Send) event()         {}
 func (Recall) event()       {}
 func (PauseProfile) event() {}
 func (Shutdown) event()     {}
+func (ClockSet) event()     {}
 func (Tick) event()         {}
 func (Spawned) event()      {}
 func (Exited) event()       {}

@@ -68,6 +68,7 @@ func (l *Loop) Statuses() []Status {
 	var all []Status
 	l.call(func() {
 		now := time.Now()
+		all = make([]Status, 0, len(l.machine.services))
 		for _, name := range l.machine.Names() {
 			status, _ := l.machine.Status(now, name)
 			all = append(all, status)

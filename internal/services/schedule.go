@@ -6,8 +6,6 @@ import (
 )
 
 const (
-	// Timers follow the monotonic clock, so a waiting schedule reads the wall clock this often.
-	clockCheck = time.Minute
 	// After the clock is set back, the times that have had their run get no second one. A setback of more
 	// than maxSetback corrects a wrong date instead, and waiting that out could take years.
 	maxSetback = 25 * time.Hour
@@ -83,7 +81,7 @@ func (m *Machine) awaitRun(s *service) {
 	}
 	m.enter(s, Scheduled, reason)
 	if m.recalled {
-		m.deadlines.set(s, m.now.Add(min(p.next.Sub(m.now), clockCheck)))
+		m.deadlines.set(s, m.now.Add(p.next.Sub(m.now))) // By the monotonic clock, until the next ClockSet.
 	}
 }
 

@@ -71,6 +71,17 @@ func (w *world) jump(d time.Duration) {
 	for _, s := range w.machine.deadlines {
 		s.deadline = s.deadline.Add(d)
 	}
+	w.send(ClockSet{})
+}
+
+func TestAWaitingScheduleWantsNoTickBeforeItsRun(t *testing.T) {
+	w := bootAt(t, "2027-01-10T12:00:00Z", nil, longrun("job", nightly(t)))
+	for _, jump := range []time.Duration{0, 5 * time.Hour, -9 * time.Hour} {
+		w.jump(jump)
+		if deadline, _ := w.machine.Deadline(); !deadline.Equal(w.status("job").NextRun) {
+			t.Errorf("after a jump of %s it wakes at %s, for a run at %s", jump, deadline, w.status("job").NextRun)
+		}
+	}
 }
 
 func TestANightlyJobRunsOnceAcrossDaylightSaving(t *testing.T) {

@@ -40,6 +40,12 @@ func (m *Machine) dispatch(event Event) {
 			m.holdAlso(s, s.spec.After)
 		}
 		m.touchAll()
+	case ClockSet:
+		for _, name := range m.Names() {
+			if s := m.services[name]; s.state == Scheduled {
+				m.touch(s)
+			}
+		}
 	case Tick:
 		for s := m.deadlines.due(m.now); s != nil; s = m.deadlines.due(m.now) {
 			m.touch(s)

@@ -5,11 +5,12 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"hermes-supervisor/internal/logs"
 	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/supervisor/heap"
 	"hermes-supervisor/internal/supervisor/launch"
-	"hermes-supervisor/internal/supervisor/problems"
 	"hermes-supervisor/internal/supervisor/reaper"
 	"hermes-supervisor/internal/supervisor/schedules"
 	"hermes-supervisor/internal/supervisor/server/journal"
@@ -24,13 +25,14 @@ const fewServices, manyDescriptors = 20, 4096
 // start starts the loop and, unless the command runs alone, the services and the gateways.
 func (s *supervisor) start(ctx context.Context) (err error) {
 	s.loop, s.outputs, s.journal = services.NewLoop(), launch.NewOutputs(s.hub), journal.New(s.log, s.earlierEvents...)
-	s.problems, s.earlierEvents = problems.New(), nil
+	s.earlierEvents = nil
 	s.schedules = schedules.New(s.config.DataDir, s.log)
 	if s.launcher, err = launch.New(s.loop, s.reaper, s.outputs, s.log, s.environment); err != nil {
 		return err
 	}
 	s.launcher.Isolation = s.isolation
 	go s.loop.Run(context.WithoutCancel(ctx), s.perform) // It answers until the process ends.
+	go heap.Tend(ctx, time.Second)
 	s.restored = make(chan struct{})
 	if s.mode.alone {
 		close(s.restored)
@@ -63,7 +65,8 @@ func (s *supervisor) start(ctx context.Context) (err error) {
 		s.startGateways(ctx, watcher, held)
 		go s.reloader.watch(ctx, watcher)
 	}, s.end)
-	go s.serve(ctx)
+	go s.serve(ctx, watcher)
+	go schedules.FollowClock(ctx, func() { s.loop.Post(services.ClockSet{}) })
 	return nil
 }
 
@@ -108,11 +111,10 @@ func (s *supervisor) environment() []string {
 
 // perform carries out one effect of the state machine. It runs in the loop.
 func (s *supervisor) perform(effect services.Effect) {
+	s.problems.Follow(effect)
 	switch e := effect.(type) {
 	case services.Note:
-		if s.journal.Note(e); e.Trouble {
-			s.problems.Wake()
-		}
+		s.journal.Note(e)
 	case services.SaveRecord:
 		s.schedules.Save(e.Name, e.Record)
 	case services.GiveUp:

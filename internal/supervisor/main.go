@@ -15,6 +15,7 @@ import (
 	"hermes-supervisor/internal/logs"
 	"hermes-supervisor/internal/s6/overlay"
 	"hermes-supervisor/internal/supervisor/agents"
+	"hermes-supervisor/internal/supervisor/heap"
 	"hermes-supervisor/internal/supervisor/launch"
 	"hermes-supervisor/internal/supervisor/problems"
 	"hermes-supervisor/internal/supervisor/reconcile"
@@ -40,13 +41,16 @@ func Main(args []string) int {
 
 	// A supervisor's work is small; more processors would only mean more threads and memory.
 	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 4))
-	debug.SetGCPercent(50)
+	debug.SetGCPercent(heap.Percent)
 	threads.ReserveWithinLimit(runtime.GOMAXPROCS(0) + launch.Threads + reconcile.Threads + overlay.Threads + logs.MaxBlockingThreads + server.Threads +
 		journal.Threads + problems.Threads + schedules.Threads + 3)
 
-	s := &supervisor{signals: signals, ending: make(chan ending, 1), quiet: make(chan struct{})}
+	s := &supervisor{signals: signals, ending: make(chan ending, 1), quiet: make(chan struct{}), problems: problems.New()}
 	s.readySocket = prepareHost()
-	hub, err := logs.NewHub(os.Stdout, func(message string) { s.log.Warn().Msg(message) })
+	hub, err := logs.NewHub(os.Stdout, func(message string) {
+		s.log.Warn().Msg(message)
+		s.problems.Wake()
+	})
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "supervisor: cannot set up the logs:", err)
 		return exitcode.Failed

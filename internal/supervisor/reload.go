@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -19,7 +18,9 @@ import (
 )
 
 const (
-	configPoll = 2 * time.Second
+	// configPoll is for files that make no events, and for those that were refused.
+	configPoll   = 2 * time.Second
+	configSettle = 50 * time.Millisecond
 	// A change is applied once the files have read the same twice, this far apart: a program
 	// that writes in place empties the file first, which must not stop every service.
 	configSteady = 150 * time.Millisecond
@@ -30,13 +31,17 @@ type reloader struct {
 	s *supervisor
 	// refusal is why the files on disk are not in force. It is read without waiting for a reload.
 	refusal atomic.Pointer[error]
+	// refused starts the polling that lasts until they are.
+	refused watch.Signal
 
 	// mu is held for a whole reload.
 	mu      sync.Mutex
 	current *config.Resolved
 }
 
-func newReloader(s *supervisor) *reloader { return &reloader{s: s, current: s.config} }
+func newReloader(s *supervisor) *reloader {
+	return &reloader{s: s, current: s.config, refused: watch.NewSignal()}
+}
 
 // begin registers the services of the configuration.
 func (r *reloader) begin() {
@@ -62,8 +67,20 @@ func (r *reloader) problem() error {
 }
 
 func (r *reloader) watch(ctx context.Context, watcher *watch.Watcher) {
+	watcher.Run(ctx, watch.Job{
+		Paths: r.paths, Ancestors: true, Access: r.access, Wake: r.refused, Settle: configSettle, Interval: configPoll,
+		Look: func() bool {
+			r.applyIfChanged()
+			return r.problem() != nil
+		},
+	})
+}
+
+// paths returns all that the configuration is read from, or would be if it were there.
+func (r *reloader) paths() []string {
 	main := r.s.config.Sources().Main
-	watcher.Run(ctx, []string{filepath.Dir(main), config.DropInDir(main)}, configPoll, r.applyIfChanged)
+	dropIns, _ := config.DropIns(main, r.access) // Reading the configuration reports it.
+	return append(dropIns, main, config.DropInDir(main))
 }
 
 // applyIfChanged applies the files if they have changed. Refused ones are tried each time, because the fix
@@ -105,6 +122,7 @@ func (r *reloader) reload() error {
 func (r *reloader) report(err error) {
 	if err != nil {
 		r.refusal.Store(&err)
+		r.refused.Send()
 		r.s.journal.Reload("the edited configuration was not applied: "+err.Error(), true)
 		return
 	}

@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"runtime"
-	"runtime/debug"
 	"time"
 
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/supervisor/problems"
 	"hermes-supervisor/internal/supervisor/server"
+	"hermes-supervisor/internal/supervisor/watch"
 )
 
 // restoreHeadStart is how long the control socket's first answers wait for the gateways to be
@@ -18,18 +17,13 @@ import (
 const restoreHeadStart = 2 * time.Second
 
 // serve runs the control server until the process ends.
-func (s *supervisor) serve(ctx context.Context) {
+func (s *supervisor) serve(ctx context.Context, watcher *watch.Watcher) {
 	if !s.s6.Booting() { // An init script that calls a command comes before the gateways.
 		select {
 		case <-s.restored:
 		case <-time.After(restoreHeadStart):
 		}
 	}
-	// Reading the configuration and starting everything leaves garbage that would stay for minutes.
-	time.AfterFunc(time.Second, func() {
-		runtime.GC() // A pool's buffers last through one collection.
-		debug.FreeOSMemory()
-	})
 	server := &server.Server{
 		Problems: s.problems, Loop: s.loop, Outputs: s.outputs, Journal: s.journal, Log: s.log, Gateways: s.gateways, UID: s.user.UID, Since: s.since,
 		Volume: profiles.Volume(cmp.Or(s.config.DataDir, os.Getenv("HERMES_HOME"))),
@@ -38,7 +32,8 @@ func (s *supervisor) serve(ctx context.Context) {
 		Shutdown: func(code int) { s.end(code, "it was asked to through the control socket") },
 	}
 	go s.problems.Run(ctx, problems.Options{
-		Loop: s.loop, Outputs: s.outputs, Journal: s.journal, Volume: profiles.Volume(s.config.DataDir), Excused: server.ServedByDefault,
+		Loop: s.loop, Outputs: s.outputs, Journal: s.journal, Watcher: watcher,
+		Volume: profiles.Volume(s.config.DataDir), Excused: server.ServedByDefault,
 	})
 	if s.listener == nil {
 		return

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"hermes-supervisor/internal/control"
@@ -13,18 +12,20 @@ import (
 	"hermes-supervisor/internal/services"
 	"hermes-supervisor/internal/supervisor/launch"
 	"hermes-supervisor/internal/supervisor/server/journal"
-	"hermes-supervisor/internal/sys/diskspace"
+	"hermes-supervisor/internal/supervisor/watch"
 	"hermes-supervisor/internal/sys/paths"
 )
 
 // Threads is how many threads a Monitor keeps waiting for the disk.
-const Threads = 1
+const Threads = 2
 
 const (
 	// gather lets a burst of exits cost one look.
 	gather = 200 * time.Millisecond
-	// The monitor looks this often while something is wrong, with a volume to watch, and with neither.
-	whileOpen, withVolume, atRest = time.Second, 10 * time.Second, time.Minute
+	// whileOpen is how often the monitor looks while something is wrong, to see it end.
+	whileOpen = time.Second
+	// withoutEvents is how often it looks at what can go wrong unannounced.
+	withoutEvents = 10 * time.Second
 )
 
 // Options are what a Monitor looks at and reports to.
@@ -32,6 +33,7 @@ type Options struct {
 	Loop    *services.Loop
 	Outputs *launch.Outputs
 	Journal *journal.Journal
+	Watcher *watch.Watcher
 	// Volume may be "".
 	Volume profiles.Volume
 	// Excused reports a failure that is none, such as a gateway whose work another does.
@@ -40,61 +42,74 @@ type Options struct {
 
 // Monitor keeps the list of problems.
 type Monitor struct {
-	wake chan struct{}
-	open atomic.Pointer[[]control.Problem]
-
-	// onDisk is what the last look at the volume found. looking is set during one, which may hang.
-	onDisk  atomic.Pointer[[]control.Problem]
-	looking atomic.Bool
+	wake, measureDisk, readStates watch.Signal
+	open, disk, degraded          findings
 }
 
 // New returns a monitor that has found nothing yet.
 func New() *Monitor {
-	m := &Monitor{wake: make(chan struct{}, 1)}
-	m.open.Store(new([]control.Problem))
-	m.onDisk.Store(new([]control.Problem))
-	return m
+	return &Monitor{wake: watch.NewSignal(), measureDisk: watch.NewSignal(), readStates: watch.NewSignal()}
 }
 
-// List returns the problems that have begun and not ended.
-func (m *Monitor) List() []control.Problem { return *m.open.Load() }
+// List returns the problems that have begun and not ended. It has the disk measured for the next call, so
+// whoever keeps asking hears of a shortage at once.
+func (m *Monitor) List() []control.Problem {
+	m.measureDisk.Send()
+	return m.open.list()
+}
 
 // Wake has the monitor look soon. It never blocks.
-func (m *Monitor) Wake() {
-	select {
-	case m.wake <- struct{}{}:
-	default:
+func (m *Monitor) Wake() { m.wake.Send() }
+
+// Follow wakes the monitor for an effect of the state machine that may begin a problem. It never blocks.
+func (m *Monitor) Follow(effect services.Effect) {
+	switch e := effect.(type) {
+	case services.Note:
+		if e.Trouble {
+			m.Wake()
+		}
+		if _, is := paths.GatewayProfile(e.Name); is {
+			m.readStates.Send()
+		}
+	case services.SaveRecord: // A failed run counts again after a boot, and when its schedule is started.
+		if e.Record.Last != nil && e.Record.Last.Failed {
+			m.Wake()
+		}
 	}
 }
 
-// Run looks until ctx ends.
+// Run looks whenever it is woken, until ctx ends.
 func (m *Monitor) Run(ctx context.Context, o Options) {
+	if o.Volume != "" {
+		go m.followDisk(ctx, o.Volume)
+		go m.followGateways(ctx, o)
+	}
 	tracker, lost := newTracker(), make(map[string]uint64)
-	for wait := withVolume; ; {
+	var next <-chan time.Time
+	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(wait):
+		case <-next:
 		case <-m.wake:
 			time.Sleep(gather)
 		}
-		statuses := slices.DeleteFunc(o.Loop.Statuses(), o.Excused)
+		all := o.Loop.Statuses()
+		statuses := slices.DeleteFunc(all, o.Excused)
 		if ctx.Err() != nil {
 			return // A shutdown mends nothing.
 		}
-		if o.Volume != "" && m.looking.CompareAndSwap(false, true) {
-			go m.lookAtVolume(o.Volume, statuses)
-		}
-		began, ended := tracker.update(time.Now(), slices.Concat(ofServices(statuses), lostLines(o.Outputs, statuses, lost), *m.onDisk.Load()))
+		m.measureDisk.Send()
+		began, ended := tracker.update(time.Now(), slices.Concat(ofServices(statuses), lostLines(o.Outputs, statuses, lost), m.disk.list(), m.degraded.list()))
 		m.open.Store(new(tracker.list()))
 		report(o.Journal, began, ended)
 		switch {
 		case len(tracker.open) > 0:
-			wait = whileOpen
-		case o.Volume != "":
-			wait = withVolume
+			next = time.After(whileOpen)
+		case len(statuses) < len(all): // An excuse can end.
+			next = time.After(withoutEvents)
 		default:
-			wait = atRest
+			next = nil
 		}
 	}
 }
@@ -139,26 +154,4 @@ func lostLines(outputs *launch.Outputs, statuses []services.Status, before map[s
 	return []control.Problem{{
 		Kind: control.LogsDropped, Reason: fmt.Sprintf("%d log lines were lost, to a full disk or a stuck reader of the container's output", lost),
 	}}
-}
-
-func (m *Monitor) lookAtVolume(volume profiles.Volume, statuses []services.Status) {
-	var found []control.Problem
-	if room, err := diskspace.Of(string(volume)); err == nil {
-		if shortage, _ := room.Shortage(); shortage != "" {
-			found = append(found, control.Problem{Kind: control.DiskLow, Reason: "the disk of " + string(volume) + " " + shortage})
-		}
-	}
-	for _, s := range statuses {
-		if profile, is := paths.GatewayProfile(s.Spec.Name); is && s.State == services.Running {
-			// The reason is left out: the gateway wrote it, and an alert leaves the machine.
-			if volume.At(profile).DegradedSince(s.Started) != "" {
-				found = append(found, control.Problem{Kind: control.Degraded, Service: s.Spec.Name, Reason: "it cannot do all its work; `hermesctl status` says why"})
-			}
-		}
-	}
-	changed := !slices.EqualFunc(found, *m.onDisk.Swap(&found), control.Problem.Same)
-	m.looking.Store(false)
-	if changed {
-		m.Wake()
-	}
 }

@@ -44,7 +44,10 @@ func (g *Gateways) record(gw *gateway, running bool) error {
 
 // remember notes an intent, and how the attempt to save it ended.
 func (g *Gateways) remember(gw *gateway, running bool, err error) error {
-	g.locked(func() { gw.running, gw.open, gw.unsaved = running, true, err != nil })
+	g.locked(func() {
+		gw.running, gw.open = running, true
+		g.setUnsavedLocked(gw, err != nil)
+	})
 	if err == nil {
 		return nil
 	}
@@ -53,6 +56,14 @@ func (g *Gateways) remember(gw *gateway, running bool, err error) error {
 		unsaved.Fix = cmp.Or(privilege.ChownAdvice(gw.profile.Home), "give that file to the owner of "+gw.profile.Home+" with chown")
 	}
 	return unsaved
+}
+
+// setUnsavedLocked starts the retries at the first failure.
+func (g *Gateways) setUnsavedLocked(gw *gateway, unsaved bool) {
+	if unsaved && !gw.unsaved {
+		g.wake.Send()
+	}
+	gw.unsaved = unsaved
 }
 
 // settle hands the intent back to desired_state. The caller holds the profile's lock, and the
@@ -64,7 +75,10 @@ func (g *Gateways) settle(gw *gateway) error {
 		return nil
 	}
 	err := g.write(gw, func() error { return gw.profile.SettleIntent(running) })
-	g.locked(func() { gw.open, gw.unsaved = err != nil, err != nil })
+	g.locked(func() {
+		gw.open = err != nil
+		g.setUnsavedLocked(gw, err != nil)
+	})
 	if err != nil && !warned {
 		g.Log.Warn().Str("profile", gw.profile.Name).Err(err).Msg("cannot write desired_state back")
 	}
@@ -110,8 +124,8 @@ func (g *Gateways) Close(ctx context.Context) {
 			if gw, err := g.lockProfile(ctx, name); err == nil {
 				defer g.unlockProfile(gw)
 				g.awaitOverdue(gw)
-				g.savePause(gw)
-				_ = g.settle(gw) // It has logged the failure.
+				_ = g.savePause(gw) // Pause has reported a disk that refuses it.
+				_ = g.settle(gw)    // It has logged the failure.
 			}
 		})
 	}

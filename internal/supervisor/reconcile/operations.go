@@ -99,6 +99,7 @@ func (g *Gateways) Hold(ctx context.Context, name string) (release func(), err e
 		unsaved = g.Unsaved(name)
 	}
 	return func() {
+		defer g.wake.Send() // A scan may have passed over the profile, or the restore may fail.
 		defer g.unlockProfile(gw)
 		_ = g.disk.Do(func() error { // A profile that is gone has nothing to restore.
 			_, err := g.Volume.Get(name)

@@ -35,6 +35,9 @@ func (g *Gateways) CheckUnpaused(name string) error {
 
 func (g *Gateways) setPaused(gw *gateway, paused bool) {
 	g.locked(func() {
+		if paused || gw.paused {
+			g.wake.Send()
+		}
 		gw.paused = paused
 		g.Loop.Post(services.PauseProfile{Profile: gw.profile.Name, Paused: paused})
 	})
@@ -104,19 +107,25 @@ func (g *Gateways) Resume(ctx context.Context, name string) error {
 	return nil
 }
 
-// savePauses writes the records that the disk refused, or that someone has removed.
-func (g *Gateways) savePauses() {
+// savePauses writes the records that the disk refused, or that someone has removed. It reports whether all are there.
+func (g *Gateways) savePauses() (saved bool) {
+	saved = true
 	for _, name := range g.names(func(gw *gateway) bool { return gw.paused }) {
-		if gw := g.tryLockProfile(name); gw != nil {
-			g.savePause(gw)
-			g.unlockProfile(gw)
+		gw := g.tryLockProfile(name)
+		if gw == nil {
+			saved = false
+			continue
 		}
+		saved = g.savePause(gw) == nil && saved
+		g.unlockProfile(gw)
 	}
+	return saved
 }
 
 // savePause is for a caller that holds the profile's lock.
-func (g *Gateways) savePause(gw *gateway) {
-	if g.Paused(gw.profile.Name) && g.registered(gw) {
-		_ = g.write(gw, func() error { return g.Volume.RecordPause(gw.profile.Name, true) }) // The next scan tries again.
+func (g *Gateways) savePause(gw *gateway) error {
+	if !g.Paused(gw.profile.Name) || !g.registered(gw) {
+		return nil
 	}
+	return g.write(gw, func() error { return g.Volume.RecordPause(gw.profile.Name, true) })
 }

@@ -12,6 +12,7 @@ import (
 
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/supervisor/watch"
 	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/sys/workqueue"
 )
@@ -46,6 +47,8 @@ type Gateways struct {
 	disk disk
 	// writeTimeout is how long an operation waits for one write.
 	writeTimeout time.Duration
+	// wake has Watch look, for what no change on the volume announces.
+	wake watch.Signal
 
 	// mu guards what follows, and the fields of each gateway. It is never held over disk I/O.
 	mu       sync.Mutex
@@ -91,7 +94,7 @@ type gateway struct {
 // New returns gateways that know no profile until Restore.
 func New(o Options) *Gateways {
 	return &Gateways{
-		Options: o, disk: workqueue.New(Threads), writeTimeout: writeTimeout, restoring: true,
+		Options: o, disk: workqueue.New(Threads), writeTimeout: writeTimeout, wake: watch.NewSignal(), restoring: true,
 		gateways: make(map[string]*gateway), servers: make(map[string]*services.Spec),
 	}
 }

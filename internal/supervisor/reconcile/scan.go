@@ -3,6 +3,10 @@ package reconcile
 import (
 	"context"
 	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -11,28 +15,58 @@ import (
 	"hermes-supervisor/internal/sys/privilege"
 )
 
-// Watch follows the profile folders that appear and vanish, until ctx ends.
+// Watch follows the profile folders that appear and vanish, and saves what the disk has refused or lost, until ctx ends.
 func (g *Gateways) Watch(ctx context.Context, watcher *watch.Watcher) {
-	watcher.Run(ctx, []string{g.Volume.Dir()}, time.Second, func() {
-		_ = g.Scan() // A folder that cannot be listed changes nothing, and doctor names it.
-		g.saveAgain()
-		g.savePauses()
+	watcher.Run(ctx, watch.Job{
+		Paths: g.watched, Look: g.look, Wake: g.wake, Settle: 50 * time.Millisecond, Interval: time.Second,
+		Access: func(_ string, use func() error) error { return g.disk.Do(use) },
 	})
+}
+
+func (g *Gateways) watched() []string {
+	if len(g.names(func(gw *gateway) bool { return gw.paused })) == 0 {
+		return []string{g.Volume.Dir()}
+	}
+	return []string{g.Volume.Dir(), filepath.Join(string(g.Volume), profiles.PauseFolder)}
+}
+
+// look reports whether anything is left that no event will announce.
+func (g *Gateways) look() (again bool) {
+	differed, err := g.scan() // A folder that cannot be listed changes nothing, and doctor names it.
+	g.saveAgain()
+	pausesSaved := g.savePauses()
+	return differed || err != nil || !pausesSaved || len(g.names(func(gw *gateway) bool { return gw.unsaved })) > 0 || g.hasLinks()
+}
+
+// hasLinks reports whether a profile may be a link, whose target comes and goes with no event in the folder.
+func (g *Gateways) hasLinks() bool {
+	var entries []fs.DirEntry
+	_ = g.disk.Do(func() (err error) { // The scan has failed too.
+		entries, err = os.ReadDir(g.Volume.Dir())
+		return err
+	})
+	return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Type() == fs.ModeSymlink })
 }
 
 // Scan registers new profiles, down, and begins to remove the gateways of those that are gone.
 // It passes over a profile that is being operated on.
 func (g *Gateways) Scan() error {
+	_, err := g.scan()
+	return err
+}
+
+// scan also reports whether the folders differed from the gateways. They may still do so.
+func (g *Gateways) scan() (differed bool, err error) {
 	if err := g.Standby(); err != nil {
-		return err
+		return false, err
 	}
 	var names []string
-	err := g.disk.Do(func() (err error) {
+	err = g.disk.Do(func() (err error) {
 		names, _, err = g.Volume.List()
 		return err
 	})
 	if err != nil {
-		return err
+		return false, err
 	}
 	added, gone := g.compare(names)
 	var adopted sync.WaitGroup
@@ -53,7 +87,7 @@ func (g *Gateways) Scan() error {
 		}
 	}
 	g.locked(func() { g.unlisted = g.unlisted && len(added) > 0 }) // Another scan may be at one of them.
-	return nil
+	return len(added)+len(gone) > 0, nil
 }
 
 // compare sorts out the names that are on disk but not registered, and the other way round.

@@ -3,6 +3,8 @@ package diskspace
 
 import (
 	"fmt"
+	"math"
+	"time"
 
 	"github.com/docker/go-units"
 	"golang.org/x/sys/unix"
@@ -27,12 +29,29 @@ func (r Room) Shortage() (shortage string, full bool) {
 		return bytes, true
 	case r.AllFiles > 0 && r.Files < 10:
 		return files, true
-	case r.Bytes < min(r.AllBytes/10, units.GiB):
+	case r.Bytes < r.fewBytes():
 		return bytes, false
-	case r.Files < min(r.AllFiles/10, 10_000):
+	case r.Files < r.fewFiles():
 		return files, false
 	}
 	return "", false
+}
+
+func (r Room) fewBytes() uint64 { return min(r.AllBytes/10, units.GiB) }
+
+func (r Room) fewFiles() uint64 { return min(r.AllFiles/10, 10_000) }
+
+// Lasts returns how long a fast writer would need to bring about a shortage: one that writes 1 GiB, or makes
+// 50,000 files, each second.
+func (r Room) Lasts() time.Duration {
+	seconds := uint64(math.MaxInt32)
+	if r.AllBytes > 0 {
+		seconds = min(seconds, (r.Bytes-min(r.Bytes, r.fewBytes()))/units.GiB)
+	}
+	if r.AllFiles > 0 {
+		seconds = min(seconds, (r.Files-min(r.Files, r.fewFiles()))/50_000)
+	}
+	return time.Duration(seconds) * time.Second
 }
 
 // Size writes a number of bytes for people.

@@ -2,6 +2,7 @@ package diskspace
 
 import (
 	"testing"
+	"time"
 
 	"github.com/docker/go-units"
 )
@@ -19,6 +20,19 @@ func TestShortage(t *testing.T) {
 	} {
 		if shortage, full := room.Shortage(); (verdict{shortage != "", full}) != want {
 			t.Errorf("%+v: got %q and %t, want %+v", room, shortage, full, want)
+		}
+	}
+}
+
+func TestRoomLastsUntilTheNearerShortage(t *testing.T) {
+	for room, want := range map[Room]time.Duration{
+		{Bytes: 61 * units.GiB, AllBytes: units.TiB}:                                time.Minute,
+		{Bytes: 61 * units.GiB, AllBytes: units.TiB, Files: 110_000, AllFiles: 1e6}: 2 * time.Second,
+		{Bytes: 60 * units.MiB, AllBytes: 64 * units.MiB}:                           0,
+		{Bytes: units.KiB, AllBytes: units.TiB, Files: 1e9, AllFiles: 1e9}:          0,
+	} {
+		if got := room.Lasts(); got != want {
+			t.Errorf("%+v: got %s, want %s", room, got, want)
 		}
 	}
 }
