@@ -34,7 +34,7 @@ func (c *Config) ServiceUser() (identity.Identity, error) {
 }
 
 // Resolve gives each service its user, and refuses whatever would let the service user act as
-// someone else by editing a file.
+// someone else by editing a file. The specs are c's own, so a second call replaces the result of the first.
 func (c *Config) Resolve(user identity.Identity) (*Resolved, error) {
 	r := &Resolved{Config: c, user: user, open: c.writableBy(user), servers: c.HasGateway() && !c.builtInGateway() && haveHermesctl()}
 	var p problems
@@ -57,8 +57,7 @@ func (c *Config) Resolve(user identity.Identity) (*Resolved, error) {
 		r.checkOtherUser(&p, s)
 		s.Process.EnvFileAsRoot = r.onlyRootChooses(s.Process)
 		if s != c.gateway {
-			spec := s.Spec
-			r.Specs = append(r.Specs, &spec)
+			r.Specs = append(r.Specs, &s.Spec)
 		}
 	}
 	return r, p.err()

@@ -25,7 +25,8 @@ type Stream struct {
 	pipes          []*pipe // Guarded by the pump's lock.
 
 	mu      sync.Mutex
-	console bool
+	options Options
+	// file is nil until the stream has output, which a service that is stopped or quiet may never have.
 	file    *file
 	tail    tail
 	closed  bool
@@ -35,9 +36,20 @@ type Stream struct {
 func (s *Stream) Configure(o Options) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.closed {
-		s.console, s.file = o.Console, s.hub.disk.exchange(s.file, o, false)
+	if s.closed {
+		return
 	}
+	if s.options = o; s.file != nil {
+		s.file = s.hub.disk.exchange(s.file, o, false)
+	}
+}
+
+// hasFileLocked reports whether the lines go to a file, which it takes from the disk at the first need.
+func (s *Stream) hasFileLocked() bool {
+	if s.file == nil && s.options.Dir != "" {
+		s.file = s.hub.disk.exchange(nil, s.options, false)
+	}
+	return s.file != nil
 }
 
 // Pipe returns the blocking write end of a new pipe, for the caller to give to a process and close.
@@ -107,7 +119,7 @@ func (s *Stream) detach() *file {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	f := s.file
-	s.closed, s.file = true, s.hub.disk.exchange(f, Options{}, false)
+	s.closed, s.options.Dir, s.file = true, "", s.hub.disk.exchange(f, Options{}, false)
 	return f
 }
 
@@ -116,7 +128,7 @@ func (s *Stream) detach() *file {
 func (s *Stream) mustWait(factor int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.console && s.hub.console.mustWait(factor) || s.file != nil && s.file.mustWait(factor)
+	return s.options.Console && s.hub.console.mustWait(factor) || s.hasFileLocked() && s.file.mustWait(factor)
 }
 
 // emit passes whole lines to the file and the console.
@@ -124,10 +136,10 @@ func (s *Stream) emit(lines []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.tail.add(lines)
-	if s.file != nil {
+	if s.hasFileLocked() {
 		s.file.add(newChunk(lines, &s.dropped))
 	}
-	if s.console {
+	if s.options.Console {
 		s.hub.console.add(lines, &s.dropped)
 	}
 }

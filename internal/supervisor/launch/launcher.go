@@ -111,9 +111,10 @@ func (l *Launcher) end(id services.Run) {
 }
 
 func (l *Launcher) spawn(ctx context.Context, e services.Spawn) {
+	id := e.Run // The closure lasts as long as the process, and need not keep the rest.
 	ended := func(how services.Exit) {
-		l.end(e.Run)
-		l.loop.Post(services.Exited{Run: e.Run, Exit: how})
+		l.end(id)
+		l.loop.Post(services.Exited{Run: id, Exit: how})
 	}
 	err := l.start(ctx, e, func(how reaper.Exit) { ended(services.Exit{Code: how.Code, Signal: how.Signal}) })
 	if err != nil {
