@@ -56,7 +56,8 @@ The exit code is the command's own, or 124 (timed out), 125 (the sandbox failed)
 }
 
 func (s *session) commandStreams() sandbox.Streams {
-	return sandbox.Streams{Stdout: sandboxcmd.Stdout(s.out), Stderr: s.errOut, Notice: s.notice, Progress: sandboxcmd.Progress(s.errOut, s.notice)}
+	sandboxcmd.PrepareToCopy()
+	return sandbox.Streams{Stdout: pipesize.Of(s.out), Stderr: s.errOut, Notice: s.notice, Progress: sandboxcmd.Progress(s.errOut, s.notice)}
 }
 
 // commandEnded turns a sandbox command's result into this program's exit status.

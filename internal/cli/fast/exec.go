@@ -63,9 +63,17 @@ func prepareExec(args []string) (execCall, bool) {
 }
 
 func (c execCall) run() int {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
-	defer stop()
-	err := sandboxcmd.Await(ctx, func() error { return c.send(ctx) })
+	ctx, interrupt := context.WithCancel(context.Background())
+	defer interrupt()
+	// Catching signals starts three threads, so it is done while the server starts the command. Until then
+	// a signal ends this process, and that ends the command.
+	sent := func(context.Context) {
+		signals := make(chan os.Signal, 1)
+		signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+		go func() { <-signals; interrupt() }()
+		sandboxcmd.PrepareToCopy()
+	}
+	err := sandboxcmd.Await(ctx, func() error { return c.send(ctx, sent) })
 	switch {
 	case errors.Is(err, context.Canceled):
 		return 128 + int(syscall.SIGINT)
@@ -75,9 +83,9 @@ func (c execCall) run() int {
 	return exitcode.Code(err)
 }
 
-func (c execCall) send(ctx context.Context) error {
+func (c execCall) send(ctx context.Context, sent func(context.Context)) error {
 	notice := func(line string) { fmt.Fprint(os.Stderr, sandboxcmd.Notice(os.Stderr, line)) }
-	streams := frame.Streams{Stdout: sandboxcmd.Stdout(os.Stdout), Stderr: os.Stderr, Notice: notice, Progress: sandboxcmd.Progress(os.Stderr, notice)}
+	streams := frame.Streams{Stdout: pipesize.Of(os.Stdout), Stderr: os.Stderr, Notice: notice, Progress: sandboxcmd.Progress(os.Stderr, notice), Sent: sent}
 	if c.Stdin {
 		streams.Stdin = pipesize.Of(os.Stdin)
 	}

@@ -1,7 +1,6 @@
 package sandboxcmd
 
 import (
-	"io"
 	"os"
 	"os/signal"
 	"runtime"
@@ -9,16 +8,14 @@ import (
 
 	"golang.org/x/term"
 
-	"hermes-supervisor/internal/sys/pipesize"
 	"hermes-supervisor/internal/text/truncate"
 )
 
-// Stdout sets this process up to pass on a sandbox's output, and returns where to write that.
-func Stdout(out *os.File) io.Writer {
+// PrepareToCopy sets this process up to pass on a sandbox's output.
+func PrepareToCopy() {
 	// A closed pipe must come back as an error, so that the command is ended and the sandbox closed.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	UseOneProcessor()
-	return pipesize.Of(out)
 }
 
 // UseOneProcessor speeds up a process that only copies bytes. With a second processor the runtime wakes
