@@ -19,7 +19,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -35,9 +34,14 @@ import (
 
 const bootWait = 5 * time.Second
 
-func main() {
-	// Ids are changed on this thread only, and exec ends all the others.
-	runtime.LockOSThread()
+// Ids are changed on one thread only, and exec ends all the others. The runtime keeps init on the first
+// thread, whereas runtime.LockOSThread would start another.
+func init() { run() } //nolint:gochecknoinits // See above.
+
+// main is never reached.
+func main() {}
+
+func run() {
 	name := filepath.Base(os.Args[0])
 	if os.Getuid() != os.Geteuid() || os.Getgid() != os.Getegid() {
 		check(errors.New("it would let anyone be anyone"), "refusing to run setuid or setgid")
@@ -54,8 +58,9 @@ func main() {
 		user, err := serviceUser()
 		check(err, "cannot tell who the service user is (HERMES_DOCKER_EXEC_AS_ROOT=1 stays root)")
 		check(errors.Join(os.Setenv("HOME", user.Home), os.Setenv("USER", user.Name), os.Setenv("LOGNAME", user.Name)), "cannot set the environment")
-		if run := paths.FindRunDir(); name == "hermes" && verbs.ForApp(argv[1:], true) {
-			check(confine.HandOff(run, run.AppHelper(), user, program, argv), "cannot confine the app")
+		if name == "hermes" && verbs.ForApp(argv[1:], true) {
+			runDir := paths.FindRunDir()
+			check(confine.HandOff(runDir, runDir.AppHelper(), user, program, argv), "cannot confine the app")
 		}
 		// Where the gateways themselves run as root there is nothing to drop.
 		if user.UID != 0 {
