@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"net"
 	"net/http"
 	"time"
 
@@ -17,8 +16,6 @@ import (
 const (
 	// callTimeout is how long a client has, after the upgrade, to say what it wants.
 	callTimeout = 30 * time.Second
-	// sendBuffer holds several frames, so that bulk output does not wait for the client after each.
-	sendBuffer = 4 * frame.ChunkSize
 	// bulkChunk is the size of a full pipe.
 	bulkChunk = 64 << 10
 )
@@ -30,10 +27,8 @@ func Serve(w http.ResponseWriter, r *http.Request, service sandbox.Service) erro
 		return err
 	}
 	defer conn.Close()
-	if socket, ok := conn.(*net.UnixConn); ok {
-		_ = socket.SetWriteBuffer(sendBuffer) // It is only for speed.
-	}
 	l := frame.NewConn(conn, buffered.Reader)
+	l.WidenSendBuffer()
 	if c, ok := accept(l); ok {
 		serveCall(audit.Claim(r.Context(), c.Via), l, c, service)
 	}

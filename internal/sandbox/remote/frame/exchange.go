@@ -38,6 +38,7 @@ func (c *Conn) Exchange(ctx context.Context, call []byte, streams Streams) ([]by
 	_ = c.Send(Call, call) // If this fails, reading tells why: the server refused the call, or is gone.
 	wants := make(chan struct{}, InputWindow)
 	if streams.Stdin != nil {
+		c.WidenSendBuffer()
 		go c.feed(ctx, cancel, streams.Stdin, wants)
 	}
 	if streams.Sent != nil {

@@ -69,6 +69,13 @@ type Conn struct {
 // NewConn returns the frames of a socket, which is read through in.
 func NewConn(socket net.Conn, in *bufio.Reader) *Conn { return &Conn{Socket: socket, in: in} }
 
+// WidenSendBuffer makes room for several frames, so that bulk data does not wait for the other side after each.
+func (c *Conn) WidenSendBuffer() {
+	if socket, ok := c.Socket.(*net.UnixConn); ok {
+		_ = socket.SetWriteBuffer(4 * ChunkSize) // It is only for speed.
+	}
+}
+
 // Send writes one frame.
 func (c *Conn) Send(kind Kind, payload []byte) error {
 	header := binary.BigEndian.AppendUint32([]byte{byte(kind)}, uint32(len(payload)))
