@@ -50,7 +50,7 @@ func runLogs(t *testing.T, args string) (string, error) {
 		t.Fatal(err)
 	}
 	defer out.Close()
-	root := newRoot(&session{out: out, errOut: out})
+	root := newRoot(&session{out: out, errOut: out}, "")
 	root.SetArgs(append([]string{"logs"}, strings.Fields(args)...))
 	err = root.ExecuteContext(t.Context())
 	text, _ := os.ReadFile(out.Name())

@@ -8,12 +8,14 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"hermes-supervisor/internal/cli/sandboxcmd"
 	"hermes-supervisor/internal/config"
+	"hermes-supervisor/internal/config/verbs"
 	"hermes-supervisor/internal/sys/exitcode"
 	"hermes-supervisor/internal/sys/policy"
 	"hermes-supervisor/internal/text/suggest"
@@ -32,7 +34,7 @@ func Main(name string, args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 
-	root := newRoot(s)
+	root := newRoot(s, append(verbs.Words(args), "")[0])
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	switch {
@@ -52,7 +54,27 @@ func Main(name string, args []string) int {
 	return exitcode.Code(err)
 }
 
-func newRoot(s *session) *cobra.Command {
+// topCommand is a first word, with its heading in --help.
+type topCommand struct {
+	name, heading string
+	build         func(*session) *cobra.Command
+}
+
+func topCommands() []topCommand {
+	const agents, sandboxes, watching, others = "Agents:", "Sandboxes:", "What is going on:", "Other services:"
+	return []topCommand{
+		{"profile", agents, newProfile}, {"gateway", agents, newGateway}, {"config", agents, newConfig}, {"secret", agents, newSecret}, {"api-key", agents, newAPIKey},
+		{"sandbox", sandboxes, newSandbox}, {"egress", sandboxes, newEgress}, {"mcp", sandboxes, newMCP}, {"registry", sandboxes, newRegistry},
+		{"status", watching, newStatus}, {"logs", watching, newLogs}, {"audit", watching, newAudit}, {"events", watching, newEvents}, {"notify", watching, newNotify},
+		{"doctor", watching, newDoctor}, {"health", watching, newHealth}, {"metrics", watching, newMetrics}, {"dashboard", watching, newDashboard},
+		{"service", others, newService},
+		{"version", "", newVersion},
+	}
+}
+
+// newRoot builds only the command that firstWord names, if it names one: the others would cost each start
+// its time, and each gateway its memory.
+func newRoot(s *session, firstWord string) *cobra.Command {
 	root := group("hermes", "Keep AI agents running: profiles, their gateways and their sandboxes")
 	root.Example = `  hermes profile create coder
   hermes -p coder gateway start
@@ -66,21 +88,19 @@ func newRoot(s *session) *cobra.Command {
 	sandboxcmd.ProfileFlag(root.PersistentFlags(), &s.profileFlag)
 	_ = root.RegisterFlagCompletionFunc("profile", s.completeProfiles) // Fails only for a flag that does not exist.
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
-	section(root, "Agents:", newProfile(s), newGateway(s), newConfig(s), newSecret(s), newAPIKey(s))
-	section(root, "Sandboxes:", newSandbox(s), newEgress(s), newMCP(s), newRegistry(s))
-	section(root, "What is going on:", newStatus(s), newLogs(s), newAudit(s), newEvents(s), newNotify(s), newDoctor(s), newHealth(s), newMetrics(s), newDashboard(s))
-	section(root, "Other services:", newService(s))
-	root.AddCommand(newVersion(s))
-	return root
-}
-
-// section adds commands under a heading of --help.
-func section(root *cobra.Command, heading string, commands ...*cobra.Command) {
-	root.AddGroup(&cobra.Group{ID: heading, Title: heading})
-	for _, cmd := range commands {
-		cmd.GroupID = heading
+	commands := topCommands()
+	if at := slices.IndexFunc(commands, func(top topCommand) bool { return top.name == firstWord }); at >= 0 {
+		commands = commands[at : at+1]
+	}
+	for _, top := range commands {
+		if top.heading != "" && !root.ContainsGroup(top.heading) {
+			root.AddGroup(&cobra.Group{ID: top.heading, Title: top.heading})
+		}
+		cmd := top.build(s)
+		cmd.GroupID = top.heading
 		root.AddCommand(cmd)
 	}
+	return root
 }
 
 func newVersion(s *session) *cobra.Command {

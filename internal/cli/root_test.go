@@ -9,7 +9,7 @@ import (
 )
 
 func TestTheSupervisorKnowsEveryVerb(t *testing.T) {
-	for _, cmd := range newRoot(new(session)).Commands() {
+	for _, cmd := range newRoot(new(session), "").Commands() {
 		if !verbs.Ours(cmd.Name()) {
 			t.Errorf("`docker run IMAGE %s` would look for a program; add it to package verbs", cmd.Name())
 		}
@@ -26,5 +26,13 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 			visit(child)
 		}
 	}
-	visit(newRoot(new(session)))
+	visit(newRoot(new(session), ""))
+}
+
+func TestAFirstWordBuildsItsOwnCommandOnly(t *testing.T) {
+	for _, cmd := range newRoot(new(session), "").Commands() {
+		if built := newRoot(new(session), cmd.Name()).Commands(); len(built) != 1 || built[0].Name() != cmd.Name() {
+			t.Errorf("%s builds %d commands, and first %s", cmd.Name(), len(built), built[0].Name())
+		}
+	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -59,10 +58,6 @@ func (s *session) prepareServer(ctx context.Context, p profiles.Profile) (gatewa
 	volume, err := s.volume()
 	if err != nil {
 		return gateway.Options{}, err
-	}
-	if os.Getenv("GOGC") == "" {
-		// A host runs many servers, and the smallest heap that the runtime collects scales with this.
-		debug.SetGCPercent(50)
 	}
 	sandboxcmd.UseOneProcessor()
 	// PID 1 cannot empty the trash: what a sandbox made as root takes the engine to erase.

@@ -51,8 +51,7 @@ func sleep(ctx context.Context, d time.Duration, early <-chan struct{}) bool {
 func (s *server) watchHealth(ctx context.Context, checked chan<- struct{}) {
 	s.checkHealth(ctx)
 	close(checked)
-	var heap heapTrimmer
-	for heap.trim(); s.awaitCheck(ctx, time.Now()); heap.trim() {
+	for heap := newHeapTrimmer(); s.awaitCheck(ctx, time.Now()); heap.trim() {
 		s.rereadEnv.ask()
 		s.checkHealth(ctx)
 	}
