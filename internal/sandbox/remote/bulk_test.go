@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"hermes-supervisor/internal/gateway/httpapi/apitest"
 	"hermes-supervisor/internal/sandbox"
@@ -45,7 +47,7 @@ func TestBulkOutputIsExactWhereverItGoes(t *testing.T) {
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	_, err := f.WriteFile(t.Context(), sandbox.Path{Path: "data"}, bytes.NewReader(data))
 	check.Must(t, err)
-	print := func(to *os.File) (spliced bool) {
+	readInto := func(to *os.File) (spliced bool) {
 		out := &countedPipe{File: pipesize.Of(to)}
 		check.Must(t, errors.Join(f.ReadFile(t.Context(), sandbox.Path{Path: "data"}, out), to.Close()))
 		return out.spliced.Load() > 0
@@ -54,12 +56,12 @@ func TestBulkOutputIsExactWhereverItGoes(t *testing.T) {
 		r, w := newPipe(t, flags)
 		got := make(chan []byte, 1)
 		go func() { all, _ := io.ReadAll(r); got <- all }()
-		check.Equal(t, print(w), true)
+		check.Equal(t, readInto(w), true)
 		check.Equal(t, bytes.Equal(<-got, data), true)
 	}
 	file, err := os.Create(filepath.Join(t.TempDir(), "out"))
 	check.Must(t, err)
-	check.Equal(t, print(file), false)
+	check.Equal(t, readInto(file), false)
 	got, err := os.ReadFile(file.Name())
 	check.Must(t, err)
 	check.Equal(t, bytes.Equal(got, data), true)
@@ -94,4 +96,25 @@ func TestInputThatWasNotAskedForEndsTheCall(t *testing.T) {
 		awaitGone()
 		<-ended
 	}
+}
+
+func TestAClientThatDropsRequestsForInputIsAskedAgain(t *testing.T) {
+	f := served(t)
+	conn, err := frame.Connect(t.Context(), f.socket)
+	check.Must(t, err)
+	defer conn.Socket.Close()
+	check.Must(t, conn.Socket.SetDeadline(time.Now().Add(time.Minute)))
+	check.Must(t, conn.Send(frame.Call, []byte(`{"op": "write_file", "path": "Zg==", "input": true}`)))
+	for _, step := range []struct{ wants, size int }{{1, frame.ChunkSize}, {frame.InputWindow, 1}, {1, 1}, {1, 0}} {
+		for step.wants > 0 {
+			kind, _, err := conn.Receive()
+			if check.Must(t, err); kind == frame.Want {
+				step.wants--
+			}
+		}
+		check.Must(t, conn.Send(frame.Input, make([]byte, step.size)))
+	}
+	_, answer, err := conn.Receive()
+	check.Must(t, err)
+	check.Contains(t, string(answer), fmt.Sprint(`"size":`, frame.ChunkSize+2))
 }

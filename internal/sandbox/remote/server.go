@@ -117,7 +117,8 @@ type input struct {
 	chunk, rest   []byte
 	// asked counts the chunks that were asked for and not yet taken.
 	asked int
-	ended bool
+	// bulk stays set, so that each chunk taken is asked for again: an older client drops all but one request.
+	bulk, ended bool
 }
 
 func (in *input) Read(p []byte) (int, error) {
@@ -127,17 +128,15 @@ func (in *input) Read(p []byte) (int, error) {
 		default:
 		}
 		in.chunk = nil
-		in.ask(1)
+		in.ask()
 		select {
 		case in.chunk = <-in.chunks:
 		case <-in.ctx.Done():
 			return 0, in.ctx.Err()
 		}
 		in.rest, in.ended, in.asked = in.chunk, len(in.chunk) == 0, in.asked-1
-		if len(in.chunk) >= bulkChunk {
-			in.ask(frame.InputWindow)
-		} else if !in.ended {
-			in.ask(1)
+		if in.bulk = in.bulk || len(in.chunk) >= bulkChunk; !in.ended {
+			in.ask()
 		}
 	}
 	if in.ended {
@@ -149,7 +148,11 @@ func (in *input) Read(p []byte) (int, error) {
 }
 
 // ask ignores a failure: on a broken connection listen ends the context.
-func (in *input) ask(ahead int) {
+func (in *input) ask() {
+	ahead := 1
+	if in.bulk {
+		ahead = frame.InputWindow
+	}
 	for ; in.asked < ahead; in.asked++ {
 		_ = in.link.Send(frame.Want, nil)
 	}
