@@ -58,6 +58,8 @@ type Container struct {
 	SandboxImage string
 
 	viaCLI bool
+	// enterable is true where execByEntering may stand for the engine.
+	enterable bool
 }
 
 // Start runs a container in the background, and waits until its supervisor answers.
@@ -80,7 +82,7 @@ func Create(t testing.TB, o Options) *Container {
 	if os.Geteuid() != 0 {
 		t.Fatal("the end-to-end tests read and set the owners of files, so they must run as root")
 	}
-	c := &Container{Name: Name(), Data: o.Data, ConfigDir: t.TempDir(), viaCLI: o.ViaCLI}
+	c := &Container{Name: Name(), Data: o.Data, ConfigDir: t.TempDir(), viaCLI: o.ViaCLI, enterable: !Full() && onlyAdds(o.Flags)}
 	if c.Data == nil && !o.NoData {
 		c.Data = BindData(t)
 	}
@@ -235,6 +237,11 @@ func (c *Container) Exec(t testing.TB, argv ...string) Result {
 	t.Helper()
 	if c.viaCLI {
 		return c.ExecWith(t, nil, argv...)
+	}
+	if c.enterable {
+		if r, ok := c.execByEntering(t, argv); ok {
+			return r
+		}
 	}
 	return c.execOverAPI(t, argv)
 }

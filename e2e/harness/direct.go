@@ -58,7 +58,12 @@ func (c *Container) execOverAPI(t testing.TB, argv []string) Result {
 		code = 1
 		fmt.Fprintln(&stderr, err)
 	}
-	r := Result{Code: code, Stdout: stdout.String(), Stderr: stderr.String(), t: t, command: "docker " + strings.Join(c.execArgs(nil, argv), " ")}
+	return c.execResult(ctx, t, argv, code, stdout.String(), stderr.String())
+}
+
+func (c *Container) execResult(ctx context.Context, t testing.TB, argv []string, code int, stdout, stderr string) Result {
+	t.Helper()
+	r := Result{Code: code, Stdout: stdout, Stderr: stderr, t: t, command: "docker " + strings.Join(c.execArgs(nil, argv), " ")}
 	if ctx.Err() != nil {
 		t.Fatalf("still running after %v: %v", Timeout, r)
 	}
