@@ -57,7 +57,7 @@ func (j mcpJob) write(args, awaited string) string {
 }
 
 func TestTerminals(t *testing.T) {
-	g := start(t, harness.Options{Docker: true, NoSandboxImage: true, Env: []string{"TERMINAL_DOCKER_IMAGE=" + harness.StandIn(t, "editor")}})
+	g := start(t, harness.Options{Docker: true, NoSandboxImage: true, Env: []string{"TERMINAL_DOCKER_IMAGE=" + harness.StandIn(t, "tools")}})
 	c := mcptest.OverHTTP(t, g.api, "/mcp", mcptest.Versions[0])
 
 	t.Run("Python's REPL, across a restart of the gateway", func(t *testing.T) {

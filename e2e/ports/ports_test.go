@@ -34,7 +34,7 @@ func start(t *testing.T, prefix, port, service, config string) install {
 		Docker: true, NoSandboxImage: true, Network: true, Config: config, Flags: []string{"-p", "127.0.0.1::" + port},
 		Env: []string{
 			prefix + "ENABLED=true", prefix + "HOST=0.0.0.0", prefix + "KEY=" + key,
-			"TERMINAL_DOCKER_IMAGE=" + harness.StandIn(t, "livereload"), "TERMINAL_DOCKER_NETWORK=false",
+			"TERMINAL_DOCKER_IMAGE=" + harness.StandIn(t, "tools"), "TERMINAL_DOCKER_NETWORK=false",
 			// Older engines give a container no ::1 by themselves.
 			`TERMINAL_DOCKER_EXTRA_ARGS=["--sysctl", "net.ipv6.conf.all.disable_ipv6=0"]`,
 		},
