@@ -7,7 +7,7 @@ BIN     := bin
 PKG     ?= $(filter-out ./e2e/platforms/,$(sort $(dir $(wildcard ./e2e/*/*_test.go))))
 RUN     ?= .
 ARGS    ?=
-# Which of docker-current, podman, arm64, vm and kubernetes `make test-platforms` runs; by default all.
+# Which of docker-current, podman, arm64, vm, kubernetes and apptainer `make test-platforms` runs; by default all.
 PLATFORM ?=
 
 # With the Dockerfile's flags everywhere, building, linting, the end-to-end tests and the stand-in
@@ -61,7 +61,7 @@ e2e: tools ## Rebuild the image, pulling nothing, and run the end-to-end tests
 	$(STATIC) E2E_IMAGE=$(IMAGE) go test -C e2e -vet=off -tags e2e -count=1 -p 2 -parallel 4 -timeout 60m -run '$(value RUN)' $(ARGS) $(patsubst ./e2e/%,./%,$(PKG))
 
 test-platforms: tools ## Test on current engines, in a VM and as arm64; PLATFORM=podman picks one
-	scripts/stand-in sid & OFFLINE=1 scripts/build-image $(IMAGE) -q && wait $$!
+	scripts/stand-in $(if $(filter kubernetes apptainer,$(PLATFORM)),node,sid) & OFFLINE=1 scripts/build-image $(IMAGE) -q && wait $$!
 	$(STATIC) E2E_IMAGE=$(IMAGE) E2E_PLATFORM='$(or $(PLATFORM),all)' go test -C e2e -vet=off -tags e2e -count=1 -v -parallel 4 -timeout 90m -run '$(value RUN)' $(ARGS) ./platforms
 
 soak: export SOAK_TIME ?= 10m

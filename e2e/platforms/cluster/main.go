@@ -1,5 +1,5 @@
 // Command kube is the four programs of a Kubernetes node in one, so that they are linked once. Its first argument
-// says which it is. scripts/cluster builds it.
+// says which it is. scripts/platform builds it.
 package main
 
 import (
