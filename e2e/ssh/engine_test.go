@@ -30,7 +30,7 @@ func TestAnEngineIsReachedOverSSH(t *testing.T) {
 	job := in.run(t, "until test -e go; do sleep 0.05; done; exit 7", "--background").OK()
 	m.drop()
 	in.ExecInput(t, strings.NewReader("more\n"), "hermes", "sandbox", "exec", "-i", "--", "touch go; cat f -").Prints("hi\nmore")
-	in.Hermes(t, "sandbox", "wait", job).Exits(7)
+	in.Hermes(t, "sandbox", "job", "wait", job).Exits(7)
 
 	m.sh(t, "echo DisableForwarding yes >/etc/ssh/sshd_config.d/closed.conf").OK()
 	m.restart(t)
