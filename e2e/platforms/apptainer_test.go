@@ -42,6 +42,8 @@ func testApptainer(t *testing.T) {
 		return harness.JSON[sandbox.Status](in.coder(t, "sandbox status --json"))
 	}
 	set(t, "backend", "apptainer")
+	// Doctor judges the default profile too, and there is no Docker for it.
+	in.sh(t, in.command+" config set terminal.backend apptainer").OK()
 	in.coder(t, "gateway start").OK()
 
 	t.Run("an image that is missing", func(t *testing.T) {
@@ -56,8 +58,8 @@ func testApptainer(t *testing.T) {
 		in.exec(t, "mkdir app && cd app && echo hi >f").OK()
 		in.exec(t, "pwd; cat f; echo $HOME").Prints("/workspace/app\nhi\n/root")
 		in.sh(t, "cat .local/var/lib/hermes/profiles/coder/sandboxes/singularity/default/workspace/app/f").Prints("hi")
-		in.exec(t, `! ls /home/bob/pid /tmp/suite; ! touch /bin/new /.hermes/sandboxd; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline |
-			grep -c -e 'from-the-gatewa[y]' -e 'hermesct[l]'; grep NoNewPrivs /proc/self/status; ls /bin/new; true`).Prints("0\nNoNewPrivs:\t1")
+		in.exec(t, `ls -d /home/bob/pid /tmp/suite; for f in /bin/new /.hermes/sandboxd; do touch $f && echo $f; done; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline |
+			grep -c -e 'from-the-gatewa[y]' -e 'hermesct[l]'; grep NoNewPrivs /proc/self/status`).Prints("0\nNoNewPrivs:\t1")
 		in.coder(t, "sandbox status").Exits(0).Says("singularity", "terminal.container_memory", "terminal.container_disk")
 		in.coder(t, "doctor --sandbox").Exits(0).Says("apptainer 1.", "arrived in")
 	})
@@ -71,6 +73,22 @@ func testApptainer(t *testing.T) {
 		in.exec(t, "cat f").Exits(0).Says("hi", "started again", job)
 		in.coder(t, "sandbox reap --older-than 0s").Exits(0).Says("other")
 		in.coder(t, "sandbox list | tail -n +2 | wc -l").Prints("1")
+	})
+	t.Run("pause and sleep", func(t *testing.T) {
+		const instances = "apptainer instance list | tail -n +2"
+		job := in.coder(t, "sandbox exec --background -- 'sleep 600'").OK()
+		in.sh(t, in.command+" profile pause coder").Exits(0).Says(job)
+		in.sh(t, instances).Prints("")
+		in.sh(t, in.command+" profile resume coder").OK()
+		in.waitFor(t, in.command+" -p coder gateway status")
+		in.exec(t, "cat f").Exits(0).Says("hi", "its profile was paused", job)
+
+		set(t, "idle_stop", "2s")
+		in.exec(t, "true").OK()
+		harness.Eventually(t, "the sandbox sleeps", func() bool { return status(t).Sleeping })
+		in.sh(t, instances).Prints("")
+		in.coder(t, "config unset terminal.idle_stop").OK()
+		in.exec(t, "cat f").Exits(0).Says("hi", "while it was idle")
 	})
 	t.Run("mounts and the network", func(t *testing.T) {
 		const namespace = "readlink /proc/self/ns/net"

@@ -38,6 +38,7 @@ func testKubernetes(t *testing.T) {
 		for name, test := range map[string]func(*testing.T){
 			"hardening": c.hardensThePod, "features": c.servesEveryFeature, "settings": c.followsTheSettings, "reasons": c.givesTheReasons,
 			"namespaces": c.findsWhatAProfileLeft, "recovery": c.recoversAndReaps, "no enforcement": c.refusesAPolicyThatNothingEnforces,
+			"pause": c.pausesAndMeasures,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -151,8 +152,8 @@ func (c cluster) conforms(t *testing.T) {
 	run(t, "go", "test", "-C", "e2e", "-c", "-vet=off", "-tags", "e2e", "-o", suite, "./platforms/conformance").OK()
 	suite = c.copyIn(t, suite)
 	c.sh(t, inSupervisor+"tar -c -C /opt/hermes/libexec sandboxd kubelink | tar -x -C /tmp; chmod +x "+suite).OK()
-	c.sh(t, "KUBECONFIG=~/.kube/config E2E_SANDBOXD=/tmp/sandboxd E2E_SANDBOX_IMAGE="+c.debian+" "+suite+" -test.v -test.parallel=5").
-		Exits(0).Says("--- PASS: TestKubernetes (")
+	t.Log(c.sh(t, "KUBECONFIG=~/.kube/config E2E_SANDBOXD=/tmp/sandboxd E2E_SANDBOX_IMAGE="+c.debian+" "+suite+" -test.v -test.parallel=5").
+		Exits(0).Says("--- PASS: TestKubernetes (").Stdout)
 }
 
 func (c cluster) hardensThePod(t *testing.T) {
@@ -286,6 +287,26 @@ func (c cluster) recoversAndReaps(t *testing.T) {
 	p.hermes(t, "sandbox reap --older-than 0s").Exits(0).Says("ended")
 	c.until(t, "[ $("+inSandboxes+"get pods --selector hermes-profile=recovery --output name) = pod/"+pod+" ]")
 	p.hermes(t, "sandbox exec --task ended -- cat file").Prints("kept")
+}
+
+func (c cluster) pausesAndMeasures(t *testing.T) {
+	p := c.profile(t, "paused", "container_memory: 256, container_cpu: 0.5, idle_stop: 1h")
+	job := p.job(t)
+	p.hermes(t, "sandbox status").Exits(0).Says("terminal.idle_stop", "stays up")
+	var u *sandbox.Usage
+	harness.Eventually(t, "the pod is measured", func() bool {
+		u = harness.JSON[[]sandbox.Sandbox](p.hermes(t, "sandbox list --json"))[0].Usage
+		return u != nil
+	})
+	if u.Memory == 0 || u.MemoryLimit != 256<<20 || u.CPULimit != 0.5 {
+		t.Errorf("the usage is %+v", *u)
+	}
+
+	c.sh(t, inSupervisor+"hermes profile pause paused").Exits(0).Says("So will installed packages", job)
+	c.sh(t, inSandboxes+"get pods --selector hermes-profile=paused --output name").Prints("")
+	p.exec(t, "true").Exits(sandbox.ExitSandbox).Says("is paused")
+	c.sh(t, inSupervisor+"hermes profile resume paused").OK()
+	p.exec(t, "cat runs").Prints("ran")
 }
 
 func (c cluster) refusesAPolicyThatNothingEnforces(t *testing.T) {

@@ -149,6 +149,19 @@ func TestABadNetwork(t *testing.T) {
 			_, err := os.Stat(p.Volume + "/known_hosts")
 			check.Equal(t, os.IsNotExist(err), true)
 		},
+		"what one task asks for is refused too": func(t *testing.T, _ *machine, p profile) {
+			s, err := settings.Load(p.Home)
+			check.Must(t, err)
+			p.sh("true")
+			for _, task := range []string{sandbox.DefaultTask, "new"} {
+				for key, extras := range map[string]settings.Extras{"docker_network": {NoNetwork: true}, "docker_extra_args": {Flags: []string{"--read-only"}}} {
+					check.Must(t, s.SaveExtras(task, extras))
+					_, err := p.try(task, "true")
+					check.Contains(t, fmt.Sprint(err), "terminal."+key, "no command is run")
+					check.Equal(t, sandbox.ExitCode(err), 125)
+				}
+			}
+		},
 		"a key that is wrong": func(t *testing.T, m *machine, p profile) {
 			for cause, key := range map[string]string{
 				"authentication failed": m.sh(t, "cat /etc/ssh/ssh_host_ecdsa_key").OK(),
@@ -214,9 +227,21 @@ func TestTheImageWorksOnAnotherMachine(t *testing.T) {
 	in.Data.Write(t, "profiles/coder/deploy", m.key(t))
 	in.Hermes(t, "-p", "coder", "sandbox", "exec", "--background", "--", "sleep 601").OK()
 	in.Sh(t, "hermes profile export coder -o - | tar -tz >/tmp/names; grep -q config.yaml /tmp/names && ! grep -e deploy -e machines /tmp/names").OK()
+	const sleeping = `cat /proc/[0-9]*/cmdline | tr '\0' ' ' | grep 'sleep 60[1]'`
+	m.sh(t, sleeping).OK()
+	in.Hermes(t, "profile", "pause", "coder").Exits(0).Says("sleep 601")
+	m.sh(t, sleeping).Exits(1)
+	in.Hermes(t, "-p", "coder", "sandbox", "list").Exits(0).Says("sleeping")
+	in.Hermes(t, "profile", "resume", "coder").OK()
+	in.Hermes(t, "-p", "coder", "sandbox", "exec", "--", "sleep 601 >/dev/null 2>&1 &").Exits(0).Says("its profile was paused")
+	in.Hermes(t, "-p", "coder", "sandbox", "exec", "--task", "second", "--", "true").OK()
+	in.Data.Write(t, "profiles/coder/config.yaml", "terminal: {backend: local}\n")
+	in.Sh(t, "export HERMES_ALLOW_LOCAL_BACKEND=1; hermes -p coder sandbox list | grep -q second && hermes -p coder sandbox reset --task second").OK()
+	m.sh(t, "cd /home/kim/.hermes-sandboxes/*/coder; echo */run").Prints("default/run")
 	in.Data.Write(t, "profiles/coder/config.yaml", "terminal: {backend: docker}\n")
 	in.Hermes(t, "profile", "delete", "coder", "--purge", "--yes").OK()
-	m.sh(t, `! cat /proc/[0-9]*/cmdline | tr '\0' ' ' | grep 'sleep 60[1]'; ls /home/kim/.hermes-sandboxes/*`).Prints("default")
+	m.sh(t, sleeping).Exits(1)
+	m.sh(t, "ls /home/kim/.hermes-sandboxes/*").Prints("default")
 
 	// The machine only says that it is of the other kind, so the copy is caught before it is tried.
 	other, want := "aarch64", elf.EM_AARCH64

@@ -12,6 +12,7 @@ import (
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sandbox/backend"
 	"hermes-supervisor/internal/sandbox/settings"
 	"hermes-supervisor/internal/sys/confine"
 	"hermes-supervisor/internal/sys/paths"
@@ -58,10 +59,12 @@ func (s *session) printPauseLosses(ctx context.Context, p profiles.Profile) {
 	if !terminal.Persistent {
 		lost += " So will /workspace and /root, which are in memory (terminal.container_persistent)."
 	}
-	if !terminal.PersistAcrossProcesses {
+	switch kind, _ := backend.Find(terminal.Backend); {
+	case kind.StopRemoves:
+		lost += " So will installed packages and the shell's state, as the " + kind.Name + " backend can stop a sandbox only by removing it."
+	case !terminal.PersistAcrossProcesses:
 		lost += " So will installed packages, as the sandboxes end with their server (terminal.docker_persist_across_processes)."
-	}
-	if terminal.Persistent && terminal.PersistAcrossProcesses {
+	case terminal.Persistent:
 		lost += " Their files and packages are kept."
 	}
 	fmt.Fprintln(s.out, lost)

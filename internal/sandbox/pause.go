@@ -6,7 +6,7 @@ import (
 	"hermes-supervisor/internal/sandbox/settings"
 )
 
-// Stopper is implemented by a Backend that can stop a sandbox and keep its files and packages.
+// Stopper is implemented by a Backend that can stop a sandbox and keep its files.
 type Stopper interface {
 	// Stop ends all of a sandbox's processes. It is not reaped until a Connect has started it again.
 	Stop(ctx context.Context, s settings.Settings, box Sandbox) error

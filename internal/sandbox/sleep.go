@@ -108,9 +108,9 @@ func (c *useClock) forget(running map[string]bool) {
 	}
 }
 
-// keepAwake is useClock.begin, where sandboxes can sleep. Looking at the list of jobs or ports is no use.
+// keepAwake is useClock.begin, where sandboxes can sleep. Looking at its jobs, ports or usage is no use.
 func (p *Pool) keepAwake(ctx context.Context, t *task, op wire.Op) (end func()) {
-	if op == wire.OpJobs || op == wire.OpPorts {
+	if op == wire.OpJobs || op == wire.OpPorts || op == wire.OpUsage {
 		return func() {}
 	}
 	name := naming.Clean(t.name)

@@ -1,11 +1,14 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sandbox/wire"
 )
 
 // Usage is what a sandbox uses, beside the limits that it really has. A limit of 0 is none.
@@ -31,15 +34,27 @@ type Meter interface {
 	Measure(ctx context.Context, s settings.Settings, box Sandbox, rate bool) (Usage, error)
 }
 
-// measuresAtOnce is high because most of a measurement is waiting for the engine's next sample.
-const measuresAtOnce = 32
+// Limited is implemented by a Conn whose backend applies limits and is no Meter.
+type Limited interface {
+	// Limits has only the limits set.
+	Limits() Usage
+}
+
+const (
+	// measuresAtOnce is high because most of a measurement is waiting for the next sample.
+	measuresAtOnce = 32
+	// askTimeout bounds the wait for all the sandboxes that measure themselves.
+	askTimeout = 4 * time.Second
+)
 
 // Measure sets the Usage of each of this install's sandboxes that the backend can measure.
 func Measure(ctx context.Context, s settings.Settings, backend Backend, boxes []Sandbox, rate bool) {
-	meter, ok := backend.(Meter)
-	if !ok {
-		return
+	if meter, ok := backend.(Meter); ok {
+		measureEach(boxes, func(box Sandbox) (Usage, error) { return meter.Measure(ctx, s, box, rate) })
 	}
+}
+
+func measureEach(boxes []Sandbox, measure func(Sandbox) (Usage, error)) {
 	var group errgroup.Group
 	group.SetLimit(measuresAtOnce)
 	for i, box := range boxes {
@@ -47,7 +62,7 @@ func Measure(ctx context.Context, s settings.Settings, backend Backend, boxes []
 			continue
 		}
 		group.Go(func() error {
-			if usage, err := meter.Measure(ctx, s, box, rate); err == nil {
+			if usage, err := measure(box); err == nil {
 				boxes[i].Usage = &usage
 			}
 			return nil
@@ -63,6 +78,37 @@ func (p *Pool) Usage(ctx context.Context, all bool) ([]Sandbox, error) {
 		return nil, err
 	}
 	list, err := backend.List(ctx, s, all)
-	Measure(ctx, s, backend, list, true)
+	if _, measures := backend.(Meter); measures {
+		Measure(ctx, s, backend, list, true)
+	} else {
+		asking, cancel := context.WithTimeout(ctx, askTimeout)
+		defer cancel()
+		measureEach(list, func(box Sandbox) (Usage, error) { return p.askUsage(asking, s, box) })
+	}
 	return append(append([]Sandbox{}, list...), p.listFormer(ctx, s, all)...), coded(err)
+}
+
+// askUsage has a running sandbox measure itself. Its limits are the backend's word.
+func (p *Pool) askUsage(ctx context.Context, s settings.Settings, box Sandbox) (usage Usage, err error) {
+	var conn Conn
+	var told wire.Usage
+	if s.Cwd = settings.Workspace; box.State == StateRunning {
+		_, err = p.do(ctx, operation{
+			task: box.Task, purpose: ForWatch, request: wire.Request{Op: wire.OpUsage},
+			complete: func(_ context.Context, l *link, request *wire.Request) error {
+				conn, request.Path = l.conn, wire.Exact(l.conn.Workdir(s))
+				return nil
+			},
+			entry: collect(func(entry wire.Usage) { told = entry }),
+		})
+	}
+	if err != nil || conn == nil || conn.ContainerID() != box.ContainerID {
+		return usage, cmp.Or(err, Errorf(CodeNoSandbox, "the sandbox is stopped, or is that of another profile or process"))
+	}
+	if limited, ok := conn.(Limited); ok {
+		usage = limited.Limits()
+	}
+	usage.CPU, usage.CPUSeconds, usage.Memory = max(told.CPU, 0), max(told.CPUSeconds, 0), max(told.Memory, 0)
+	usage.Processes, usage.Disk, usage.DiskPartial = max(told.Threads, 0), max(told.Disk, 0), told.DiskPartial
+	return usage, nil
 }

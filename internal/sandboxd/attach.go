@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"hermes-supervisor/internal/sandbox/wire"
+	"hermes-supervisor/internal/sandboxd/proc"
 	"hermes-supervisor/internal/sys/peercred"
 )
 
@@ -182,13 +183,14 @@ func takeContainersFileLimit() {
 	}
 }
 
-// stop ends the server, if there is one, and waits until it has ended its commands.
+// stop ends the server, if there is one, its commands, and what those have left running.
 func stop(at place) error {
 	server, pid, err := dial(at)
 	if err != nil {
 		return nil // Nothing listens, so there is nothing to stop.
 	}
 	defer server.Close()
+	defer proc.TreeOf(pid).Remember()()
 	if awaitGreeting(server) != nil {
 		return syscall.Kill(pid, syscall.SIGKILL)
 	}

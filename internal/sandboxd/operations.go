@@ -37,6 +37,7 @@ var operations = map[wire.Op]handler{
 	wire.OpPorts:     afterGo((*server).listPorts),
 	wire.OpConnect:   afterGo((*server).connectPort),
 	wire.OpProcesses: afterGo((*server).listProcesses),
+	wire.OpUsage:     afterGo((*server).measure),
 	wire.OpSurvey:    afterGo((*server).handleTree),
 	wire.OpScan:      afterGo((*server).handleTree),
 	wire.OpApply:     afterGo((*server).handleTree),

@@ -71,6 +71,9 @@ func serve(at place) error {
 	threads.Reserve(spareThreads)
 	if at.contained {
 		s.limits = proc.OpenLimits("/sys/fs/cgroup")
+	} else {
+		// With no container, only its descent tells that a process is the sandbox's.
+		_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) // Every kernel that runs Go has it.
 	}
 	if err := s.claim(); err != nil {
 		if errors.Is(err, errTaken) {

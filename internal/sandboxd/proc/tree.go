@@ -32,8 +32,16 @@ const (
 )
 
 // End asks the tree to stop, kills what stays, and returns when it is gone.
-func (t Tree) End() {
+func (t Tree) End() { t.end(map[int]int64{}) }
+
+// Remember returns an End that also finds today's members after the leader has gone.
+func (t Tree) Remember() (end func()) {
 	known := map[int]int64{}
+	t.members(known)
+	return func() { t.end(known) }
+}
+
+func (t Tree) end(known map[int]int64) {
 	send(t.members(known), syscall.SIGTERM, syscall.SIGCONT)
 	for deadline := time.Now().Add(termGrace); time.Now().Before(deadline); time.Sleep(pollInterval) {
 		if len(t.members(known)) == 0 {

@@ -52,6 +52,15 @@ type Backend struct {
 	host *host
 }
 
+// CheckUse implements lifecycle.Hosts.
+func (*Backend) CheckUse(s settings.Settings) error { return checkUse(s) }
+
+// Sleep implements sandbox.Sleeper. No file of an instance is in memory.
+func (b *Backend) Sleep(ctx context.Context, s settings.Settings, box sandbox.Sandbox) (slept bool, err error) {
+	err = b.Stop(ctx, s, box)
+	return err == nil, err
+}
+
 // Chosen implements lifecycle.Hosts.
 func (b *Backend) Chosen(settings.Settings) (lifecycle.Host, error) { return b.host, nil }
 
@@ -81,7 +90,7 @@ func (*Backend) Notices(s settings.Settings, box lifecycle.Box, withDefaults boo
 		if box.Image != imageOf(s) {
 			notices = append(notices, "the sandbox still runs "+box.Image+"; "+reset+" changes it to "+imageOf(s))
 		}
-		if box.Unlimited == "" && box.Limits != strings.Join(limitFlags(s), " ") {
+		if box.Unlimited == "" && box.Limits != wantedLimits(s) {
 			notices = append(notices, "the sandbox keeps its old limits until "+reset)
 		}
 	}

@@ -30,6 +30,14 @@ func TestWithNoApptainerNothingRuns(t *testing.T) {
 	check.Equal(t, sandbox.IsUnused(d), true)
 }
 
+func TestATasksOwnFlagsAreJudgedToo(t *testing.T) {
+	home := t.TempDir()
+	s, err := parse(t, home, "").With(settings.Extras{Flags: []string{"--read-only"}}, "the agent")
+	check.Must(t, err)
+	_, err = Kind().New(driver.Profile{Volume: home, Name: "default", Home: home}, "").Connect(t.Context(), s, sandbox.ConnectRequest{Task: "a"})
+	check.Contains(t, fmt.Sprint(err), "--read-only", "no command is run")
+}
+
 func TestTheImageIsAPathOrANameWithAScheme(t *testing.T) {
 	t.Setenv("HOME", "/home/kim")
 	for terminal, want := range map[string]string{

@@ -135,6 +135,10 @@ const (
 
 type limit struct{ key, flag string }
 
+func wantedLimits(s settings.Settings) lifecycle.Limits {
+	return lifecycle.Limits{CPU: s.CPU, MemoryMB: s.MemoryMB, Pids: s.Pids}
+}
+
 func limitsOf(s settings.Settings) (limits []limit) {
 	if s.CPU > 0 {
 		limits = append(limits, limit{"container_cpu", "--cpus=" + strconv.FormatFloat(s.CPU, 'f', -1, 64)})

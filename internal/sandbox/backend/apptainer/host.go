@@ -103,6 +103,7 @@ func (h *host) List(ctx context.Context, _ bool) (boxes []lifecycle.Box, err err
 		if !slices.Contains(names, box.Name) {
 			box.State, box.Stopped = lifecycle.StateExited, h.stoppedAt(box)
 		}
+		box.Sleeping = box.Sleeping && box.State == lifecycle.StateExited
 		boxes = append(boxes, box)
 	}
 	return boxes, nil
@@ -135,7 +136,7 @@ func (h *host) Start(ctx context.Context, s settings.Settings, box lifecycle.Box
 			return box, err
 		}
 	}
-	box.Image, box.Limits, box.Unlimited = imageOf(s), strings.Join(limitFlags(s), " "), ""
+	box.Image, box.Limits, box.Unlimited = imageOf(s), wantedLimits(s), ""
 	if err := h.prepare(s, box); err != nil {
 		return box, fmt.Errorf("cannot make the sandbox's folders: %w", err)
 	}
@@ -144,7 +145,7 @@ func (h *host) Start(ctx context.Context, s settings.Settings, box lifecycle.Box
 		flags = append(flags, "--net", "--network=none")
 	}
 	_, err = h.run(ctx, startTimeout, nil, slices.Concat(flags, limitFlags(s), []string{image, box.Name})...)
-	if err != nil && box.Limits != "" && isAboutLimits(err) {
+	if err != nil && len(limitFlags(s)) > 0 && isAboutLimits(err) {
 		box.Unlimited = err.Error()
 		if err = h.save(box); err == nil {
 			_, err = h.run(ctx, startTimeout, nil, append(flags, image, box.Name)...)
@@ -222,7 +223,20 @@ func (h *host) Attach(ctx context.Context, s settings.Settings, box lifecycle.Bo
 	return stream, settings.Workspace, nil
 }
 
+// Stop must not depend on the disk, so it stops an instance whose record it cannot save.
+func (h *host) Stop(ctx context.Context, box lifecycle.Box) error {
+	unsaved := failed(sandbox.CodeFailed, "keep the stopped sandbox from being reaped later", h.save(box))
+	return errors.Join(h.stopInstance(ctx, box), unsaved)
+}
+
 func (h *host) Remove(ctx context.Context, box lifecycle.Box) error {
+	if err := h.stopInstance(ctx, box); err != nil {
+		return err
+	}
+	return removeFolder(h.runDir(box.Name))
+}
+
+func (h *host) stopInstance(ctx context.Context, box lifecycle.Box) error {
 	// Stopping fails for an instance that has gone, so the list decides.
 	_, failure := h.run(ctx, stopTimeout, nil, "instance", "stop", "--force", box.Name)
 	if failure != nil {
@@ -232,7 +246,7 @@ func (h *host) Remove(ctx context.Context, box lifecycle.Box) error {
 			return failed(sandbox.CodeFailed, "stop the instance "+box.Name, failure)
 		}
 	}
-	return removeFolder(h.runDir(box.Name))
+	return nil
 }
 
 func (*host) HasFiles(_ context.Context, s settings.Settings, task string) (bool, error) {

@@ -30,6 +30,8 @@ type Kind struct {
 	// FiltersEgress says that, under egress rules, its sandboxes have no network but the one that sandboxd
 	// offers at wire.ResolverAddress. Any other backend refuses such settings.
 	FiltersEgress bool
+	// StopRemoves says that it cannot stop a sandbox and keep it, so that Stop leaves only the persistent files.
+	StopRemoves bool
 	// RunState is a pattern, relative to the sandbox folder, for the files that a copy of a profile leaves out.
 	RunState string
 	// RemoveCommand removes sandboxes by hand when their ids are appended to it.
@@ -41,6 +43,7 @@ type Kind struct {
 // Driver is one profile's sandboxes on one backend. It must be closed.
 type Driver interface {
 	sandbox.Backend
+	sandbox.Stopper
 	// Engine names, without reaching it, where the sandboxes run. Profiles that share an engine give the same name.
 	Engine(s settings.Settings) string
 	// Diagnose examines the engine and changes no sandbox. An error says why it cannot be used, and the fix.

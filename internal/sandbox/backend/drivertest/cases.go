@@ -1,6 +1,7 @@
 package drivertest
 
 import (
+	"crypto/rand"
 	"os"
 	"path/filepath"
 	"strings"
@@ -111,4 +112,23 @@ func anUnsharedSandboxEndsWithItsProcess(p *profile) {
 	check.Equal(p.t, p.tasks(), sandbox.DefaultTask)
 	p.restart()
 	check.Equal(p.t, p.tasks(), "")
+}
+
+func aStopEndsProcessesAndKeepsFiles(p *profile) {
+	t, ctx, s := p.t, p.t.Context(), p.settings()
+	// The process has left the command's session, and its parent has gone. It is found by a word that no other has.
+	word := rand.Text()
+	count := `cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\0' '\n' | grep -c '^` + word + `$' || true`
+	p.sh("a", `echo kept >file; (setsid sh -c 'while sleep 1; do :; done' `+word+` >/dev/null 2>&1 &)`)
+	check.Eventually(t, "the process", func() bool { return p.sh("a", count) != "0" })
+
+	check.Must(t, p.driver.Stop(ctx, s, p.status("a").Sandbox))
+	if status := p.status("a"); status.State != sandbox.StateAbsent && !status.Sleeping {
+		t.Errorf("the stopped sandbox is %s", status.State)
+	}
+	reaped, err := p.Reap(ctx, sandbox.ReapOptions{All: true, OlderThan: new(time.Duration(0))})
+	check.Must(t, err)
+	check.Equal(t, len(reaped), 0)
+	check.Equal(t, p.sh("a", "cat file; "+count), "kept\n0")
+	check.Equal(t, p.status("a").Condition(), sandbox.StateRunning)
 }

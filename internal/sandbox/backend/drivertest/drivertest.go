@@ -31,25 +31,31 @@ type Subject struct {
 
 // Run runs the suite. Each case has a volume of its own, and removes its sandboxes.
 func Run(t *testing.T, subject Subject) {
+	first := func(t *testing.T) *profile {
+		volume := t.TempDir()
+		if subject.Prepare != nil {
+			subject.Prepare(t, volume)
+		}
+		return newProfile(t, subject, volume, "first")
+	}
+	// It is timed, and so runs before the others start.
+	t.Run("warm commands share one sandboxd", func(t *testing.T) { warmCommandsShareOneSandboxd(first(t)) })
 	for name, test := range map[string]func(*profile){
 		"looking makes no sandbox":                  lookingMakesNoSandbox,
 		"commands run, and a new process goes on":   commandsRunAndANewProcessGoesOn,
 		"files outlive the sandbox until a purge":   filesOutliveTheSandboxUntilAPurge,
 		"tasks and profiles stay apart":             tasksAndProfilesStayApart,
 		"an unshared sandbox ends with its process": anUnsharedSandboxEndsWithItsProcess,
+		"a stop ends processes, and keeps files":    aStopEndsProcessesAndKeepsFiles,
+		"usage is measured":                         usageIsMeasured,
 		"files go in and out":                       filesGoInAndOut,
 		"a terminal outlives its process":           aTerminalOutlivesItsProcess,
 		"a port is listed and reached":              aPortIsListedAndReached,
 		"a checkpoint brings files back":            aCheckpointBringsFilesBack,
-		"warm commands share one sandboxd":          warmCommandsShareOneSandboxd,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			volume := t.TempDir()
-			if subject.Prepare != nil {
-				subject.Prepare(t, volume)
-			}
-			test(newProfile(t, subject, volume, "first"))
+			test(first(t))
 		})
 	}
 }

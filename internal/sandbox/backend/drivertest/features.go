@@ -79,6 +79,21 @@ func aCheckpointBringsFilesBack(p *profile) {
 	check.Equal(t, p.sh("fork", read), "work home")
 }
 
+func usageIsMeasured(p *profile) {
+	const written, held = 3 << 20, 30 << 20
+	t, ctx := p.t, p.t.Context()
+	p.sh("", "head -c "+strconv.Itoa(written)+" /dev/urandom >file")
+	_, err := p.Exec(ctx, sandbox.Command{Line: "held=$(head -c " + strconv.Itoa(held) + " /dev/zero | tr '\\0' x); while :; do :; done", Background: true}, sandbox.Streams{})
+	check.Must(t, err)
+	check.Eventually(t, "a busy process, its memory and the file in the usage", func() bool {
+		list, err := p.Usage(ctx, false)
+		check.Must(t, err)
+		check.Equal(t, len(list), 1)
+		u := list[0].Usage
+		return u != nil && u.CPU > 0 && u.CPUSeconds > 0 && u.Memory >= held && u.Processes > 1 && u.Disk >= written
+	})
+}
+
 // warmCommandsShareOneSandboxd also logs their time, for docs/backends.md. It judges no time.
 func warmCommandsShareOneSandboxd(p *profile) {
 	const commands = 51

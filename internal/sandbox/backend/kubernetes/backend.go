@@ -29,7 +29,7 @@ import (
 // Kind is this backend's entry in the registry.
 func Kind() driver.Kind {
 	return driver.Kind{
-		Name: link.Name, CheckUse: checkUse, FiltersEgress: true, RunState: filepath.Join(link.Name, recordName),
+		Name: link.Name, CheckUse: checkUse, FiltersEgress: true, StopRemoves: true, RunState: filepath.Join(link.Name, recordName),
 		RemoveCommand: "kubectl -n NAMESPACE delete pod", RemovesByName: true,
 		New: func(p driver.Profile, sandboxd string) driver.Driver {
 			return &Backend{

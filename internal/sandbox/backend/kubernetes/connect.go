@@ -122,6 +122,9 @@ func (c *conn) Close() error {
 
 func (c *conn) ContainerID() string { return c.pod.Sandbox.ContainerID }
 
+// Limits implements sandbox.Limited.
+func (c *conn) Limits() sandbox.Usage { return c.pod.Limits }
+
 // Workdir does not follow a terminal.cwd that names a folder to mount, since none is.
 func (*conn) Workdir(s settings.Settings) string {
 	if s.MountCwd {

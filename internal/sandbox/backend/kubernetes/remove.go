@@ -38,6 +38,16 @@ func (b *Backend) Reset(ctx context.Context, s settings.Settings, task string, p
 	return b.remove(ctx, s, link.Request{Owner: owner, Shared: !purge, Purge: purge})
 }
 
+// Stop implements sandbox.Stopper by removing the pod. A cluster has no stopped pod, and a halt cannot be left to
+// a program in the sandbox, which a command may have replaced.
+func (b *Backend) Stop(ctx context.Context, s settings.Settings, box sandbox.Sandbox) error {
+	owner, err := b.owner(box.Task)
+	if err != nil {
+		return err
+	}
+	return b.remove(ctx, s, link.Request{Owner: owner, UID: box.ContainerID})
+}
+
 // RemoveProfile implements driver.Driver. A pod left behind would serve the next profile of this name,
 // so only a profile that has never had one, or has moved to another backend, may do without the cluster.
 func (b *Backend) RemoveProfile(ctx context.Context, s settings.Settings, removal driver.Removal) error {

@@ -44,6 +44,9 @@ func nextStep(state string, fits bool, purpose sandbox.Purpose) step {
 // Connect implements sandbox.Backend.
 func (b *Backend) Connect(ctx context.Context, s settings.Settings, req sandbox.ConnectRequest) (sandbox.Conn, error) {
 	host, err := b.hosts.Chosen(s)
+	if err == nil && req.Purpose.Makes() {
+		err = b.hosts.CheckUse(s) // A task may ask for more protection than its profile.
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -81,6 +84,11 @@ func (b *Backend) bringUp(ctx context.Context, host Host, s settings.Settings, b
 		return box, sandbox.Errorf(sandbox.CodeNoSandbox, "task %q has no running sandbox", req.Task)
 	case restart:
 		event = sandbox.Event{Kind: sandbox.EventRecovered, Message: "the sandbox had stopped, and was started again; its processes ended, and files and the shell's state are intact"}
+		if box.Sleeping {
+			event = sandbox.Event{Kind: sandbox.EventWoken, Message: "the sandbox was stopped while it was idle or its profile was paused, and was started again; " +
+				"its processes ended, and files and the shell's state are intact"}
+		}
+		box.Sleeping = false
 	case replace:
 		event = sandbox.Event{Kind: sandbox.EventReplaced, Message: "the sandbox was replaced because its settings have changed; jobs and the shell's state are gone, and " + files}
 		if err := host.Remove(ctx, box); err != nil {
@@ -159,7 +167,16 @@ func (c *conn) Relocate(path string) string {
 }
 
 func (c *conn) Fits(s settings.Settings) bool {
-	return c.backend.hosts.Fits(c.host, s) && c.box.Shape == c.host.Shape(s) && c.box.Process == c.backend.processFor(s)
+	return c.backend.hosts.Fits(c.host, s) && c.box.Shape == c.host.Shape(s) && c.box.Process == c.backend.processFor(s) &&
+		c.backend.hosts.CheckUse(s) == nil
+}
+
+// Limits implements sandbox.Limited.
+func (c *conn) Limits() sandbox.Usage {
+	if c.box.Unlimited != "" {
+		return sandbox.Usage{}
+	}
+	return sandbox.Usage{CPULimit: c.box.Limits.CPU, MemoryLimit: c.box.Limits.MemoryMB << 20, ProcessLimit: c.box.Limits.Pids}
 }
 
 // Revive only asks whether the host is there: such a sandbox is never paused.

@@ -31,11 +31,18 @@ type Box struct {
 	Shape string `json:"shape"`
 	// Persistent says that its files outlive it.
 	Persistent bool `json:"persistent"`
-	// Limits stands for the limits that it was started under, and Unlimited says why it did not get them.
-	Limits    string `json:"limits,omitempty"`
+	// Limits are those that it was started under, and Unlimited says why it did not get them.
+	Limits    Limits `json:"limits,omitzero"`
 	Unlimited string `json:"unlimited,omitempty"`
 	// Stopped is when it exited, or a later time.
 	Stopped time.Time `json:"-"`
+}
+
+// Limits are the limits that a host may apply. 0 is none.
+type Limits struct {
+	CPU      float64 `json:"cpu"`
+	MemoryMB int64   `json:"memory_mb"`
+	Pids     int64   `json:"pids"`
 }
 
 // Host is one machine's part in a profile's sandboxes. It is safe for concurrent use.
@@ -51,6 +58,8 @@ type Host interface {
 	// Attach runs `sandboxd attach` in a sandbox that List has found running, or that has just been started.
 	// workspace is where its commands find that folder.
 	Attach(ctx context.Context, s settings.Settings, box Box, reinstall bool) (stream io.ReadWriteCloser, workspace string, err error)
+	// Stop ends a sandbox's processes, and saves its record, so that List finds it exited.
+	Stop(ctx context.Context, box Box) error
 	// Remove ends a sandbox, and leaves its persistent files.
 	Remove(ctx context.Context, box Box) error
 	// HasFiles reports whether a task has persistent files.
@@ -61,6 +70,8 @@ type Host interface {
 
 // Hosts is a backend's part.
 type Hosts interface {
+	// CheckUse is the backend's driver.Kind.CheckUse.
+	CheckUse(s settings.Settings) error
 	// Chosen returns the host that the settings name.
 	Chosen(s settings.Settings) (Host, error)
 	// Used lists the hosts on which the profile has had a sandbox. Hosts can be compared.

@@ -72,7 +72,7 @@ func (b *Backend) isAbandoned(box Box, s settings.Settings, opts sandbox.ReapOpt
 	switch {
 	case box.Process != "" && box.Process != b.process && b.idFile.IsDead(box.Process):
 		return true
-	case box.State == sandbox.StateRunning, box.Process == "" && box.Task == sandbox.DefaultTask && !opts.All:
+	case box.State == sandbox.StateRunning, box.Sleeping, box.Process == "" && box.Task == sandbox.DefaultTask && !opts.All:
 		return false
 	}
 	return time.Since(box.Stopped) >= age

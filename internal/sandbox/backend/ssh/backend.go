@@ -99,6 +99,9 @@ func (b *Backend) chosen(s settings.Settings) (*machine, error) {
 	return b.machine(target, s.Policy != nil), nil
 }
 
+// CheckUse implements lifecycle.Hosts.
+func (*Backend) CheckUse(s settings.Settings) error { return checkUse(s) }
+
 // Chosen implements lifecycle.Hosts.
 func (b *Backend) Chosen(s settings.Settings) (lifecycle.Host, error) {
 	m, err := b.chosen(s)

@@ -35,6 +35,9 @@ const (
 	leftFor = 10 * time.Minute
 )
 
+// stoppedBoot takes the place of the machine's boot in the record of a sandbox that was stopped on purpose.
+const stoppedBoot = "stopped"
+
 // machine is the lifecycle.Host for one account.
 type machine struct {
 	backend *Backend
@@ -168,6 +171,7 @@ func parseListing(output, own string, now time.Time) (f facts, boxes []lifecycle
 		if fields[1] != f.boot {
 			box.State, box.Stopped = lifecycle.StateExited, booted
 		}
+		box.Sleeping, box.Usage = fields[1] == stoppedBoot, nil
 		boxes = append(boxes, box)
 	}
 	return f, boxes, true
@@ -185,14 +189,32 @@ func (m *machine) Start(ctx context.Context, _ settings.Settings, box lifecycle.
 			return box, err
 		}
 	}
-	record, err := json.Marshal(box)
-	if err != nil {
-		return box, err
-	}
-	_, err = m.query(ctx, "make the sandbox's folders", script(`umask 077; run=%s files=%s;
-		mkdir -p "$run" "$files/workspace" "$files/home" && rm -f "$run/state/lock" &&
-		printf '%%s\n' %s %s >"$run/record.new" && mv -f "$run/record.new" "$run/record"`, f.runDir(box), f.filesDir(box), f.boot, string(record)))
+	_, err := m.query(ctx, "make the sandbox's folders", script(`umask 077; run=%s files=%s;
+		mkdir -p "$run" "$files/workspace" "$files/home" && rm -f "$run/state/lock" && `, f.runDir(box), f.filesDir(box))+saveScript(box, f.boot))
 	return box, err
+}
+
+// saveScript writes a sandbox's record in $run.
+func saveScript(box lifecycle.Box, boot string) string {
+	record, _ := json.Marshal(box) // It is new, or was read from JSON.
+	return script(`printf '%%s\n' %s %s >"$run/record.new" && mv -f "$run/record.new" "$run/record"`, boot, string(record))
+}
+
+// stopScript sets $run, and stops sandboxd there with any build of it. It sets $stopped if there was one to do that.
+func (f facts) stopScript(box lifecycle.Box) string {
+	return script(`run=%s stopped=;
+		for program in %s*-"$(uname -m)"; do [ -x "$program" ] && "$program" stop "$run/state" && stopped=yes && break; done; `,
+		f.runDir(box), f.install+"/"+programPrefix)
+}
+
+func (m *machine) Stop(ctx context.Context, box lifecycle.Box) error {
+	if !m.known().hasProgram {
+		if err := m.installProgram(ctx, false); err != nil {
+			return err
+		}
+	}
+	_, err := m.query(ctx, "stop the sandbox", m.known().stopScript(box)+`[ -n "$stopped" ] && umask 077 && `+saveScript(box, stoppedBoot))
+	return err
 }
 
 func (m *machine) Attach(ctx context.Context, _ settings.Settings, box lifecycle.Box, reinstall bool) (io.ReadWriteCloser, string, error) {
@@ -218,12 +240,9 @@ func (m *machine) Attach(ctx context.Context, _ settings.Settings, box lifecycle
 // removeFolder is a shell function that also removes what a command has made read-only.
 const removeFolder = `remove() { rm -rf "$1" 2>/dev/null || { chmod -R u+rwx "$1"; rm -rf "$1"; }; }; `
 
-// Remove stops sandboxd with any build of it. With none, it ends by itself soon after its folder has gone.
+// Remove does without a program to stop sandboxd, which ends by itself soon after its folder has gone.
 func (m *machine) Remove(ctx context.Context, box lifecycle.Box) error {
-	f := m.known()
-	_, err := m.client.Run(ctx, "remove the sandbox", removeFolder+script(`run=%s;
-		for program in %s*-"$(uname -m)"; do [ -x "$program" ] && "$program" stop "$run/state" && break; done;
-		remove "$run"`, f.runDir(box), f.install+"/"+programPrefix), nil)
+	_, err := m.client.Run(ctx, "remove the sandbox", removeFolder+m.known().stopScript(box)+`remove "$run"`, nil)
 	return err
 }
 

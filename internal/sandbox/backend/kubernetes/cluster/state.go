@@ -57,7 +57,11 @@ func describe(pod *corev1.Pod) link.Pod {
 	if end := ending(pod); end != nil && end.FinishedAt.After(since) {
 		since = end.FinishedAt.Time
 	}
+	limits := specOf(pod).Resources.Limits
 	return link.Pod{
+		Limits: sandbox.Usage{
+			CPULimit: limits.Cpu().AsApproximateFloat64(), MemoryLimit: limits.Memory().Value(), DiskLimit: limits.StorageEphemeral().Value(),
+		},
 		Namespace: pod.Namespace, Install: pod.Labels[labelInstall], Process: pod.Labels[labelProcess], Since: since,
 		Sandbox: sandbox.Sandbox{
 			ContainerID: string(pod.UID), Name: pod.Name, State: stateOf(pod), Image: specOf(pod).Image, CreatedAt: pod.CreationTimestamp.UTC(),

@@ -104,6 +104,8 @@ type Pod struct {
 	Install            string
 	// Since is when it ended or, before that, when it was made.
 	Since time.Time
+	// Limits are those of the sandbox's container.
+	Limits sandbox.Usage
 	// Fits is set by OpConnect if a command would change nothing about it.
 	Fits bool
 }
