@@ -10,6 +10,8 @@ import (
 
 	"hermes-supervisor/e2e/harness"
 	"hermes-supervisor/internal/sandbox"
+	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/testutil/check"
 )
 
 func TestAnEngineIsReachedOverSSH(t *testing.T) {
@@ -24,8 +26,11 @@ func TestAnEngineIsReachedOverSSH(t *testing.T) {
 			harness.Docker(t, "rm", "--force", box.ID)
 		}
 	})
+	// The engine is really this machine's. With no socket folder, the stream too must go over SSH, as from another.
+	in.Data.Write(t, paths.SocketsFolder, "")
 	in.run(t, "echo hi >f; cat /proc/self/status").Exits(0).Says("NoNewPrivs:\t1")
-	id := harness.JSON[sandbox.Status](in.Hermes(t, "sandbox", "status", "--json")).ContainerID
+	status := harness.JSON[sandbox.Status](in.Hermes(t, "sandbox", "status", "--json"))
+	check.Equal(t, status.Transport, "exec")
 
 	job := in.run(t, "until test -e go; do sleep 0.05; done; exit 7", "--background").OK()
 	m.drop()
@@ -43,5 +48,5 @@ func TestAnEngineIsReachedOverSSH(t *testing.T) {
 	in.run(t, "true").Exits(125).Says("host key has changed")
 	in.Data.Write(t, "known_hosts", "")
 	in.Hermes(t, "sandbox", "reset", "--purge").OK()
-	harness.Docker(t, "inspect", id).Exits(1)
+	harness.Docker(t, "inspect", status.ContainerID).Exits(1)
 }
