@@ -163,7 +163,7 @@ func (w *workbench) change() (err error) {
 }
 
 func (b *bench) nextCheckpoints(ctx context.Context, w *workbench) error {
-	for range b.rounds(7) {
+	for range b.rounds(5) {
 		before := diskUsage(w.store)
 		if err := errors.Join(w.change(), b.timeCopies(ctx, w, "checkpoint-next")); err != nil {
 			return err

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -15,6 +16,8 @@ const (
 	gap = 300 * time.Millisecond
 	// idleSeconds is long enough for the one wake-up a minute that every Go program has.
 	idleSeconds = 60
+	// After a boot of more than slowBoot, supervisord has no second round. Only its memory is a target's measure, and that hardly varies.
+	slowBoot = 10 * time.Second
 )
 
 // fleet is one supervisor with its services.
@@ -22,7 +25,8 @@ type fleet struct {
 	setUp    setUp
 	sleepers sleepers
 	// failed keeps it out of all further steps.
-	failed bool
+	failed   bool
+	bootTime time.Duration
 	// These fields are set anew in each round.
 	tree        *tree
 	services    map[string]int
@@ -37,7 +41,7 @@ func (b *bench) hundredServices(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return b.fleetRounds(ctx, fleets, 7, fleetRows{"boot-100", "memory-100", "idle", "restart", "shutdown"})
+	return b.fleetRounds(ctx, fleets, 5, fleetRows{"boot-100", "memory-100", "idle", "restart", "shutdown"})
 }
 
 func (b *bench) thousandServices(ctx context.Context) error {
@@ -73,6 +77,7 @@ func (b *bench) fleetRounds(ctx context.Context, fleets []*fleet, rounds int, ro
 			break
 		}
 		rows.idle = ""
+		fleets = slices.DeleteFunc(fleets, func(f *fleet) bool { return f.bootTime > slowBoot && f.setUp.name == supervisord })
 	}
 	return ctx.Err()
 }
@@ -131,7 +136,8 @@ func (b *bench) boot(ctx context.Context, f *fleet, row string) error {
 	if f.tree == nil {
 		return err
 	}
-	b.record(row, f.setUp.name, milliseconds(running.Sub(f.tree.started)))
+	f.bootTime = running.Sub(f.tree.started)
+	b.record(row, f.setUp.name, milliseconds(f.bootTime))
 	return f.tree.annotate(err)
 }
 

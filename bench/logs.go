@@ -54,8 +54,9 @@ func (b *bench) logs(ctx context.Context) error {
 	}
 	for _, row := range both {
 		b.attempt(func() error {
-			for range b.rounds(5) {
-				for _, l := range loggers {
+			for range b.rounds(3) {
+				// Our run is short, and so varies more. It goes before and after each peer's.
+				for _, l := range []logger{loggers[0], loggers[1], loggers[0], loggers[2], loggers[0]} {
 					if !slices.Contains(l.rows, row) {
 						continue
 					}

@@ -57,7 +57,7 @@ func (b *bench) sandboxes(ctx context.Context) (err error) {
 	b.streams(ctx, p, status)
 	const rest = 100 * time.Millisecond
 	b.attempt(func() error {
-		return b.timeInterleaved(15,
+		return b.timeInterleaved(11,
 			trial{"first", ours, func() error { return p.firstOfOurs(ctx, "first"+strconv.Itoa(len(p.tasks))) }, rest},
 			trial{"first", dockerRun, func() error { return p.firstOfDocker(ctx, strconv.Itoa(len(p.containers))) }, rest})
 	}, "first")

@@ -69,7 +69,7 @@ func (b *bench) streams(ctx context.Context, p *pair, sandbox sandboxStatus) {
 }
 
 func (b *bench) gigabytes(ctx context.Context, p *pair, sandbox sandboxStatus, d direction) error {
-	for range b.rounds(5) {
+	for range b.rounds(3) {
 		took, err := b.watchMemory(ctx, p, sandbox, d, wholeStream, streamSize)
 		if err != nil {
 			return err

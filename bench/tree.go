@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"syscall"
 	"time"
@@ -33,7 +34,12 @@ type tree struct {
 }
 
 func (b *bench) start(s setUp) (*tree, error) {
-	output, err := os.CreateTemp(b.ram, "output-")
+	// In a folder of its own, one contender's output cannot wake another that watches the folders above its files.
+	dir, err := os.MkdirTemp(b.ram, "output-")
+	if err != nil {
+		return nil, err
+	}
+	output, err := os.Create(filepath.Join(dir, "output"))
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,9 @@ import (
 	"github.com/fsnotify/fsnotify"
 )
 
+// mountPause lets a burst of mounts, as when a container starts on the same host, cost few readings of the table.
+const mountPause = 500 * time.Millisecond
+
 // Job is what to watch, and what to do about it.
 type Job struct {
 	// Paths returns files and folders, which need not exist. It is asked again before each look.
@@ -182,6 +185,7 @@ func (w *Watcher) followMounts(ctx context.Context) {
 			}
 		}
 		before = now
+		time.Sleep(mountPause)
 		return false
 	})
 }
