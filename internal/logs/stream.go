@@ -27,9 +27,9 @@ type Stream struct {
 	mu      sync.Mutex
 	options Options
 	// file is nil until the stream has output, which a service that is stopped or quiet may never have.
-	file    *file
-	tail    tail
-	closed  bool
+	file   *file
+	tail   tail
+	closed bool
 }
 
 // Configure changes where the lines go from now on. It does no I/O.
