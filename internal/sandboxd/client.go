@@ -67,10 +67,9 @@ func (s *server) serveClient(attached *os.File) {
 	if err != nil {
 		return
 	}
-	defer session.Close()
 	go func() {
 		_, _ = io.Copy(io.Discard, attached)
-		session.Close()
+		stream.Close()
 	}()
 	for {
 		channel, err := session.AcceptStream()

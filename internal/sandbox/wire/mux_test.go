@@ -101,3 +101,45 @@ func TestFramesAreJoinedHoweverTheyAreSplit(t *testing.T) {
 		check.Equal(t, strings.HasPrefix(sent[0], units[0]), true)
 	}
 }
+
+// slowToClose is a connection whose Close waits until it is let go, as one over SSH may.
+type slowToClose struct {
+	net.Conn
+	closing, letGo chan struct{}
+}
+
+func (s slowToClose) Close() error {
+	close(s.closing)
+	<-s.letGo
+	return s.Conn.Close()
+}
+
+// Whatever waits on a stream spins for as long as its session is closed and the stream is not.
+func TestNoStreamOutlastsItsSessionWhileTheConnectionCloses(t *testing.T) {
+	for name, end := range map[string]func(*Client, net.Conn){
+		"this side closes":    func(c *Client, _ net.Conn) { c.Close() },
+		"the other hangs up":  func(_ *Client, far net.Conn) { far.Close() },
+		"the other is broken": func(_ *Client, far net.Conn) { _, _ = io.WriteString(far, "not a header") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			near, far := net.Pipe()
+			conn := slowToClose{near, make(chan struct{}), make(chan struct{})}
+			go func() { _, _ = Serve(far, Welcome{}) }() // If it fails, so does Dial.
+			client, _, err := Dial(conn)
+			check.Must(t, err)
+			stream, err := client.OpenStream()
+			check.Must(t, err)
+			var reading atomic.Bool
+			reading.Store(true)
+			go func() {
+				defer reading.Store(false)
+				_, _ = io.Copy(io.Discard, stream)
+			}()
+			go end(client, far)
+			<-conn.closing
+			check.Eventually(t, "no read waits on a closed session", func() bool { return !client.IsClosed() || !reading.Load() })
+			close(conn.letGo)
+			check.Eventually(t, "both have ended", func() bool { return client.IsClosed() && !reading.Load() })
+		})
+	}
+}

@@ -32,7 +32,31 @@ type transport struct {
 	io.Closer
 }
 
-// Serve greets a client and starts sandboxd's side of the session.
+// sessionConn is the connection of a session. From the session's end until yamux has closed this and left its Read,
+// whatever waits on a stream spins. So yamux never waits for the closing, and a session is ended from the connection's side.
+type sessionConn struct {
+	io.ReadWriter
+	closeAndWait func() error
+}
+
+func newSessionConn(conn io.ReadWriteCloser) sessionConn {
+	return sessionConn{conn, sync.OnceValue(conn.Close)}
+}
+
+func (c sessionConn) Write(p []byte) (int, error) {
+	n, err := c.ReadWriter.Write(p)
+	if err != nil {
+		_ = c.closeAndWait() // The write's error says more.
+	}
+	return n, err
+}
+
+func (c sessionConn) Close() error {
+	go c.closeAndWait() //nolint:errcheck // Nothing is left to do about it.
+	return nil
+}
+
+// Serve greets a client and starts sandboxd's side of the session. To end that, close conn.
 func Serve(conn io.ReadWriteCloser, welcome Welcome) (*yamux.Session, error) {
 	if _, err := io.WriteString(conn, Greeting); err != nil {
 		return nil, err
@@ -40,7 +64,8 @@ func Serve(conn io.ReadWriteCloser, welcome Welcome) (*yamux.Session, error) {
 	if err := Send(NewWriter(conn), KindWelcome, welcome); err != nil {
 		return nil, err
 	}
-	return yamux.Server(transport{conn, &joiner{sink: conn}, conn}, muxConfig())
+	own := newSessionConn(conn)
+	return yamux.Server(transport{conn, &joiner{sink: own}, own}, muxConfig())
 }
 
 // ReadGreeting fails unless the other side speaks this version.
@@ -63,6 +88,7 @@ const MaxIncoming = 64
 // Client is the client's side of a session.
 type Client struct {
 	*yamux.Session
+	conn  sessionConn
 	guard *guard
 
 	mu sync.Mutex
@@ -79,9 +105,16 @@ func Dial(conn io.ReadWriteCloser) (*Client, Welcome, error) {
 	if err != nil {
 		return nil, Welcome{}, err
 	}
-	c := &Client{guard: &guard{source: conn}, grants: map[uint32]func(Opening, net.Conn){}}
-	c.Session, err = yamux.Client(transport{c.guard, &joiner{sink: conn}, conn}, muxConfig())
+	c := &Client{conn: newSessionConn(conn), guard: &guard{source: conn}, grants: map[uint32]func(Opening, net.Conn){}}
+	c.Session, err = yamux.Client(transport{c.guard, &joiner{sink: c.conn}, c.conn}, muxConfig())
 	return c, welcome, err
+}
+
+// Close ends the session, and returns once its connection and its streams are closed.
+func (c *Client) Close() error {
+	_ = c.conn.closeAndWait() // Closed or not, it is not used again.
+	<-c.CloseChan()
+	return c.Session.Close()
 }
 
 func receive[T any](source io.Reader, kind Kind) (message T, err error) {
