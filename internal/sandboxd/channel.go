@@ -1,8 +1,8 @@
 package sandboxd
 
 import (
-	"bytes"
 	"context"
+	"errors"
 	"io"
 	"time"
 
@@ -20,7 +20,9 @@ type channel struct {
 	left    context.Context // It is the channel's own lifetime.
 	goAhead chan struct{}
 	// input is closed by InputEnd, never by the client's leaving.
-	input   chan []byte
+	input chan []byte
+	// spent has the buffers of input that a reader is done with, so that bulk input makes no garbage.
+	spent   chan []byte
 	resized chan wire.Size
 	// cleanup, if set, is work that the answer need not wait for.
 	cleanup func()
@@ -39,7 +41,8 @@ func (s *server) serveChannel(stream *yamux.Stream) {
 	left, leave := context.WithCancel(context.Background())
 	c := &channel{
 		request: request, stream: stream, out: wire.NewWriter(stream), left: left,
-		goAhead: make(chan struct{}), input: make(chan []byte, wire.InputWindow), resized: make(chan wire.Size, 1),
+		goAhead: make(chan struct{}), resized: make(chan wire.Size, 1),
+		input: make(chan []byte, wire.InputWindow), spent: make(chan []byte, wire.InputWindow),
 	}
 	go func() {
 		c.receive(wire.NewReader(stream, wire.MaxPayload))
@@ -87,7 +90,13 @@ func (c *channel) receive(frames *wire.Reader) {
 		case err != nil:
 			return
 		case frame.Kind == wire.KindInput && inputOpen && len(c.input) < cap(c.input):
-			c.input <- bytes.Clone(frame.Payload)
+			c.input <- frame.Payload
+			select {
+			case next := <-c.spent:
+				frames.Keep(next)
+			default:
+				frames.Keep(nil)
+			}
 		case frame.Kind == wire.KindInputEnd && inputOpen:
 			inputOpen = false
 			close(c.input)
@@ -108,25 +117,53 @@ func (c *channel) receive(frames *wire.Reader) {
 // inputReader reads what the client sends. It gives io.EOF only if the client has sent it all.
 type inputReader struct {
 	channel *channel
-	rest    []byte
+	// rest is the end of frame that has not been read.
+	frame, rest []byte
 }
 
-func (r *inputReader) Read(p []byte) (int, error) {
+// fill waits until there is something to read.
+func (r *inputReader) fill() error {
 	for len(r.rest) == 0 {
+		select {
+		case r.channel.spent <- r.frame:
+		default:
+		}
+		r.frame = nil
 		var open bool
 		select {
 		case <-r.channel.left.Done():
-			return 0, r.channel.left.Err()
-		case r.rest, open = <-r.channel.input:
+			return r.channel.left.Err()
+		case r.frame, open = <-r.channel.input:
 		}
-		if !open {
-			return 0, io.EOF
+		if r.rest = r.frame; !open {
+			return io.EOF
 		}
 		if err := r.channel.out.Signal(wire.KindInputTaken); err != nil {
-			return 0, err
+			return err
 		}
+	}
+	return nil
+}
+
+func (r *inputReader) Read(p []byte) (int, error) {
+	if err := r.fill(); err != nil {
+		return 0, err
 	}
 	n := copy(p, r.rest)
 	r.rest = r.rest[n:]
 	return n, nil
+}
+
+// WriteTo passes each frame on whole, where io.Copy would copy it in small parts.
+func (r *inputReader) WriteTo(w io.Writer) (written int64, err error) {
+	for err == nil {
+		if err = r.fill(); errors.Is(err, io.EOF) {
+			return written, nil
+		} else if err == nil {
+			var n int
+			n, err = w.Write(r.rest)
+			r.rest, written = r.rest[n:], written+int64(n)
+		}
+	}
+	return written, err
 }

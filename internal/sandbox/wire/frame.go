@@ -99,6 +99,9 @@ func (r *Reader) Next() (Frame, error) {
 	return Frame{Kind: kind, Payload: r.buffer}, nil
 }
 
+// Keep leaves the last frame's payload to the caller for good. Later frames are read into next, which may be nil.
+func (r *Reader) Keep(next []byte) { r.buffer = next }
+
 // Decode returns the message in a frame, which must be of this kind.
 func Decode[T any](frame Frame, kind Kind) (T, error) {
 	var message T
