@@ -74,3 +74,16 @@ func TestASpareShellThatNoLongerFitsIsEndedAndNotUsed(t *testing.T) {
 		})
 	}
 }
+
+// The shell of a command that comes back to back may have been started before the last one ran.
+func TestCommandsThatComeBackToBackSeeEveryChange(t *testing.T) {
+	b := newBox(t)
+	for round := range 10 {
+		for range 3 {
+			b.sh("true")
+		}
+		change := []string{"export A=%d", "mkdir %[1]d && cd %[1]d", "rm -rf $PWD && mkdir $PWD && touch $PWD/%d"}[round%3]
+		b.sh(fmt.Sprintf(change, round))
+		equal(t, strings.TrimSpace(b.sh([]string{"echo $A", "echo ${PWD##*/}", "ls"}[round%3])), strconv.Itoa(round))
+	}
+}

@@ -143,10 +143,16 @@ func (c *child) feed(line string, definitions shell.Definitions) {
 	c.fed = true
 	run := shell.Run{Line: line, Bash: c.isBash(), Definitions: definitions}
 	script := run.Script(fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), c.reportFile.Fd()))
-	go func() {
+	write := func() {
 		_, _ = c.script.WriteString(script) // A shell that has died says so by its exit code.
 		c.script.Close()
-	}()
+	}
+	const anyPipeHolds = 4096
+	if len(script) <= anyPipeHolds {
+		write()
+	} else {
+		go write()
+	}
 }
 
 func (c *child) isBash() bool { return filepath.Base(c.shell) == "bash" }

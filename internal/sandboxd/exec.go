@@ -12,6 +12,7 @@ import (
 	"hermes-supervisor/internal/sandbox/wire"
 	"hermes-supervisor/internal/sandboxd/proc"
 	"hermes-supervisor/internal/sandboxd/shell"
+	"hermes-supervisor/internal/sys/pipesize"
 	"hermes-supervisor/internal/text/shellquote"
 )
 
@@ -27,6 +28,8 @@ const (
 // command is a request's shell, and the state in which it started.
 type command struct {
 	*child
+	// launch is how its shell was started.
+	launch   launch
 	state    shell.State
 	layers   shell.Layers
 	defined  shell.Loaded
@@ -58,6 +61,7 @@ func (s *server) begin(c *channel, l launch) (*command, error) {
 		return nil, err
 	}
 	l.env = environment(cmd.state, cmd.layers, l.dir)
+	cmd.launch = l
 	if cmd.child, err = s.shellFor(l); err != nil {
 		return nil, err
 	}
@@ -99,6 +103,10 @@ func (s *server) exec(c *channel) (wire.Done, error) {
 	started := time.Now()
 	unwatch := s.network.Watch(cmd.process.Tree, asked, nil)
 	pumps := cmd.connect(c)
+	direct := len(asked.Argv) > 0
+	if !direct {
+		s.overlapSpare(cmd.launch)
+	}
 	how := cmd.wait(c.left.Done(), asked.Timeout, cmd.process.Exited)
 	cmd.notices = append(cmd.notices, unwatch()...)
 	exit := wire.Exit{Code: codeTimedOut, TimedOut: how == endedByTimeout, Duration: time.Since(started)}
@@ -109,7 +117,7 @@ func (s *server) exec(c *channel) (wire.Done, error) {
 		}
 	}
 	exit.Notices = slices.Concat(cmd.notices, s.checkLimits(cmd))
-	direct, cwd := len(asked.Argv) > 0, cmd.shellDir
+	cwd := cmd.shellDir
 	if !direct {
 		cwd, _ = folder(s.shell.current(), c.request.Start)
 	}
@@ -123,7 +131,8 @@ func (s *server) exec(c *channel) (wire.Done, error) {
 	}
 	if !direct {
 		cmd.layers.Once = nil
-		s.prepareSpare(launch{dir: cwd, env: environment(s.shell.current(), cmd.layers, cwd), stdin: asked.Stdin, stdout: true, stderr: !asked.MergeOutput})
+		next := launch{dir: cwd, env: environment(s.shell.current(), cmd.layers, cwd), stdin: asked.Stdin, stdout: true, stderr: !asked.MergeOutput}
+		s.prepareSpare(next, exit.Code == 0)
 	}
 	return wire.Done{Exit: exit}, c.left.Err()
 }
@@ -144,7 +153,7 @@ func (cmd *command) connect(c *channel) []*pump {
 	if c.request.Command.Stdin {
 		go func() {
 			// Input that was cut short must not look complete, so only its real end closes the pipe.
-			if _, err := io.Copy(cmd.stdin, &inputReader{channel: c}); err != nil {
+			if _, err := io.Copy(pipesize.Of(cmd.stdin), &inputReader{channel: c}); err != nil {
 				return
 			}
 			if onTerminal {
