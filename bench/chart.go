@@ -13,7 +13,7 @@ const (
 	columns              = 3
 	panelWidth, panelGap = 340, 22
 	margin, heading      = 16, 34
-	labelWidth, barWidth = 122, 150
+	labelWidth, barWidth = 134, 140
 	barStep, barHeight   = 18, 12
 	lineStep             = 15
 )

@@ -159,8 +159,8 @@ func (r *row) outcome(t *target) string {
 
 // demand is a target's limit in words, such as "≤ 0.2".
 func (r *row) demand(t *target) string {
-	if r.Either && t != r.Targets[0] {
-		return fmt.Sprint("or ", t.Bound, " ", t.Limit)
+	if r.Either {
+		return fmt.Sprint(t.Bound, " ", t.Limit, " (either)")
 	}
 	return fmt.Sprint(t.Bound, " ", t.Limit)
 }

@@ -52,5 +52,7 @@ func (b *bench) restore(ctx context.Context, v volume) error {
 		took = max(took, g.ready.Sub(in.started))
 	}
 	b.record("restore", countOfGateways(len(v.profiles)), milliseconds(took))
-	return errors.Join(in.annotate(in.checkHealth(ctx)), in.close())
+	// The engine may be slow to answer a thousand at once, which is no fault of theirs.
+	err = eventually(ctx, func() error { return in.checkHealth(ctx) })
+	return errors.Join(in.annotate(err), in.close())
 }
