@@ -70,7 +70,8 @@ func (c *connection) supplySandboxd(files []extraFile) error {
 	}
 	// On a full disk, what the last start left will do.
 	if err != nil && unix.Access(filepath.Join(dir, path.Base(wire.MountedProgram)), unix.X_OK) != nil {
-		return mark(sandbox.Errorf(sandbox.CodeFailed, "cannot put sandboxd in %s: %w", dir, err), errNotSetUp)
+		return mark(sandbox.Errorf(sandbox.CodeFailed, "cannot put sandboxd in %s: %w; mend that, or make a new sandbox with %s",
+			dir, err, resetCommand(c.spec.Identity)), errNotSetUp)
 	}
 	return nil
 }
