@@ -202,7 +202,7 @@ func TestExtraArgsMakeWhatTheDockerCLIMakes(t *testing.T) {
 	ours.HostConfig.StorageOpt = nil
 	sameHost(t, ours.HostConfig, theirs.HostConfig)
 	config := func(c container.InspectResponse) string {
-		return fmt.Sprint(c.Config.User, c.Config.Hostname, c.Config.Domainname, c.Config.Env, c.Config.Labels, c.Config.ExposedPorts, *c.Config.StopTimeout)
+		return fmt.Sprint(c.Config.User, c.Config.Hostname, c.Config.Domainname, slices.Sorted(slices.Values(c.Config.Env)), c.Config.Labels, c.Config.ExposedPorts, *c.Config.StopTimeout)
 	}
 	same(t, "config", config(ours), config(theirs))
 	same(t, "alias", slices.Contains(ours.NetworkSettings.Networks[network].Aliases, "box"), true)
