@@ -253,12 +253,12 @@ func (c cluster) findsWhatAProfileLeft(t *testing.T) {
 	p.exec(t, "true").Exits(0)
 	left := p.status(t).Name
 	p.configure(t, "")
-	p.hermes(t, "sandbox list").Exits(0).Says(left)
+	p.hermes(t, "sandbox list --json").Exits(0).Says(left)
 	p.hermes(t, "sandbox exec --task second -- true").Exits(0)
 
 	p.hermes(t, "gateway stop").OK()
 	const local = inSupervisor + "env TERMINAL_BACKEND=local HERMES_ALLOW_LOCAL_BACKEND=1 hermes "
-	c.sh(t, local+"-p moved sandbox list").Exits(0).Says(left, "second")
+	c.sh(t, local+"-p moved sandbox list --json").Exits(0).Says(left, "second")
 	c.sh(t, local+"-p moved sandbox reset").Exits(0)
 	c.sh(t, "kubectl get pods --all-namespaces --selector hermes-profile=moved --output 'jsonpath={.items[*].metadata.labels.hermes-task-id}'").Prints("second")
 	c.sh(t, local+"profile delete --purge --yes moved").Exits(0)
