@@ -7,7 +7,7 @@ import (
 
 	"hermes-supervisor/internal/sandbox/wire"
 	"hermes-supervisor/internal/sandboxd/proc"
-	"hermes-supervisor/internal/sys/diskspace"
+	"hermes-supervisor/internal/sys/diskspace/blocks"
 	"hermes-supervisor/internal/sys/procstat"
 )
 
@@ -23,8 +23,8 @@ func (s *server) measure(c *channel) (wire.Done, error) {
 	defer cancel()
 	s.disk.acquire()
 	before, began := s.sumProcesses(), time.Now()
-	workspace, workspacePartial := diskspace.Used(counting, string(c.request.Path))
-	inHome, homePartial := diskspace.Used(counting, home())
+	workspace, workspacePartial := blocks.Count(counting, os.OpenRoot, string(c.request.Path))
+	inHome, homePartial := blocks.Count(counting, os.OpenRoot, home())
 	s.disk.release()
 
 	time.Sleep(cpuWindow - time.Since(began))

@@ -69,7 +69,7 @@ var programs = map[string]links{
 		packages: `
 			internal/sandboxd/... internal/sandbox/filetree internal/sandbox/tarstream internal/sandbox/wire
 			internal/sys/... internal/text/... internal/version`,
-		modules:  `github.com/creack/pty github.com/docker/go-units github.com/hashicorp/yamux github.com/moby/sys/mountinfo golang.org/x/net golang.org/x/sys golang.org/x/text`,
+		modules:  `github.com/creack/pty github.com/hashicorp/yamux github.com/moby/sys/mountinfo golang.org/x/net golang.org/x/sys golang.org/x/text`,
 		standard: `encoding/json net`,
 	},
 	// s6tools runs as its caller, often several times in one service's script.
