@@ -24,7 +24,7 @@ const (
 	// pingEvery keeps a proxy from closing a silent socket.
 	pingEvery = 25 * time.Second
 	// deliveryTimeout is how long the job has to take what a client typed just before it left.
-	deliveryTimeout = 2 * time.Second
+	deliveryTimeout = 30 * time.Second
 )
 
 // AttachEvent is a text message from GET /v1/jobs/{id}/attach. The job's output comes in binary messages.
@@ -129,14 +129,15 @@ func (a *attachment) finish(output sandbox.Output, err error) {
 	_ = a.conn.Close(status, "") // The client may have left.
 }
 
-// Write sends the job's output.
+// Write sends the job's output, and drops it once the client has left. An error would end the attachment before the
+// job has all that the client typed; receive ends it after that.
 func (a *attachment) Write(p []byte) (int, error) {
 	ctx, cancel := context.WithTimeout(a.ctx, socketTimeout)
 	defer cancel()
 	// Many clients refuse a larger message unless they are told otherwise.
 	for part := range slices.Chunk(p, 32<<10) {
-		if err := a.conn.Write(ctx, websocket.MessageBinary, part); err != nil {
-			return 0, err
+		if a.conn.Write(ctx, websocket.MessageBinary, part) != nil {
+			break
 		}
 	}
 	return len(p), nil
