@@ -12,7 +12,7 @@ import (
 
 	"hermes-supervisor/internal/sandbox/wire"
 	"hermes-supervisor/internal/sandboxd/proc"
-	"hermes-supervisor/internal/sys/confine"
+	"hermes-supervisor/internal/sys/confine/agentgid"
 	"hermes-supervisor/internal/sys/peercred"
 	"hermes-supervisor/internal/sys/threads"
 )
@@ -95,7 +95,7 @@ func dialClient(at place) error {
 
 func awaitAccepted(client *os.File) error {
 	// The agent of the default profile can write to the volume, and so could listen in the folder.
-	if peer, err := peercred.Of(client); err != nil || confine.IsAgentGID(int(peer.Gid)) {
+	if peer, err := peercred.Of(client); err != nil || agentgid.Is(int(peer.Gid)) {
 		return errors.Join(err, os.ErrPermission)
 	}
 	if err := client.SetReadDeadline(time.Now().Add(acceptedTimeout)); err != nil {

@@ -11,17 +11,12 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"hermes-supervisor/internal/sys/confine/agentgid"
 	"hermes-supervisor/internal/sys/paths"
 )
 
-// Agents' gids are below 65536, which is all that a user namespace usually maps.
-const firstGID, gidCount = 55000, 5000
-
 // Retired stands for the profile of an agent whose own has been deleted or renamed. No profile can have this name.
 const Retired = "(gone)"
-
-// IsAgentGID reports whether a gid is among those that agents are given.
-func IsAgentGID(gid int) bool { return gid >= firstGID && gid < firstGID+gidCount }
 
 func link(run paths.RunDir, gid int) string { return filepath.Join(run.Agents(), strconv.Itoa(gid)) }
 
@@ -29,13 +24,13 @@ func link(run paths.RunDir, gid int) string { return filepath.Join(run.Agents(),
 func candidate(profile string, n int) int {
 	hash := fnv.New32a()
 	hash.Write([]byte(profile))
-	return firstGID + (int(hash.Sum32()%gidCount)+n)%gidCount
+	return agentgid.First + (int(hash.Sum32()%agentgid.Count)+n)%agentgid.Count
 }
 
 // Assign returns the gid of a profile's agent, and gives it one that is not taken if it has none. It needs root's
 // file rights. Making a link is atomic, so several processes may do this at once.
 func Assign(run paths.RunDir, profile string, taken func(gid int) bool) (int, error) {
-	for n := range gidCount {
+	for n := range agentgid.Count {
 		gid := candidate(profile, n)
 		if taken(gid) {
 			continue
@@ -47,7 +42,7 @@ func Assign(run paths.RunDir, profile string, taken func(gid int) bool) (int, er
 			return gid, nil
 		}
 	}
-	return 0, fmt.Errorf("all %d gids for agents have been given out; restart the container", gidCount)
+	return 0, fmt.Errorf("all %d gids for agents have been given out; restart the container", agentgid.Count)
 }
 
 // Retire takes a profile's gids from it, so that a process which outlives the profile is no agent of the next one
@@ -67,7 +62,7 @@ func Retire(run paths.RunDir, profile string) error {
 // ProfileOf says whether a process with this gid is an agent, and of which profile. If the record cannot be read, it
 // is an agent of no profile.
 func ProfileOf(run paths.RunDir, gid int) (profile string, isAgent bool) {
-	if !IsAgentGID(gid) {
+	if !agentgid.Is(gid) {
 		return "", false
 	}
 	profile, err := os.Readlink(link(run, gid))
@@ -79,7 +74,7 @@ func ProfileOf(run paths.RunDir, gid int) (profile string, isAgent bool) {
 
 // Self is ProfileOf for this process.
 func Self() (profile string, isAgent bool) {
-	if !IsAgentGID(os.Getegid()) {
+	if !agentgid.Is(os.Getegid()) {
 		return "", false
 	}
 	return ProfileOf(paths.FindRunDir(), os.Getegid())

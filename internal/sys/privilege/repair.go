@@ -12,7 +12,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
-	"hermes-supervisor/internal/sys/confine"
+	"hermes-supervisor/internal/sys/confine/agentgid"
 	"hermes-supervisor/internal/sys/identity"
 )
 
@@ -61,7 +61,7 @@ func newRepair(dir string, user identity.Identity) *repair {
 }
 
 func (r *repair) wrongOwner(stat unix.Stat_t) bool {
-	return int(stat.Uid) != r.user.UID || (r.fixGroup && int(stat.Gid) != r.user.GID && !confine.IsAgentGID(int(stat.Gid)))
+	return int(stat.Uid) != r.user.UID || (r.fixGroup && int(stat.Gid) != r.user.GID && !agentgid.Is(int(stat.Gid)))
 }
 
 func (r *repair) volume(top int) error {

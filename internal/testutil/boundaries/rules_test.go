@@ -47,7 +47,7 @@ var programs = map[string]links{
 	},
 	// The shim is root for a moment, before every `hermes` command.
 	"cmd/shim": {
-		packages: `internal/config/verbs internal/sys/confine internal/sys/exitcode internal/sys/identity internal/sys/paths internal/text/suggest`,
+		packages: `internal/config/verbs internal/sys/confine/... internal/sys/exitcode internal/sys/identity internal/sys/paths internal/text/suggest`,
 		modules:  `github.com/moby/sys/user golang.org/x/sys`,
 	},
 	// The docker stand-in is started several times for one edit of a file.

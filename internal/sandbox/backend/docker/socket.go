@@ -15,6 +15,7 @@ import (
 	"hermes-supervisor/internal/sandbox/backend/docker/spec"
 	"hermes-supervisor/internal/sandbox/wire"
 	"hermes-supervisor/internal/sys/confine"
+	"hermes-supervisor/internal/sys/confine/agentgid"
 	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/sys/peercred"
 	"hermes-supervisor/internal/sys/safefile"
@@ -81,7 +82,7 @@ func isWatched(dir string) bool {
 }
 
 // canListen is false for a process that sandboxd would take for an agent.
-func canListen(m spec.SocketMount) bool { return m.Folder != "" && !confine.IsAgentGID(os.Getegid()) }
+func canListen(m spec.SocketMount) bool { return m.Folder != "" && !agentgid.Is(os.Getegid()) }
 
 // transportOf says how the next connection to a container would be made.
 func transportOf(m spec.SocketMount, state string) string {
