@@ -224,9 +224,10 @@ func (c cluster) givesTheReasons(t *testing.T) {
 	c.sh(t, "kubectl --namespace full create quota none --hard pods=0").OK()
 	c.until(t, "kubectl --namespace full get quota none --output 'jsonpath={.status.hard}' | grep pods")
 	for _, test := range [][]string{
+		// A class applies only to a claim with no volume yet. The next case gets one, now that the key is gone.
+		{"kubernetes_storage_class: none", "unbound", "is not bound", `"none" not found`},
 		{"docker_image: example.com/missing", "cannot pull", "example.com/missing", "not found"},
 		{"kubernetes_node_selector: {pool: none}", "Unschedulable", "didn't match Pod's node affinity/selector"},
-		{"kubernetes_storage_class: none", "unbound", "is not bound", `"none" not found`},
 		{"kubernetes_runtime_class: none", `RuntimeClass "none" not found`},
 		{"kubernetes_namespace: full", "exceeded quota"},
 		{"kubernetes_namespace: kube-system", "forbidden", "bind the Role"},

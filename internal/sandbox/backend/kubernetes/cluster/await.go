@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -94,7 +95,7 @@ func (n podNews) explain(found obstacle) string {
 func (c *call) newsOf(ctx context.Context, pod *corev1.Pod, before podNews) (news podNews) {
 	list, err := send[corev1.EventList](ctx, c.client, c.at(http.MethodGet, events).Param("fieldSelector", "involvedObject.uid="+string(pod.UID)))
 	if err == nil {
-		last := lastOf(list.Items)
+		last := lastOf(slices.DeleteFunc(slices.Clone(list.Items), isHarmlessWarning))
 		news.isScalingUp = slices.ContainsFunc(list.Items, func(e corev1.Event) bool { return e.Reason == "TriggeredScaleUp" || e.Reason == "Nominated" })
 		if last.Type == corev1.EventTypeWarning && (last.Reason != "FailedScheduling" || pod.Spec.NodeName == "") {
 			news.warning = quote(last.Reason, last.Message)
@@ -119,6 +120,12 @@ func (c *call) newsOf(ctx context.Context, pod *corev1.Pod, before podNews) (new
 		}
 	}
 	return news
+}
+
+// isHarmlessWarning is true of one, such as MissingClusterDNS, with which a pod starts all the same.
+func isHarmlessWarning(e corev1.Event) bool {
+	stops := strings.Contains(e.Reason, "Failed") && e.Reason != "FailedToRetrieveImagePullSecret" || e.Reason == "NetworkNotReady"
+	return e.Type == corev1.EventTypeWarning && !stops
 }
 
 // lastOf is the zero event if there is none. Within one second, the later in the list is taken.

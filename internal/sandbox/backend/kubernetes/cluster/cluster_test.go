@@ -97,3 +97,14 @@ func TestAnEndedPodSaysWhy(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAWarningThatStopsAPodIsAReason(t *testing.T) {
+	for reason, want := range map[string]bool{
+		"MissingClusterDNS": true, "DNSConfigForming": true, "FailedToRetrieveImagePullSecret": true,
+		"FailedMount": false, "FailedCreatePodSandBox": false, "FailedScheduling": false, "NetworkNotReady": false,
+	} {
+		if isHarmlessWarning(corev1.Event{Type: corev1.EventTypeWarning, Reason: reason}) != want {
+			t.Errorf("%s: got the opposite", reason)
+		}
+	}
+}

@@ -102,14 +102,16 @@ func newClaim(owner link.Owner, plan link.Plan) *corev1.PersistentVolumeClaim {
 	claim.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
 	claim.Spec.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: megabytes(cmp.Or(plan.DiskMB, defaultClaimMB))}
 	if plan.StorageClass != "" {
-		claim.Spec.StorageClassName = &plan.StorageClass
+		claim.Spec.StorageClassName, claim.Annotations[annotationClass] = &plan.StorageClass, plan.StorageClass
 	}
 	return claim
 }
 
 // claimDiffers names the keys that an existing claim does not have.
 func claimDiffers(have, want *corev1.PersistentVolumeClaim) (keys []string) {
-	if class := want.Spec.StorageClassName; class != nil && (have.Spec.StorageClassName == nil || *have.Spec.StorageClassName != *class) {
+	// The cluster fills in its default class, so only the annotation tells that one was asked for.
+	if class := want.Spec.StorageClassName; class == nil && have.Annotations[annotationClass] != "" ||
+		class != nil && (have.Spec.StorageClassName == nil || *have.Spec.StorageClassName != *class) {
 		keys = append(keys, "terminal.kubernetes_storage_class")
 	}
 	if !have.Spec.Resources.Requests.Storage().Equal(*want.Spec.Resources.Requests.Storage()) {
