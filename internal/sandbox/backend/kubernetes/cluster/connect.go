@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"syscall"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/exec"
 
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/backend/kubernetes/link"
@@ -173,7 +175,11 @@ func (c *connection) release(ctx context.Context, pod *corev1.Pod) error {
 		return err
 	}
 	// The container's end also ends what runs in it. If it was released, that is no failure; if it failed, its reason is the better one.
-	settled := poll(ctx, enterTimeout, func() (bool, error) {
+	timeout := enterTimeout
+	if exit, ok := errors.AsType[exec.CodeExitError](err); ok && exit.Code == 128+int(syscall.SIGKILL) {
+		timeout = troubleTimeout // A busy kubelet is slow to report that end.
+	}
+	settled := poll(ctx, timeout, func() (bool, error) {
 		now, err := find[corev1.Pod](ctx, c.client, pods, pod.Name)
 		return now == nil || now.UID != pod.UID || statusOf(now, setupContainer).State.Running == nil, err
 	})
