@@ -10,6 +10,7 @@ import (
 )
 
 func TestTheContainersCommandFollowsTheInitScripts(t *testing.T) {
+	harness.Slow(t)
 	onBothRoutes(t, func(t *testing.T, r route) {
 		data := harness.BindData(t)
 		data.Write(t, "gateway_state.json", `{"desired_state": "stopped"}`)

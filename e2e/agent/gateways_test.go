@@ -91,6 +91,7 @@ func TestAStopWaitsForTheDrain(t *testing.T) {
 }
 
 func TestNewerVersionsServeAllProfilesFromOneGateway(t *testing.T) {
+	harness.Slow(t)
 	onBothRoutes(t, func(t *testing.T, r route) {
 		data := harness.BindData(t)
 		data.Write(t, "multiplex", "")

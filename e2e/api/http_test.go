@@ -100,6 +100,7 @@ func (g gateway) memory(t *testing.T, name string) int {
 }
 
 func TestLoadAndBadClientsLeaveNothingBehind(t *testing.T) {
+	harness.Slow(t)
 	g := start(t, harness.Options{Docker: true, Env: []string{"TERMINAL_CONTAINER_CPU=0"}})
 	g.socket.Sh(t, "true")
 	before, resident := g.stats(t), g.memory(t, "VmHWM")

@@ -27,6 +27,7 @@ services:
 `
 
 func TestAnOperatorLooksAfterAProfileFromTheBrowser(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	c, address := start(t, harness.Options{Docker: true, Config: hostileService, Env: []string{"HERMES_DASHBOARD_TUI=1", "SOME_API_KEY=sk-not-for-show"}})
 	b := openBrowser(t)

@@ -10,6 +10,7 @@ import (
 
 // The container has the Docker socket, so a command could run there if anything fell back on it.
 func TestWithoutAClusterACommandSaysWhyAndRunsNowhere(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Docker: true, Env: []string{"TERMINAL_BACKEND=kubernetes"}})
 	c.WaitState(t, "gateway-default", "running")

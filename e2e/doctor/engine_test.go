@@ -62,6 +62,7 @@ func relay(t *testing.T, hung *atomic.Bool, asked *questions) string {
 }
 
 func TestFaultsOfTheEngineAndTheSandboxes(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	var hung atomic.Bool
 	var asked questions

@@ -17,6 +17,7 @@ const ailing = `services:
 `
 
 func TestFaultsOfServicesAndPorts(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	c := start(t, harness.Options{Docker: true, Config: ailing, Env: []string{"DB_PASSWORD=hunter2hunter2", "HERMES_METRICS_ADDR=9120"}})
 

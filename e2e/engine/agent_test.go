@@ -20,6 +20,7 @@ func (in install) mkdir(t *testing.T, folders ...string) {
 }
 
 func TestNewMountsOfTheAgentsFoldersEndNoJob(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	in := start(t, harness.Options{Command: withoutGateway})
 	in.run(t, "touch /installed").OK()
@@ -68,6 +69,7 @@ func TestTheAgentsKeysInARealSandbox(t *testing.T) {
 }
 
 func TestANamedProfileGoesOnInTheFolderThatTheAgentMade(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	in := start(t, harness.Options{Command: withoutGateway})
 	sum := sha256.Sum256([]byte("profile:coder"))

@@ -36,6 +36,9 @@ func TestConformance(t *testing.T) {
 		subject := subject
 		subject.Transport, subject.Prepare = transport, prepare
 		t.Run(transport, func(t *testing.T) {
+			if prepare != nil {
+				harness.Slow(t)
+			}
 			t.Parallel()
 			drivertest.Run(t, subject)
 		})

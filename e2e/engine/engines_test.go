@@ -15,6 +15,7 @@ import (
 )
 
 func TestARemoteEngineOverTLSThatIsRestartedAndPruned(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	flags, certificates := secondengine.TLS(t, "192.0.2.1")
 	remote := secondengine.Start(t, append(flags, "--iptables=false")...)

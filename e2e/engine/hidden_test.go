@@ -25,6 +25,7 @@ const (
 )
 
 func TestNoMountHidesTheImagesFiles(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	from := "FROM " + harness.BusyboxImage(t) + furnished
 	image := "docker_image: " + harness.Build(t, from, nil)
@@ -55,6 +56,7 @@ func TestNoMountHidesTheImagesFiles(t *testing.T) {
 }
 
 func TestSeedingThatIsCutOffLeavesNothing(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	p := startProxy(t)
 	in := start(t, harness.Options{Socket: p.Socket, NoSandboxImage: true, Command: withoutGateway},

@@ -15,6 +15,7 @@ import (
 )
 
 func TestImagesOfEveryKindRunCommands(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	from := "FROM " + harness.BusyboxImage(t) + "\n"
 	const app = "RUN mkdir -p /etc /root && chmod 700 /root && echo app:x:1500:1500::/home/app:/bin/sh >> /etc/passwd\nUSER app\n"
@@ -72,6 +73,7 @@ func TestOnlyTheDefaultImageHasAStandIn(t *testing.T) {
 }
 
 func TestAPrivateImageIsPulledWithTheUsersLogin(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	address := startRegistry(t)
 	login := fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, address, base64.StdEncoding.EncodeToString([]byte("tester:"+registryPassword)))

@@ -47,6 +47,7 @@ func TestAContainerThatWillNotStartIsReplaced(t *testing.T) {
 }
 
 func TestAWorkspaceSwappedOnTheHostIsTheOneThatCommandsSee(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	in := start(t, harness.Options{})
 	in.run(t, "echo old > f; touch /installed").OK()
@@ -146,6 +147,7 @@ func TestTheReaperTakesOnlyThisProfilesAbandonedContainers(t *testing.T) {
 }
 
 func TestARestoredCopyOfTheVolumeIsAnotherInstall(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	original := start(t, harness.Options{})
 	original.run(t, "echo original > f").OK()
@@ -164,6 +166,7 @@ func TestARestoredCopyOfTheVolumeIsAnotherInstall(t *testing.T) {
 }
 
 func TestASandboxThatIsNotPersistedEndsWithItsGateway(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	in := start(t, harness.Options{}, "docker_persist_across_processes: false")
 	in.run(t, "echo work > f").OK()
@@ -183,6 +186,7 @@ func TestASandboxThatIsNotPersistedEndsWithItsGateway(t *testing.T) {
 }
 
 func TestAKilledGatewaysSandboxIsReapedAtItsNextStart(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	in := start(t, harness.Options{}, "docker_persist_across_processes: false")
 	in.Data.Write(t, ".env", "TERMINAL_DOCKER_ORPHAN_REAPER=false\n")

@@ -154,6 +154,7 @@ func TestEveryKeyHasItsEffect(t *testing.T) {
 }
 
 func TestOtherWorkspaces(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	project := t.TempDir()
 	harness.WriteFile(t, filepath.Join(project, "f"), "project")
@@ -176,6 +177,7 @@ func TestOtherWorkspaces(t *testing.T) {
 }
 
 func TestExtraArgsMakeWhatTheDockerCLIMakes(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	network, volume, host := harness.Name(), harness.VolumeData(t).Source, t.TempDir()
 	harness.Docker(t, "network", "create", "--internal", "--label", harness.Label+"="+t.Name(), network).OK()

@@ -20,6 +20,7 @@ func build(t *testing.T, example string, buildArgs ...string) string {
 }
 
 func TestOwnAgent(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	image := build(t, "own-agent")
 	c := harness.Start(t, harness.Options{Image: image, ImageDropIns: true, Docker: true})
@@ -50,6 +51,7 @@ func TestOwnAgent(t *testing.T) {
 }
 
 func TestPlainInit(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	image := build(t, "plain-init", "BASE_IMAGE="+harness.StandIn(t, "apt"))
 	c := harness.Start(t, harness.Options{Image: image, NoData: true, Network: true})

@@ -34,7 +34,12 @@ func start(t *testing.T, withGateway bool, terminal string, options harness.Opti
 func bothWays(t *testing.T, terminal string, test func(box, bool)) {
 	t.Parallel()
 	for name, withGateway := range map[string]bool{"gateway": true, "no gateway": false} {
-		t.Run(name, func(t *testing.T) { test(start(t, withGateway, terminal, harness.Options{}), withGateway) })
+		t.Run(name, func(t *testing.T) {
+			if !withGateway {
+				harness.Slow(t)
+			}
+			test(start(t, withGateway, terminal, harness.Options{}), withGateway)
+		})
 	}
 }
 

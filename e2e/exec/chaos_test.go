@@ -27,11 +27,9 @@ const (
 )
 
 func TestNoCommandRunsTwiceUnderChaos(t *testing.T) {
+	harness.Slow(t)
 	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			if seed > 0 {
-				harness.Slow(t)
-			}
 			chaos(start(t, true, "", harness.Options{}), rand.New(rand.NewPCG(seed, 0)))
 		})
 	}

@@ -21,6 +21,7 @@ import (
 const owner = "65534"
 
 func TestMakeInstall(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	checkout, home := harness.Clone(t, version), secondengine.ShortTempDir(t)
 	prefix := filepath.Join(home, "my tools")

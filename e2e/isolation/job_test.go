@@ -13,6 +13,7 @@ import (
 const standIn = "/opt/hermes/libexec/docker"
 
 func TestAnAgentWorksOnAVolumeAsIsolationIsTurnedOnAndOff(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	// A chosen gid is what makes a boot look at groups. The flags have no HERMES_ISOLATION.
 	r := rig{harness.Start(t, withAgent(t, harness.Options{Docker: true, Env: []string{"HERMES_GID=10000"}, Flags: append(harness.Isolated()[2:], "--read-only")}))}

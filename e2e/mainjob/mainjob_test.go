@@ -23,6 +23,9 @@ func TestMainJob(t *testing.T) {
 		"isolated":     {harness.BindData, harness.Isolated()},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if name == "bind mount" { // The isolated one has that too.
+				harness.Slow(t)
+			}
 			t.Parallel()
 			c := harness.Start(t, harness.Options{Docker: true, Healthcheck: true, ViaCLI: true, Data: setup.data(t), Flags: append(setup.flags, "--health-interval", "2s")})
 			harness.Eventually(t, "the container is healthy", func() bool { return c.Inspect(t, "{{.State.Health.Status}}") == "healthy" })

@@ -11,7 +11,10 @@ import (
 
 // Each case has a machine of its own, so they run side by side.
 func testDockerCurrent(t *testing.T) {
-	beside(t, "the engine's tests", func(t *testing.T) { startMachine(t, "up").e2e(t, "engine") })
+	// The two that are left out start engines of their own.
+	beside(t, "the engine's tests", func(t *testing.T) {
+		startMachine(t, "up").e2e(t, "engine", "-test.skip=TestARestartOfTheEngineThatRunsUs|TestPodmansSocket")
+	})
 	beside(t, "overlay2", func(t *testing.T) {
 		alice := startMachine(t, "up").as("alice")
 		t.Log(alice.sh(t, "docker --version; docker compose version; docker buildx version").OK())

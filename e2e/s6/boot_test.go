@@ -11,6 +11,7 @@ import (
 )
 
 func TestTimeLimits(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	image := swapped(t, harness.BusyboxImage(t), "", tree{
 		"etc/services.d/slow/run":             contenv(`trap '' TERM; touch /tmp/ready; eval "$NOTIFY"; exec sleep 1000`),
@@ -61,6 +62,7 @@ const installedOverlay = `RUN mkdir -p /command /package/admin/s6/command && cd 
 const showsOurTree = `test -L /bin -a -L /sbin && s6-svstat -u /run/service/web && /package/admin/s6/command/s6-svstat && s6-softlimit`
 
 func TestCopyOverAnInstalledOverlay(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	image := swapped(t, harness.DebianImage(t), installedOverlay, tree{"etc/services.d/web/run": contenv("exec sleep 1000")})
 	harness.Run(t, with(options(image), nil, "sh", "-c", showsOurTree)).Prints("true\noriginal\noriginal")

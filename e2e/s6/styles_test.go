@@ -21,6 +21,7 @@ func oneshot(name, script string, after ...string) tree {
 }
 
 func TestChainOfOneshotsRemapsAUserBeforeALongrun(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	const own = "#!/usr/bin/with-contenv bash\n"
 	files := merged(
@@ -150,6 +151,7 @@ func TestFinishScriptHaltsTheContainerWithTheExitCode(t *testing.T) {
 }
 
 func TestExeclineScripts(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	files := tree{
 		"etc/services.d/plain/run": "#!/command/execlineb -P\nwith-contenv\ns6-setuidgid nobody\nsh -c \"echo plain as $(id -un); exec sleep 1000\"\n",

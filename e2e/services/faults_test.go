@@ -110,6 +110,7 @@ func TestASignalBeforeTheCommandStartsIsReportedAndDoesNotEndIt(t *testing.T) {
 }
 
 func TestThousandsOfOrphansLeaveNoZombieAndHideNoExit(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	options := plain(`
   storm: {type: oneshot, command: storm}
