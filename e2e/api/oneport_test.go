@@ -80,7 +80,7 @@ func TestOnePort(t *testing.T) {
 		id := coder.Exec(t, httpapi.ExecRequest{Command: "cat", StdinOpen: true}).Job.ID
 		conn, _, err := websocket.Dial(ctx, "ws://gateway/v1/jobs/"+id+"/attach", &websocket.DialOptions{HTTPClient: coder.HTTP, HTTPHeader: coder.Header})
 		check.Must(t, err)
-		defer conn.CloseNow()
+		defer func() { _ = conn.CloseNow() }()
 		check.Must(t, conn.Write(ctx, websocket.MessageBinary, []byte("typed")))
 		for _, want := range []string{"attached", "typed"} {
 			_, message, err := conn.Read(ctx)

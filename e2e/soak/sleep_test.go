@@ -3,6 +3,7 @@
 package soak_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -52,7 +53,7 @@ func (s *soak) checkSleep() {
 	s.await(func() error {
 		status, err := s.containerRun.gateway(sleeper).Status(s.requestContext(), "")
 		if err != nil || !status.Sleeping {
-			return fmt.Errorf("the sandbox of %s is %s and does not sleep (%v)", sleeper, status.State, err)
+			return errors.Join(fmt.Errorf("the sandbox of %s is %s and does not sleep", sleeper, status.State), err)
 		}
 		return nil
 	})
