@@ -2,7 +2,6 @@ package harness
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -85,12 +84,12 @@ func startInside(pid int, cmd *exec.Cmd) error {
 	unix.Umask(0o022)
 	for capability := range uintptr(unix.CAP_LAST_CAP + 1) {
 		if kept&(1<<capability) == 0 {
-			err = errors.Join(err, unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0))
+			if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); err != nil {
+				return err
+			}
 		}
 	}
-	if cmd.Path = lookPath(cmd.Args[0], cmd.Env); err != nil {
-		return err
-	}
+	cmd.Path = lookPath(cmd.Args[0], cmd.Env)
 	return cmd.Start()
 }
 
