@@ -55,8 +55,8 @@ func watchSocketDir() (<-chan os.Signal, error) {
 	changes := make(chan os.Signal, 1)
 	changes <- syscall.SIGIO
 	signal.Notify(changes, syscall.SIGIO)
-	if _, _, errno := unix.Syscall(unix.SYS_FCNTL, uintptr(fd), unix.F_NOTIFY, attributes|repeatedly); errno != 0 {
-		return nil, errors.Join(errno, unix.Close(fd))
+	if _, err := unix.FcntlInt(uintptr(fd), unix.F_NOTIFY, attributes|repeatedly); err != nil {
+		return nil, errors.Join(err, unix.Close(fd))
 	}
 	return changes, unix.FcntlFlock(uintptr(fd), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK})
 }
