@@ -23,8 +23,8 @@ type filter struct {
 
 type needle struct {
 	text []byte
-	// rare is the index of the byte that is scanned for.
-	rare int
+	// rare is the index of the byte that is scanned for, and misses counts how often that was found in vain.
+	rare, misses int
 	// next is its next place in the filter's text: -1 if not yet known, the text's length if there is none.
 	next int
 }
@@ -35,7 +35,11 @@ type class struct {
 	length int
 }
 
-const maxNeedles = 32
+const (
+	maxNeedles = 32
+	// sampleSize is how many bytes a needle adapts to, and after how many misses, so that adapting costs less than those did.
+	sampleSize = 4096
+)
 
 func newFilter(re *syntax.Regexp) (f filter) {
 	texts := required(re, &f.lower)
@@ -211,8 +215,24 @@ func (n *needle) index(text []byte) int {
 		if at += skip; text[at] == n.text[0] && bytes.HasPrefix(text[at:], n.text) {
 			return at
 		}
+		if n.misses++; n.misses%sampleSize == 0 {
+			n.adapt(text[at:min(len(text), at+sampleSize)])
+		}
 	}
 	return len(text)
+}
+
+// adapt picks the byte that is rarest in a sample of the text, since what is rare in code is common in hashes or tables.
+func (n *needle) adapt(sample []byte) {
+	var counts [256]int
+	for _, b := range sample {
+		counts[b]++
+	}
+	for i, b := range n.text[:min(len(n.text), sampleSize)] {
+		if counts[b] < counts[n.text[n.rare]] {
+			n.rare = i
+		}
+	}
 }
 
 // index tests each window from its end, so that one byte outside the class skips the whole window.

@@ -152,3 +152,26 @@ func TestItAgreesWithAPlainScan(t *testing.T) {
 		}
 	}
 }
+
+func TestANeedleAdaptsToItsTextAndMissesNothing(t *testing.T) {
+	// The 7 is rare in code, and is on every line here.
+	const lines, every = 20_000, 997
+	var text strings.Builder
+	for i := range lines {
+		if text.WriteString("7777 77"); i%every == 0 {
+			text.WriteString("id_77")
+		}
+		text.WriteByte('\n')
+	}
+	s, err := Compile(Query{Pattern: "id_77"})
+	check.Must(t, err)
+	result, err := s.Run(t.Context(), oneFile{text.String(), 10_000}, "/f", "f")
+	check.Must(t, err)
+	check.Equal(t, len(result.Lines), lines/every+1)
+	for i, line := range result.Lines {
+		check.Equal(t, line.Number, i*every+1)
+	}
+	if misses := s.scanner.pattern.filter.needles[0].misses; misses > 2*sampleSize {
+		t.Errorf("it stopped %d times in vain", misses)
+	}
+}
