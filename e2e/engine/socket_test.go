@@ -87,7 +87,7 @@ func TestSandboxdDialsItsServerWheneverItCan(t *testing.T) {
 	t.Run("after a restart from outside", func(t *testing.T) {
 		harness.Docker(t, "restart", id).OK()
 		harness.Eventually(t, "sandboxd watches its folder", func() bool { return in.status(t).Transport == "socket" })
-		in.run(t, "ls /installed").OK()
+		in.run(t, "ls /installed").Says("the sandbox was restarted").OK()
 		in.usesTransport(t, "socket")
 	})
 	t.Run("only folders that no container has are swept", func(t *testing.T) {

@@ -73,7 +73,7 @@ type Backend struct {
 type taskState struct {
 	// made is the container that this process created, until it is started a second time.
 	made string
-	// startedAt is when the container started, if it has been found running since.
+	// startedAt is when the container last started, as far as this process knows.
 	startedAt string
 	// warned is the standing notice that was given last.
 	warned string

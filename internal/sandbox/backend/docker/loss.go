@@ -1,6 +1,8 @@
 package docker
 
 import (
+	"context"
+
 	"github.com/docker/docker/api/types/container"
 
 	"hermes-supervisor/internal/sandbox"
@@ -29,6 +31,13 @@ func (c *connection) setLoss(kind sandbox.EventKind, what string, container bool
 	c.loss = sandbox.Event{Kind: kind, Message: what + ": " + lost + "; " + files}
 }
 
+// noteStart remembers a start of ours, so that a later one can be told from it. Only a notice depends on it.
+func (c *connection) noteStart(ctx context.Context, id string) {
+	if found, err := c.inspectWithin(ctx, queryTimeout, id); err == nil {
+		c.updateTask(c.Task, func(m *taskState) { m.startedAt = found.State.StartedAt })
+	}
+}
+
 // noticeOutsideChange reports a loss that someone else has already recovered from.
 func (c *connection) noticeOutsideChange(found *container.InspectResponse, done step) {
 	last := c.updateTask(c.Task, func(m *taskState) {
@@ -39,7 +48,7 @@ func (c *connection) noticeOutsideChange(found *container.InspectResponse, done 
 	switch {
 	case c.Previous != "" && c.Previous != found.ID:
 		c.setLoss(sandbox.EventRecovered, "the sandbox was removed and made again", true)
-	case c.Previous != "" && c.loss.Kind == "" && last != "" && last != found.State.StartedAt:
+	case c.Previous != "" && c.loss.Kind == "" && !done.starts() && last != "" && last != found.State.StartedAt:
 		c.setLoss(sandbox.EventRecovered, "the sandbox was restarted", false)
 	}
 }

@@ -53,6 +53,9 @@ type stream struct {
 }
 
 func (c *connection) attach(ctx context.Context, id, user string, justStarted bool) (s *stream, err error) {
+	if justStarted {
+		c.noteStart(ctx, id)
+	}
 	if socket := c.acceptSandboxd(ctx, id, user, justStarted); socket != nil {
 		s = &stream{backend: c.Backend, id: id, conn: socket}
 	} else if s, err = c.exec(ctx, id, container.ExecOptions{AttachStdin: true, Cmd: []string{sandbox.SandboxdPath, "attach"}}); err != nil {
