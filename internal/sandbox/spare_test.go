@@ -3,6 +3,7 @@ package sandbox_test
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -86,4 +87,17 @@ func TestCommandsThatComeBackToBackSeeEveryChange(t *testing.T) {
 		b.sh(fmt.Sprintf(change, round))
 		equal(t, strings.TrimSpace(b.sh([]string{"echo $A", "echo ${PWD##*/}", "ls"}[round%3])), strconv.Itoa(round))
 	}
+}
+
+func TestSHELLIsAsBashWouldHaveIt(t *testing.T) {
+	b := newBox(t)
+	const show = `echo "$SHELL,$(printenv SHELL)"`
+	b.sh("unset SHELL")
+	bare := exec.CommandContext(t.Context(), "bash", "-c", show)
+	bare.Env = []string{"PATH=" + os.Getenv("PATH")}
+	want, err := bare.Output()
+	check.Must(t, err)
+	equal(t, b.sh(show), strings.TrimSpace(string(want)))
+	b.sh("export SHELL=/my/shell")
+	equal(t, b.sh(show), "/my/shell,/my/shell")
 }

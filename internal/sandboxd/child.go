@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"time"
@@ -32,7 +33,7 @@ type child struct {
 	shell                 string
 	stdin, stdout, stderr *os.File
 	script, reportFile    *os.File
-	fed                   bool
+	fed, givenShell       bool
 	ledger                *proc.Ledger
 }
 
@@ -45,6 +46,10 @@ func (s *server) spawn(l launch) (*child, error) {
 	c, argv := &child{shell: path}, []string{filepath.Base(path)}
 	if l.login {
 		argv = append(argv, "-l")
+	} else if _, set := l.env["SHELL"]; !set && c.isBash() && s.userShell.Load() != nil {
+		// Bash would look it up in the user database, which takes a sixth of its start.
+		l.env, c.givenShell = maps.Clone(l.env), true
+		l.env["SHELL"] = *s.userShell.Load()
 	}
 	script, err := c.openScript()
 	if err == nil {
@@ -141,7 +146,7 @@ func resize(terminal *os.File, size wire.Size) error {
 // feed lets the shell run line, after making the definitions.
 func (c *child) feed(line string, definitions shell.Definitions) {
 	c.fed = true
-	run := shell.Run{Line: line, Bash: c.isBash(), Definitions: definitions}
+	run := shell.Run{Line: line, Bash: c.isBash(), HideShell: c.givenShell, Definitions: definitions}
 	script := run.Script(fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), c.reportFile.Fd()))
 	write := func() {
 		_, _ = c.script.WriteString(script) // A shell that has died says so by its exit code.

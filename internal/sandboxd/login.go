@@ -45,7 +45,7 @@ func (s *server) readLogin(startup wire.Startup) shell.Report {
 			break
 		}
 		started := time.Now()
-		c.feed(line, nil)
+		c.feed(shell.NoteUserShell+line, nil)
 		c.wait(nil, loginTimeout, c.process.Exited)
 		var ok bool
 		report, ok = c.report()
@@ -53,6 +53,9 @@ func (s *server) readLogin(startup wire.Startup) shell.Report {
 		if ok || time.Since(started) >= loginTimeout { // A command waits for a hung script only once.
 			break
 		}
+	}
+	if path := report.Env[shell.UserShell]; path != "" {
+		s.userShell.Store(&path)
 	}
 	delete(report.Env, "OLDPWD")
 	return shell.Report{Env: shell.AfterLogin(image, report.Env), Definitions: report.Definitions.WithoutAliases()}

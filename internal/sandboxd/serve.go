@@ -7,6 +7,7 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -38,6 +39,8 @@ type server struct {
 	jobs   *jobTable
 	spare  spare
 	trust  trustStore
+	// userShell is the $SHELL of the last login shell.
+	userShell atomic.Pointer[string]
 	// network is used only under egress rules.
 	network network.Network
 	// editing is held to patch a file, and to put a written one in place.

@@ -136,9 +136,10 @@ func workdir(shellDir string, asked wire.Exact) (string, error) {
 	return dir, nil
 }
 
-// findShell is asked for each command, because one may install bash or remove it.
+// findShell is asked for each command, because one may install bash or remove it. /bin is usually a link to
+// /usr/bin, and on fuse-overlayfs following a link takes a trip to the engine's helper each time.
 func findShell() (string, error) {
-	for _, name := range []string{"/bin/bash", "bash", "/bin/sh", "sh"} {
+	for _, name := range []string{"/usr/bin/bash", "/bin/bash", "bash", "/bin/sh", "sh"} {
 		if path, err := exec.LookPath(name); err == nil {
 			return path, nil
 		}

@@ -30,6 +30,8 @@ const (
 type Run struct {
 	Line string
 	Bash bool
+	// HideShell is for a bash that was given SHELL, which it would have set without exporting it.
+	HideShell bool
 	// Definitions are made before the line runs.
 	Definitions Definitions
 }
@@ -38,11 +40,14 @@ type Run struct {
 // at reportPath. The report is written after the line's last statement, or else on exit. SECONDS
 // leaves out how long the shell has waited to be fed.
 func (r Run) Script(reportPath string) string {
-	rest, reset := printPlainDefinitions, ""
+	rest, hide, reset := printPlainDefinitions, "", ""
 	if r.Bash {
 		rest, reset = printBashDefinitions, "SECONDS=0\n"
 	}
-	return `__hermes_end() { [ -n "${__hermes_ended-}" ] || { __hermes_ended=1; trap '' XFSZ; ` +
+	if r.HideShell {
+		hide = "builtin export -n SHELL\n"
+	}
+	return hide + `__hermes_end() { [ -n "${__hermes_ended-}" ] || { __hermes_ended=1; trap '' XFSZ; ` +
 		`{ ` + PrintReport + `; ` + rest + `; } >|` + reportPath + ` || :; }; return "$1"; }
 trap '{ __hermes_end 0; } 2>/dev/null' EXIT
 __hermes_line=` + shellquote.Word(r.Line) + "\n" + r.prelude() + reset

@@ -8,6 +8,12 @@ import (
 	"hermes-supervisor/internal/text/shellquote"
 )
 
+// A line that starts with NoteUserShell leaves $SHELL, exported or not, in its report as UserShell.
+const (
+	UserShell     = "__hermes_shell"
+	NoteUserShell = "export " + UserShell + `="${SHELL-}"; `
+)
+
 // StartupLine returns the line with which a login shell reads its further start-up files. A file
 // that is missing or fails does not stop the others.
 func StartupLine(startup wire.Startup) string {
