@@ -27,6 +27,7 @@ func TestFastctlDoesWhatHermesctlDoes(t *testing.T) {
 		`hermes health`,
 		`hermes sandbox exec -- 'echo out; echo err >&2; cat; exit 3'`,
 		`hermes -p default sandbox exec -i cat`,
+		`test "$(seq 2000000 | hermes sandbox exec -i cksum)" = "$(seq 2000000 | cksum)" && echo arrived whole`,
 		`V=passed hermesctl sandbox -pDEFAULT exec --profile=default -w /tmp -e V --env W=1=2 --task default 'echo $PWD $V $W'`,
 		`hermes sandbox exec printf '[%s]' -p --help '' "$(printf '\377')" | od -c`,
 		`hermes sandbox exec --timeout 0.2 -- sleep 100`,
@@ -47,7 +48,7 @@ func TestFastctlDoesWhatHermesctlDoes(t *testing.T) {
 		`SUPERVISOR_RUN_DIR=/tmp hermes health`,
 	}
 	fast, all := transcript(served...), transcript(append(served, passedOn...)...)
-	for _, want := range []string{"healthy\n", "exit 3", "/tmp passed 1=2", "exit 124", "exit 126", "seems to need a terminal", "writer 141", "no space left"} {
+	for _, want := range []string{"healthy\n", "exit 3", "arrived whole", "/tmp passed 1=2", "exit 124", "exit 126", "seems to need a terminal", "writer 141", "no space left"} {
 		if !strings.Contains(fast, want) {
 			t.Errorf("no %q in:\n%s", want, fast)
 		}

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"io"
+	"syscall"
 
 	"hermes-supervisor/internal/sandbox/settings"
 )
@@ -71,6 +72,12 @@ type Conn interface {
 type Transporter interface {
 	// Transport is the value for Status.Transport.
 	Transport() string
+}
+
+// Passer is implemented by a Conn that may be a unix socket, which can carry a descriptor to sandboxd.
+type Passer interface {
+	// Socket returns the socket that Write writes to, or nil if sandboxd is not at its other end.
+	Socket() syscall.Conn
 }
 
 // Relocator is implemented by a Conn whose workspace is not at /workspace.

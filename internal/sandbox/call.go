@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -133,7 +132,7 @@ func (c *call) run(caller context.Context, op operation) (wire.Done, error) {
 	})()
 	taken := make(chan struct{}, wire.InputWindow)
 	if op.input != nil {
-		go c.sendInput(ctx, op.input, taken, cancel)
+		go c.sendInput(ctx, op, taken, cancel)
 	}
 	if op.resize != nil {
 		go c.sendSizes(ctx, op.resize)
@@ -183,32 +182,6 @@ func (c *call) lost(op operation, err error) error {
 		return Errorf(CodeLost, "lost the sandbox during the command: %w. The command may have run in whole or in part, and was not run again", reason)
 	}
 	return Errorf(CodeFailed, "lost the sandbox during the request: %w; try again", reason)
-}
-
-// sendInput stops quietly when a frame cannot be sent: the reading side reports why.
-func (c *call) sendInput(ctx context.Context, input io.Reader, taken chan<- struct{}, cancel func(error)) {
-	chunk := wire.NewChunk()
-	defer chunk.Release()
-	for ctx.Err() == nil {
-		n, err := input.Read(chunk.Payload())
-		if n > 0 {
-			select {
-			case taken <- struct{}{}:
-			case <-ctx.Done():
-				return
-			}
-			if c.out.SendChunk(wire.KindInput, chunk, n) != nil {
-				return
-			}
-		}
-		if err == io.EOF {
-			_ = c.out.Signal(wire.KindInputEnd)
-			return
-		}
-		if err != nil {
-			cancel(err)
-		}
-	}
 }
 
 func (c *call) sendSizes(ctx context.Context, sizes <-chan Size) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,8 +42,10 @@ type link struct {
 	environ atomic.Pointer[[]string]
 	// relay is set while the link carries the sandbox's network.
 	relay atomic.Pointer[egress.Relay]
-	heard atomic.Bool
-	wake  chan struct{}
+	// passing goes to sandboxd with the next write.
+	passing atomic.Pointer[os.File]
+	heard   atomic.Bool
+	wake    chan struct{}
 
 	mu      sync.Mutex
 	users   int
@@ -57,8 +60,16 @@ func (l *link) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (l *link) Write(p []byte) (int, error) { return l.conn.Write(p) }
-func (l *link) Close() error                { return l.conn.Close() }
+func (l *link) Write(p []byte) (int, error) {
+	sent := 0
+	if file := l.passing.Swap(nil); file != nil {
+		sent = pass(l.socket(), file, p)
+	}
+	n, err := l.conn.Write(p[sent:])
+	return sent + n, err
+}
+
+func (l *link) Close() error { return l.conn.Close() }
 
 // greet starts the session.
 func (l *link) greet(ctx context.Context, report func(Event)) (wire.Welcome, error) {

@@ -2,8 +2,7 @@ package sandboxd
 
 import (
 	"context"
-	"errors"
-	"io"
+	"net"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -19,8 +18,11 @@ type channel struct {
 	// left ends when the client closes the channel or goes away.
 	left    context.Context // It is the channel's own lifetime.
 	goAhead chan struct{}
-	// input is closed by InputEnd, never by the client's leaving.
+	// input is closed by InputEnd or a bypass, never by the client's leaving.
 	input chan []byte
+	// bypass, if set by the time input is closed, has the rest. That is whole only if inputEnded gets closed.
+	bypass     net.Conn
+	inputEnded chan struct{}
 	// spent has the buffers of input that a reader is done with, so that bulk input makes no garbage.
 	spent   chan []byte
 	resized chan wire.Size
@@ -28,7 +30,7 @@ type channel struct {
 	cleanup func()
 }
 
-func (s *server) serveChannel(stream *yamux.Stream) {
+func (s *server) serveChannel(stream *yamux.Stream, client *stdio) {
 	defer stream.Close()
 	frame, err := wire.NewReader(stream, wire.MaxRequest).Next()
 	if err != nil {
@@ -41,12 +43,15 @@ func (s *server) serveChannel(stream *yamux.Stream) {
 	left, leave := context.WithCancel(context.Background())
 	c := &channel{
 		request: request, stream: stream, out: wire.NewWriter(stream), left: left,
-		goAhead: make(chan struct{}), resized: make(chan wire.Size, 1),
+		goAhead: make(chan struct{}), inputEnded: make(chan struct{}), resized: make(chan wire.Size, 1),
 		input: make(chan []byte, wire.InputWindow), spent: make(chan []byte, wire.InputWindow),
 	}
 	go func() {
-		c.receive(wire.NewReader(stream, wire.MaxPayload))
+		c.receive(wire.NewReader(stream, wire.MaxPayload), client)
 		leave()
+		if c.bypass != nil {
+			c.bypass.Close()
+		}
 		_ = stream.SetWriteDeadline(time.Now()) // Frees a write that waits for the client to read.
 	}()
 	done, err := s.handle(c)
@@ -79,17 +84,18 @@ func (c *channel) ready() error {
 
 // receive hands out the client's frames until it leaves or breaks the protocol. It never waits
 // for anything but the client.
-func (c *channel) receive(frames *wire.Reader) {
+func (c *channel) receive(frames *wire.Reader, client *stdio) {
 	if frame, err := frames.Next(); err != nil || frame.Kind != wire.KindGo {
 		return
 	}
 	close(c.goAhead)
 	for inputOpen := true; ; {
 		frame, err := frames.Next()
+		framed := inputOpen && c.bypass == nil
 		switch {
 		case err != nil:
 			return
-		case frame.Kind == wire.KindInput && inputOpen && len(c.input) < cap(c.input):
+		case frame.Kind == wire.KindInput && framed && len(c.input) < cap(c.input):
 			c.input <- frame.Payload
 			select {
 			case next := <-c.spent:
@@ -99,7 +105,17 @@ func (c *channel) receive(frames *wire.Reader) {
 			}
 		case frame.Kind == wire.KindInputEnd && inputOpen:
 			inputOpen = false
-			close(c.input)
+			if close(c.inputEnded); framed {
+				close(c.input)
+			}
+		case frame.Kind == wire.KindBypass && framed:
+			name, err := wire.Decode[wire.Bypass](frame, wire.KindBypass)
+			if err != nil {
+				return
+			}
+			if c.bypass = client.claim(name); c.bypass != nil {
+				close(c.input)
+			}
 		default:
 			size, err := wire.Decode[wire.Size](frame, wire.KindResize)
 			if err != nil {
@@ -112,58 +128,4 @@ func (c *channel) receive(frames *wire.Reader) {
 			c.resized <- size
 		}
 	}
-}
-
-// inputReader reads what the client sends. It gives io.EOF only if the client has sent it all.
-type inputReader struct {
-	channel *channel
-	// rest is the end of frame that has not been read.
-	frame, rest []byte
-}
-
-// fill waits until there is something to read.
-func (r *inputReader) fill() error {
-	for len(r.rest) == 0 {
-		select {
-		case r.channel.spent <- r.frame:
-		default:
-		}
-		r.frame = nil
-		var open bool
-		select {
-		case <-r.channel.left.Done():
-			return r.channel.left.Err()
-		case r.frame, open = <-r.channel.input:
-		}
-		if r.rest = r.frame; !open {
-			return io.EOF
-		}
-		if err := r.channel.out.Signal(wire.KindInputTaken); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (r *inputReader) Read(p []byte) (int, error) {
-	if err := r.fill(); err != nil {
-		return 0, err
-	}
-	n := copy(p, r.rest)
-	r.rest = r.rest[n:]
-	return n, nil
-}
-
-// WriteTo passes each frame on whole, where io.Copy would copy it in small parts.
-func (r *inputReader) WriteTo(w io.Writer) (written int64, err error) {
-	for err == nil {
-		if err = r.fill(); errors.Is(err, io.EOF) {
-			return written, nil
-		} else if err == nil {
-			var n int
-			n, err = w.Write(r.rest)
-			r.rest, written = r.rest[n:], written+int64(n)
-		}
-	}
-	return written, err
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"hermes-supervisor/internal/sandbox/wire"
-	"hermes-supervisor/internal/sys/pipesize"
 	"hermes-supervisor/internal/version"
 )
 
@@ -76,45 +75,6 @@ func (s *server) serveClient(attached *os.File) {
 		if err != nil {
 			return
 		}
-		go s.serveChannel(channel)
+		go s.serveChannel(channel, stream)
 	}
-}
-
-// stdio is the stdin and stdout of an `attach`.
-type stdio struct {
-	in  *os.File
-	out *pipesize.File
-}
-
-func (s *stdio) Read(p []byte) (int, error)  { return s.in.Read(p) }
-func (s *stdio) Close() error                { return errors.Join(s.in.Close(), s.out.Close()) }
-func (s *stdio) Write(p []byte) (int, error) { return s.out.Write(p) }
-
-func receiveStream(attached *os.File) (*stdio, error) {
-	rights := make([]byte, syscall.CmsgSpace(2*4))
-	err := whenReadable(attached, true, func(fd int) error {
-		_, n, _, _, err := syscall.Recvmsg(fd, make([]byte, 1), rights, syscall.MSG_CMSG_CLOEXEC)
-		if err == nil {
-			rights = rights[:n]
-		}
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	messages, err := syscall.ParseSocketControlMessage(rights)
-	if err != nil || len(messages) != 1 {
-		return nil, wire.ErrProtocol
-	}
-	fds, err := syscall.ParseUnixRights(&messages[0])
-	if err != nil || len(fds) != 2 {
-		return nil, wire.ErrProtocol
-	}
-	in, inErr := pollable(fds[0], "stdin")
-	out, outErr := pollable(fds[1], "stdout")
-	if err := errors.Join(inErr, outErr); err != nil {
-		closeAll(in, out)
-		return nil, err
-	}
-	return &stdio{in: in, out: pipesize.Of(out)}, nil
 }

@@ -62,7 +62,7 @@ func (s *server) handle(c *channel) (wire.Done, error) {
 }
 
 func capabilities() []wire.Capability {
-	list := []wire.Capability{wire.CanRunDirect, wire.CanMergeOutput}
+	list := []wire.Capability{wire.CanRunDirect, wire.CanMergeOutput, wire.CanBypass}
 	for op := range operations {
 		list = append(list, wire.Capability(op))
 	}

@@ -25,6 +25,8 @@ import (
 type countedPipe struct {
 	*pipesize.File
 	spliced atomic.Int64
+	// most bounds each SpliceTo, as a socket that is nearly full does.
+	most int
 }
 
 func (c *countedPipe) Splice(from uintptr, n int) (int, error) {
@@ -117,4 +119,29 @@ func TestAClientThatDropsRequestsForInputIsAskedAgain(t *testing.T) {
 	_, answer, err := conn.Receive()
 	check.Must(t, err)
 	check.Contains(t, string(answer), fmt.Sprint(`"size":`, frame.ChunkSize+2))
+}
+
+func (c *countedPipe) SpliceTo(to uintptr, n int) (int, error) {
+	moved, err := c.File.SpliceTo(to, min(n, c.most))
+	c.spliced.Add(int64(moved))
+	return moved, err
+}
+
+func TestBulkInputIsExactHoweverMuchIsSpliced(t *testing.T) {
+	f := served(t)
+	data := make([]byte, 6<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	for _, most := range []int{0, 1000, frame.ChunkSize} {
+		r, w := newPipe(t, 0)
+		_, err := w.Write(data[:60<<10]) // So that the first frame is large enough.
+		check.Must(t, err)
+		go func() { _, _ = w.Write(data[60<<10:]); w.Close() }()
+		in := &countedPipe{File: pipesize.Of(r), most: most}
+		_, err = f.WriteFile(t.Context(), sandbox.Path{Path: "data"}, in)
+		check.Must(t, err)
+		check.Equal(t, in.spliced.Load() > 0, most > 0)
+		got, err := os.ReadFile(f.Workspace() + "/data")
+		check.Must(t, err)
+		check.Equal(t, bytes.Equal(got, data), true)
+	}
 }

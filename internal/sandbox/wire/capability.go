@@ -10,6 +10,7 @@ type Capability string
 const (
 	CanRunDirect   Capability = "direct"
 	CanMergeOutput Capability = "merge-output"
+	CanBypass      Capability = "bypass"
 )
 
 // firstOps are the operations that every sandboxd has, although the first release lists none.

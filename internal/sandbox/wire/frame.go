@@ -44,6 +44,7 @@ const (
 	KindDone
 	KindFailure
 	KindOpening // The first frame of a stream that sandboxd opens. Raw bytes follow.
+	KindBypass  // Offers a socket for the rest of the input: see Bypass.
 	kindEnd
 )
 

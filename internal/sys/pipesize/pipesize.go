@@ -3,6 +3,7 @@
 package pipesize
 
 import (
+	"io"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -30,16 +31,44 @@ func (f *File) Write(p []byte) (int, error) {
 	return f.file.Write(p)
 }
 
+// ReadFrom is for bulk data, which os.File takes from a socket with no copy through this process.
+func (f *File) ReadFrom(r io.Reader) (int64, error) {
+	f.fit(usual)
+	return f.file.ReadFrom(r)
+}
+
 // Splice moves up to n bytes from a descriptor into the pipe, with no copy through this process.
 // It fails with EINVAL if the file is no pipe.
 func (f *File) Splice(from uintptr, n int) (int, error) {
 	f.fit(n)
+	return f.splice(func(fd int) (int64, error) { return unix.Splice(int(from), nil, fd, nil, n, 0) })
+}
+
+// Waiting returns how many bytes the pipe holds, and 0 for any other file.
+func (f *File) Waiting() (n int) {
+	if raw, err := f.file.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { // A read reports whatever fails here.
+			if _, notPipe := unix.FcntlInt(fd, unix.F_GETPIPE_SZ, 0); notPipe == nil {
+				n, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ)
+			}
+		})
+	}
+	f.fit(n)
+	return n
+}
+
+// SpliceTo moves up to n bytes from the pipe to a descriptor, with no copy through this process.
+func (f *File) SpliceTo(to uintptr, n int) (int, error) {
+	return f.splice(func(fd int) (int64, error) { return unix.Splice(fd, nil, int(to), nil, n, unix.SPLICE_F_NONBLOCK) })
+}
+
+func (f *File) splice(move func(fd int) (int64, error)) (int, error) {
 	raw, err := f.file.SyscallConn()
 	if err != nil {
 		return 0, err
 	}
 	var moved int64
-	if closed := raw.Control(func(fd uintptr) { moved, err = unix.Splice(int(from), nil, int(fd), nil, n, 0) }); closed != nil {
+	if closed := raw.Control(func(fd uintptr) { moved, err = move(int(fd)) }); closed != nil {
 		return 0, closed
 	}
 	return max(int(moved), 0), err

@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types"
@@ -159,6 +160,13 @@ func (s *stream) ended(err error) error {
 }
 
 func (s *stream) Write(p []byte) (int, error) { return s.conn.Write(p) }
+
+func (s *stream) Socket() syscall.Conn {
+	if socket, ok := s.conn.(*net.UnixConn); ok && s.frames == nil {
+		return socket
+	}
+	return nil
+}
 
 func (s *stream) Close() error { return s.conn.Close() }
 

@@ -1,7 +1,10 @@
 package drivertest
 
 import (
+	"bytes"
 	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -66,6 +69,16 @@ func commandsRunAndANewProcessGoesOn(p *profile) {
 	check.Must(t, err)
 	check.Equal(t, job.State, sandbox.JobExited)
 	check.Equal(t, *job.ExitCode, 7)
+}
+
+// Where the transport allows it, input of this size changes to a socket of its own on the way.
+func bulkInputArrivesWhole(p *profile) {
+	input := make([]byte, 6<<20)
+	rand.Read(input)
+	var sum strings.Builder
+	_, err := p.Exec(p.t.Context(), sandbox.Command{Line: "sha256sum"}, sandbox.Streams{Stdin: bytes.NewReader(input), Stdout: &sum})
+	check.Must(p.t, err)
+	check.Equal(p.t, sum.String(), fmt.Sprintf("%x  -\n", sha256.Sum256(input)))
 }
 
 func filesOutliveTheSandboxUntilAPurge(p *profile) {

@@ -49,6 +49,7 @@ func Run(t *testing.T, subject Subject) {
 		"a stop ends processes, and keeps files":    aStopEndsProcessesAndKeepsFiles,
 		"usage is measured":                         usageIsMeasured,
 		"files go in and out":                       filesGoInAndOut,
+		"bulk input arrives whole":                  bulkInputArrivesWhole,
 		"a terminal outlives its process":           aTerminalOutlivesItsProcess,
 		"a port is listed and reached":              aPortIsListedAndReached,
 		"a checkpoint brings files back":            aCheckpointBringsFilesBack,

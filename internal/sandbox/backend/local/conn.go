@@ -4,6 +4,7 @@ import (
 	"context"
 	"os/exec"
 	"strings"
+	"syscall"
 
 	"hermes-supervisor/internal/sandbox"
 	"hermes-supervisor/internal/sandbox/backend/stdio"
@@ -27,6 +28,8 @@ func start(cmd *exec.Cmd, task string, s settings.Settings) (sandbox.Conn, error
 }
 
 func (*conn) ContainerID() string { return Name }
+
+func (c *conn) Socket() syscall.Conn { return c.File }
 
 // Workdir puts the task's own folder in the place of /workspace.
 func (c *conn) Workdir(s settings.Settings) string {

@@ -61,6 +61,17 @@ func (c *Conn) feed(ctx context.Context, fail context.CancelCauseFunc, from io.R
 		case <-ctx.Done():
 			return
 		}
+		if pipe, ok := from.(Pipe); ok && err == nil {
+			if size := min(pipe.Waiting(), ChunkSize); size >= spliceFrom {
+				if err := c.sendFrom(pipe, buf[:size]); errors.Is(err, errInputTaken) {
+					fail(err)
+					return
+				} else if err != nil {
+					return
+				}
+				continue
+			}
+		}
 		n := 0
 		for n == 0 && err == nil {
 			n, err = from.Read(buf)

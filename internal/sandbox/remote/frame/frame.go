@@ -78,12 +78,15 @@ func (c *Conn) WidenSendBuffer() {
 
 // Send writes one frame.
 func (c *Conn) Send(kind Kind, payload []byte) error {
-	header := binary.BigEndian.AppendUint32([]byte{byte(kind)}, uint32(len(payload)))
-	frame := net.Buffers{header, payload}
+	frame := net.Buffers{newHeader(kind, len(payload)), payload}
 	c.sending.Lock()
 	defer c.sending.Unlock()
 	_, err := frame.WriteTo(c.Socket)
 	return err
+}
+
+func newHeader(kind Kind, size int) []byte {
+	return binary.BigEndian.AppendUint32([]byte{byte(kind)}, uint32(size))
 }
 
 // Receive returns the next frame. Its payload is valid until the next call.
