@@ -53,18 +53,20 @@ func TestTheImageIsAPathOrANameWithAScheme(t *testing.T) {
 func TestAMountShowsNoProfileAndFollowsNoSandboxsLink(t *testing.T) {
 	volume := t.TempDir()
 	home := volume + "/profiles/coder"
-	for _, dir := range []string{volume + "/profiles/other", home + "/sandboxes", home + "/a,ro"} {
+	for _, dir := range []string{volume + "/profiles/other", home + "/sandboxes", home + "/a,ro", home + "/.sandbox-server", volume + "/.sandbox-sockets/other"} {
 		check.Must(t, os.MkdirAll(dir, 0o700))
 	}
 	check.Must(t, os.Symlink("/etc", home+"/sandboxes/link"))
 	h := &host{profile: driver.Profile{Volume: volume, Name: "coder", Home: home}}
 	for mount, want := range map[string]string{
-		"./a,ro:/data":          `--mount=type=bind,"source=` + home + `/a,ro",destination=/data `,
-		"/:/data":               "contains a profile's home",
-		"../other:/data":        "contains a profile's home",
-		"./sandboxes/link:/etc": "is a link",
-		"./none:/data":          "does not exist",
-		"./a,ro:/.hermes/state": "cannot mount over",
+		"./a,ro:/data":                       `--mount=type=bind,"source=` + home + `/a,ro",destination=/data `,
+		"/:/data":                            "contains a profile's home",
+		"../other:/data":                     "contains a profile's home",
+		"./sandboxes/link:/etc":              "is a link",
+		"./.sandbox-server:/data":            "no sandbox may have",
+		"../../.sandbox-sockets/other:/data": "no sandbox may have",
+		"./none:/data":                       "does not exist",
+		"./a,ro:/.hermes/state":              "cannot mount over",
 	} {
 		flags, err := h.mountFlags(parse(t, home, fmt.Sprintf("docker_volumes: [%q]", mount)), lifecycle.Box{})
 		check.Contains(t, fmt.Sprint(strings.Join(flags, " "), err), want)

@@ -16,6 +16,7 @@ import (
 	"hermes-supervisor/internal/sandbox/backend/lifecycle"
 	"hermes-supervisor/internal/sandbox/naming"
 	"hermes-supervisor/internal/sandbox/settings"
+	"hermes-supervisor/internal/sys/paths"
 )
 
 // home is where Docker's sandboxes have it too.
@@ -96,6 +97,8 @@ func (h *host) mountFlags(s settings.Settings, box lifecycle.Box) (flags []strin
 			err = fmt.Errorf("%s does not exist; make it, or remove the mount", m.source)
 		case hostpath.Within(source, profiles) || hostpath.Within(source, ownHome) || filepath.Dir(source) == profiles:
 			err = fmt.Errorf("%s is or contains a profile's home, with its secrets; mount a folder beside it or inside it", m.source)
+		case hostpath.Within(filepath.Join(volume, paths.SocketsFolder), source), hostpath.Within(source, paths.EgressAuthority(ownHome)):
+			err = fmt.Errorf("%s holds other sandboxes' sockets or the key of the profile's certificate authority, which no sandbox may have; leave it out", m.source)
 		case m.target == "/" || m.target == home || hostpath.Within(sandbox.SandboxdDir, m.target):
 			err = fmt.Errorf("the %s backend cannot mount over %s; choose another target", name, m.target)
 		}
