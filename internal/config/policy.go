@@ -29,6 +29,7 @@ func (d *decoder) isolation(n *node, c *Config) {
 			{"mounts", func(n *node) { p.Mounts = d.mounts(n) }},
 			{"flags", func(n *node) { p.Flags = parsedList(d, n, policy.ParseFlag) }},
 			{"env", func(n *node) { p.Env = parsedList(d, n, variableName) }},
+			{"home_sockets", func(n *node) { p.HomeSockets = d.flag(n) }},
 			{"limits", func(n *node) { p.Limits = d.limits(n) }},
 			{"profiles", func(n *node) { p.Profiles = d.pinnedProfiles(n) }},
 		})

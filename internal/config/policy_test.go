@@ -21,13 +21,14 @@ isolation:
     Big-Customer:
       terminal: {Docker-Env: {Debug: 1}, docker_volumes: ["/a:/a"], backend: local}
       env: {DOCKER_HOST: "unix:///run/other.sock"}
+  home_sockets: true
 `
 
 func TestIsolationBlock(t *testing.T) {
 	const pinned = "pinned at /c/0.yaml:12"
 	want := &policy.Policy{
 		Volume: "/data", Images: []string{"python:*"}, Mounts: []policy.Mount{{Source: "/srv/datasets", ReadOnly: true}, {Source: "cache"}},
-		Flags: []string{"gpus", "shm-size", "publish"}, Env: []string{"TZ", "https_proxy"}, Own: []string{"MODE"},
+		Flags: []string{"gpus", "shm-size", "publish"}, Env: []string{"TZ", "https_proxy"}, Own: []string{"MODE"}, HomeSockets: true,
 		Limits: policy.Limits{CPU: 4, MemoryMB: 8192, Pids: 1024, Sandboxes: 16},
 		Profiles: map[string]policy.Pins{"big-customer": {
 			Terminal: map[string]policy.Pin{

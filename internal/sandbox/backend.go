@@ -76,7 +76,7 @@ type Transporter interface {
 
 // Passer is implemented by a Conn that may be a unix socket, which can carry a descriptor to sandboxd.
 type Passer interface {
-	// Socket returns the socket that Write writes to, or nil if sandboxd is not at its other end.
+	// Socket returns the socket that Write writes to, or nil if no descriptor is to go by it.
 	Socket() syscall.Conn
 }
 

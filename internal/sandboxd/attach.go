@@ -137,6 +137,9 @@ func startServer(at place, handover []*os.File) error {
 	} else {
 		takeContainersFileLimit()
 	}
+	if len(at.shared) > 0 {
+		argv = confineCommand(at)
+	}
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
 		return err
@@ -154,7 +157,7 @@ func startServer(at place, handover []*os.File) error {
 	if len(handover) > 0 {
 		env = append(env, handoverVariable+"="+strconv.Itoa(len(handover)))
 	}
-	pid, err := syscall.ForkExec(self, argv, &syscall.ProcAttr{
+	pid, err := syscall.ForkExec(argv[0], argv, &syscall.ProcAttr{
 		Dir: "/", Env: env, Files: files,
 		Sys: &syscall.SysProcAttr{Setsid: true},
 	})

@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+	"strings"
 
 	"hermes-supervisor/internal/sandbox/wire"
 	"hermes-supervisor/internal/sandboxd/setup"
@@ -16,10 +17,12 @@ const usage = `usage: sandboxd keep           keep the container alive, and dial
        sandboxd confirm        as root, check the mounts and make the links to them
        sandboxd attach [DIR]   connect stdin and stdout to the server, starting it if need be
        sandboxd serve [DIR]    be the server
+       sandboxd confine        be the server, with no unix socket in the shared folders
        sandboxd stop [DIR]     end the server and all that it runs
        sandboxd witness PORT   accept connections and close them, for another sandbox to test its network
        sandboxd reach ADDRESS  print whether a witness can be reached
-DIR holds the server's socket and state when it does not run in a container of its own.`
+DIR holds the server's socket and state when it does not run in a container of its own.
+keep, attach and confine take --shared=FOLDER for each that an isolated agent can reach too.`
 
 // programDir is where a backend puts sandboxd in a container.
 const programDir = "/.hermes"
@@ -28,7 +31,11 @@ const programDir = "/.hermes"
 func Main(args []string) int {
 	// Threads count against the sandbox's process limit, and one is enough to move bytes.
 	runtime.GOMAXPROCS(1)
-	verbs := map[string]func(place) error{"keep": keep, "setup": setUp, "confirm": confirm, "attach": attach, "serve": serve, "stop": stop}
+	verbs := map[string]func(place) error{"keep": keep, "setup": setUp, "confirm": confirm, "attach": attach, "serve": serve, "confine": confine, "stop": stop}
+	var shared []string
+	for ; len(args) > 1 && strings.HasPrefix(args[len(args)-1], wire.SharedFlag); args = args[:len(args)-1] {
+		shared = append(shared, strings.TrimPrefix(args[len(args)-1], wire.SharedFlag))
+	}
 	if len(args) == 2 {
 		verbs["witness"] = func(place) error { return witness(args[1]) }
 		verbs["reach"] = func(place) error { return reach(args[1]) }
@@ -37,7 +44,7 @@ func Main(args []string) int {
 		fmt.Fprintln(os.Stderr, usage)
 		return 2
 	}
-	at := place{dir: programDir + "/state/" + strconv.Itoa(os.Getuid()), contained: true}
+	at := place{dir: programDir + "/state/" + strconv.Itoa(os.Getuid()), contained: true, shared: shared}
 	if len(args) == 2 {
 		at = place{dir: args[1]}
 	}
@@ -45,7 +52,7 @@ func Main(args []string) int {
 	if self, _ := os.Executable(); self == wire.MountedProgram && args[0] == "keep" {
 		err = setup.Install(programDir)
 	}
-	if err == nil && at.contained && args[0] != "serve" { // Nothing starts a server but a verb that has just confirmed them.
+	if err == nil && at.contained && args[0] != "serve" && args[0] != "confine" { // Nothing starts a server but a verb that has just confirmed them.
 		err = setup.Confirm(programDir)
 	}
 	if err == nil {

@@ -14,6 +14,8 @@ type place struct {
 	dir string
 	// contained says that the container is the sandbox, and its limits the sandbox's.
 	contained bool
+	// shared lists the folders that an isolated agent can reach too.
+	shared []string
 }
 
 func (p place) path(name string) string { return filepath.Join(p.dir, name) }

@@ -7,8 +7,9 @@ import (
 
 	"hermes-supervisor/internal/control"
 	"hermes-supervisor/internal/profiles"
-	"hermes-supervisor/internal/sys/confine"
+	"hermes-supervisor/internal/sys/confine/landlock"
 	"hermes-supervisor/internal/sys/paths"
+	"hermes-supervisor/internal/sys/policy"
 )
 
 // checkIsolation has the supervisor start Reach as each profile's agent.
@@ -42,8 +43,15 @@ func (e *examiner) checkIsolation(ctx context.Context) string {
 			e.add(Finding{Level: Broken, Profiles: []string{name}, Message: "the agent can " + what, Fix: "close that, and restart the container; see docs/isolation.md"})
 		}
 	}
-	if abi, err := confine.ABI(); err == nil && abi < confine.SignalsABI {
+	abi, err := landlock.ABI()
+	if err == nil && abi < landlock.SignalsABI {
 		e.add(Finding{Level: Warning, Message: "on this kernel an agent can kill other agents and the sandbox servers", Fix: "use Linux 6.12 or later"})
+	}
+	if p, _ := policy.InForce(); p != nil && p.HomeSockets && abi < landlock.ConnectABI { // The trials have reported an unreadable policy.
+		e.add(Finding{
+			Level: Warning, Message: "on this kernel isolation.home_sockets lets an agent get out through a sandbox on this machine, to the engine and the other profiles",
+			Fix: "use Linux 7.1 or later, run the sandboxes under gVisor or on another machine, or remove that key",
+		})
 	}
 	return fmt.Sprintf("on, and tried as %s: none reached the engine or its keys, and no named one another profile, the volume's top, others' logs or the audit record",
 		count(len(names), "agent", "agents"))

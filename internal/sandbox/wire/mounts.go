@@ -29,3 +29,7 @@ type Link struct {
 	To    string `json:"to"`
 	Merge bool   `json:"merge,omitempty"`
 }
+
+// SharedFlag goes before each folder that an isolated agent can reach too, after `sandboxd keep` and `attach`. They
+// start a server whose commands get no unix socket there. It is no part of Mounts, since a command can rewrite that file.
+const SharedFlag = "--shared="

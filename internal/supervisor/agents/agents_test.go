@@ -6,14 +6,18 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"hermes-supervisor/internal/config"
 	"hermes-supervisor/internal/services"
+	"hermes-supervisor/internal/sys/confine/landlock"
 	"hermes-supervisor/internal/sys/confine/layout"
 	"hermes-supervisor/internal/sys/identity"
+	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/sys/policy"
 	"hermes-supervisor/internal/testutil/check"
 )
@@ -107,4 +111,30 @@ func TestProfilesThatCannotBeListedGiveNoRules(t *testing.T) {
 	check.Must(t, os.WriteFile(s.volume().Dir(), nil, 0o644)) // Unlike a mode, this keeps root from listing it too.
 	_, err := s.rules("coder", 55000)
 	check.Contains(t, fmt.Sprint(err), "cannot list the profiles")
+}
+
+func TestOnAnOlderKernelAnAgentListensOnlyInTemporaryFolders(t *testing.T) {
+	for _, profile := range []string{"coder", "default"} {
+		s := volumeWith(t, "coder")
+		s.run = paths.RunDir(t.TempDir())
+		temp := s.run.AgentTemp(55000)
+		if check.Must(t, os.MkdirAll(temp, 0o755)); profile == "default" {
+			temp = t.TempDir()
+		}
+		rules, err := s.rules(profile, 55000)
+		check.Must(t, err)
+		rules, err = s.withSocketsOnlyInTemp(rules, profile, 55000)
+		check.Must(t, err)
+		home, done := s.volume().At(profile).Home, make(chan [3]error)
+		go func() {
+			runtime.LockOSThread() // The confined thread ends with this goroutine.
+			done <- [...]error{
+				errors.Join(landlock.Restrict(rules), os.WriteFile(home+"/f", nil, 0o644)),
+				syscall.Mknod(temp+"/s", syscall.S_IFSOCK, 0), syscall.Mknod(home+"/s", syscall.S_IFSOCK, 0),
+			}
+		}()
+		if got := <-done; got != [...]error{nil, nil, syscall.EACCES} {
+			t.Errorf("%s: a file in its home, a socket in %s and one in its home gave %v", profile, temp, got)
+		}
+	}
 }

@@ -20,7 +20,7 @@ import (
 // describe works out from the configuration and the container's variables what agents are kept from.
 func describe(c *config.Resolved, user identity.Identity, env []string) layout.Layout {
 	l := layout.Layout{
-		DataDir: cmp.Or(c.DataDir, lookup(env, "HERMES_HOME")), App: c.App, User: user,
+		DataDir: cmp.Or(c.DataDir, lookup(env, "HERMES_HOME")), App: c.App, User: user, HomeSockets: c.Isolation.HomeSockets,
 		Sockets: []string{"/var/run/docker.sock"},
 		Keys:    []string{"/var/run/secrets/kubernetes.io", "/var/run/secrets/eks.amazonaws.com", "/var/run/secrets/azure"},
 		Private: []string{"/run/secrets", "/var/run/secrets", paths.S6Environment, lookup(env, "HERMES_DASHBOARD_PASSWORD_FILE")},

@@ -13,6 +13,7 @@ import (
 	"hermes-supervisor/internal/profiles"
 	"hermes-supervisor/internal/supervisor/reaper"
 	"hermes-supervisor/internal/sys/confine"
+	"hermes-supervisor/internal/sys/confine/landlock"
 	"hermes-supervisor/internal/sys/confine/layout"
 	"hermes-supervisor/internal/sys/exitcode"
 	"hermes-supervisor/internal/sys/identity"
@@ -88,8 +89,11 @@ func (s *site) enter(program string, argv, env []string) error {
 		return refused(fmt.Errorf("the gid %d is that of no profile's agent", os.Getegid()))
 	}
 	rules, err := s.rules(profile, os.Getegid())
+	if abi, _ := landlock.ABI(); err == nil && abi < landlock.ConnectABI && !s.HomeSockets { // Restrict reports the error.
+		rules, err = s.withSocketsOnlyInTemp(rules, profile, os.Getegid())
+	}
 	if err == nil {
-		err = confine.Restrict(rules)
+		err = landlock.Restrict(rules)
 	}
 	if err != nil {
 		return refused(err)

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"hermes-supervisor/internal/profiles"
-	"hermes-supervisor/internal/sys/confine"
+	"hermes-supervisor/internal/sys/confine/landlock"
 	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/sys/privilege"
 )
@@ -21,7 +21,7 @@ func (s *site) obstacle() error {
 	if os.Geteuid() != 0 {
 		return errors.New("the supervisor is not root, so it cannot give an agent a gid of its own; leave out --user, and set HERMES_UID")
 	}
-	if _, err := confine.ABI(); err != nil {
+	if _, err := landlock.ABI(); err != nil {
 		return err
 	}
 	for _, engine := range s.Engines {

@@ -9,13 +9,13 @@ import (
 	"slices"
 
 	"hermes-supervisor/internal/profiles"
-	"hermes-supervisor/internal/sys/confine"
+	"hermes-supervisor/internal/sys/confine/landlock"
 	"hermes-supervisor/internal/sys/paths"
 	"hermes-supervisor/internal/sys/policy"
 )
 
 // rules returns what the agent with this profile and gid may reach.
-func (s *site) rules(profile string, gid int) ([]confine.Rule, error) {
+func (s *site) rules(profile string, gid int) ([]landlock.Rule, error) {
 	home, err := s.home(profile)
 	if err != nil {
 		return nil, err
@@ -28,23 +28,23 @@ func (s *site) rules(profile string, gid int) ([]confine.Rule, error) {
 	closed := mounts.withAliases(expand(slices.Concat(s.Keys, s.Logins, []string{string(run)})))
 	// A link in the run folder may lead to the servers' sockets.
 	closed = append(closed, resolve(run.Gateways()))
-	rules := []confine.Rule{
-		{Path: run.Isolation(), Access: confine.List | confine.Read},
-		{Path: filepath.Dir(policy.DefaultsFile(run)), Access: confine.Read},
-		{Path: run.Site(), Access: confine.Read},
-		{Path: run.Identity(), Access: confine.Read},
+	rules := []landlock.Rule{
+		{Path: run.Isolation(), Access: landlock.List | landlock.Read},
+		{Path: filepath.Dir(policy.DefaultsFile(run)), Access: landlock.Read},
+		{Path: run.Site(), Access: landlock.Read},
+		{Path: run.Identity(), Access: landlock.Read},
 	}
 	if home != "" {
-		rules = append(rules, confine.Rule{Path: home, Access: confine.All})
+		rules = append(rules, landlock.Rule{Path: home, Access: landlock.All})
 	}
 	if profile == profiles.Default {
 		for _, dir := range s.sharedFolders(mounts) {
-			rules = append(rules, confine.Rule{Path: dir, Access: confine.All, Except: closed})
+			rules = append(rules, landlock.Rule{Path: dir, Access: landlock.All, Except: closed})
 		}
 		return append(rules,
-			confine.Rule{Path: "/", Access: confine.List},
-			confine.Rule{Path: "/", Access: confine.Read, Except: closed},
-			confine.Rule{Path: run.Pins(), Access: confine.Read},
+			landlock.Rule{Path: "/", Access: landlock.List},
+			landlock.Rule{Path: "/", Access: landlock.Read, Except: closed},
+			landlock.Rule{Path: run.Pins(), Access: landlock.Read},
 		), nil
 	}
 	homes, err := s.linkedHomes(mounts)
@@ -54,13 +54,29 @@ func (s *site) rules(profile string, gid int) ([]confine.Rule, error) {
 	others := mounts.withAliases(expand(append(homes, s.DataDir, run.AgentTemps(), "/tmp", "/var/tmp", "/dev/shm", "/dev/mqueue")))
 	closed = slices.Concat(closed, others, mounts.withAliases(expand(s.Private)))
 	return append(rules,
-		confine.Rule{Path: "/", Access: confine.List, Except: others},
-		confine.Rule{Path: "/", Access: confine.Read, Except: closed},
-		confine.Rule{Path: "/dev", Access: confine.All, Except: closed},
-		confine.Rule{Path: run.AgentTemp(gid), Access: confine.All},
-		confine.Rule{Path: filepath.Join(run.Pins(), profile), Access: confine.Read},
-		confine.Rule{Path: paths.GatewayLogs(resolve(s.DataDir), profile), Access: confine.List | confine.Read},
+		landlock.Rule{Path: "/", Access: landlock.List, Except: others},
+		landlock.Rule{Path: "/", Access: landlock.Read, Except: closed},
+		landlock.Rule{Path: "/dev", Access: landlock.All, Except: closed},
+		landlock.Rule{Path: run.AgentTemp(gid), Access: landlock.All},
+		landlock.Rule{Path: filepath.Join(run.Pins(), profile), Access: landlock.Read},
+		landlock.Rule{Path: paths.GatewayLogs(resolve(s.DataDir), profile), Access: landlock.List | landlock.Read},
 	), nil
+}
+
+// withSocketsOnlyInTemp is for a kernel that cannot keep a sandbox from connecting to a socket in a folder that it mounts.
+// Over one, an agent could pass it an open folder, from which the sandbox's root would reach all of this container.
+func (s *site) withSocketsOnlyInTemp(rules []landlock.Rule, profile string, gid int) ([]landlock.Rule, error) {
+	for i := range rules {
+		rules[i].Access &^= landlock.Listen
+	}
+	if profile != profiles.Default {
+		return append(rules, landlock.Rule{Path: resolve(s.run.AgentTemp(gid)), Access: landlock.Listen}), nil
+	}
+	mounts, err := readMounts()
+	for _, dir := range expand([]string{"/tmp", "/var/tmp", "/run", "/dev"}) {
+		rules = append(rules, landlock.Rule{Path: dir, Access: landlock.Listen, Except: mounts.withAliases(expand([]string{s.DataDir, string(s.run)}))})
+	}
+	return rules, err
 }
 
 // sharedFolders returns where the default profile's agents may write. The rest of the image is left out even where

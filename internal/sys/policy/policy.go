@@ -19,6 +19,8 @@ type Policy struct {
 	Flags []string `json:"flags,omitempty"`
 	// Env names the container's variables that named agents get.
 	Env []string `json:"env,omitempty"`
+	// HomeSockets lets an agent make unix sockets in its home even where the kernel cannot keep its sandboxes from them.
+	HomeSockets bool `json:"home_sockets,omitempty"`
 	// Own names the variables that gateway.env sets.
 	Own []string `json:"own,omitempty"`
 	// Granted stands for the image, mounts and flags of the Defaults, so that Version changes with them.

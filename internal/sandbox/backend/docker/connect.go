@@ -63,8 +63,9 @@ type connection struct {
 	memoryWaits bool
 	// restored, if set, is the image of a checkpoint, from which a new container is to be made.
 	restored *spec.Image
-	// socketMount is that of the container that is being connected to.
+	// socketMount and entry are those of the container that is being connected to.
 	socketMount spec.SocketMount
+	entry       spec.Entry
 }
 
 // Connect brings the task's container to the running state and opens a stream into it.
@@ -174,6 +175,7 @@ func (c *connection) reuse(ctx context.Context, found *container.InspectResponse
 		err = c.update(ctx, found)
 	}
 	if err == nil {
+		c.entry = spec.EntryOf(found.Config, found.HostConfig)
 		s, err = c.attach(ctx, found.ID, found.Config.User, next.starts())
 	}
 	if err != nil {

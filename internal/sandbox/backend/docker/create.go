@@ -87,6 +87,7 @@ func (c *connection) create(ctx context.Context, old *container.InspectResponse)
 	} else if err != nil {
 		return nil, err
 	}
+	c.entry = spec.EntryOf(request.Config, request.Host)
 	s, err := c.launch(ctx, id, request.Config.User, hidden)
 	if err != nil {
 		return nil, err

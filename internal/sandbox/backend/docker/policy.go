@@ -95,6 +95,8 @@ func (c *connection) admit(ctx context.Context, found *container.InspectResponse
 	case err != nil, why != "", !next.starts():
 	case isolated != (labels[spec.LabelGrants] != ""):
 		why = "it had to start again, and isolation, which mounts its folders in another way, was turned on or off"
+	case c.spec.AllowsSharedSockets(found.Config):
+		why = "it had to start again, and isolation lets no sandbox have sockets in the folders that it shares with its agent"
 	case isolated && (!c.spec.Matches(labels, found.HostConfig) || c.spec.HasStaleMounts(labels)):
 		why = "it had to start again, and under isolation only the mounts that the settings now name can be confirmed"
 	}

@@ -45,6 +45,8 @@ type stream struct {
 	execID string
 	// greeted is set once a socket has carried a byte.
 	greeted bool
+	// passes is set on a socket by which descriptors may go.
+	passes bool
 
 	conn   net.Conn
 	frames io.Reader // nil for a socket
@@ -58,8 +60,8 @@ func (c *connection) attach(ctx context.Context, id, user string, justStarted bo
 		c.noteStart(ctx, id)
 	}
 	if socket := c.acceptSandboxd(ctx, id, user, justStarted); socket != nil {
-		s = &stream{backend: c.Backend, id: id, conn: socket}
-	} else if s, err = c.exec(ctx, id, container.ExecOptions{AttachStdin: true, Cmd: []string{sandbox.SandboxdPath, "attach"}}); err != nil {
+		s = &stream{backend: c.Backend, id: id, conn: socket, passes: c.entry.MayPass}
+	} else if s, err = c.exec(ctx, id, container.ExecOptions{AttachStdin: true, Cmd: c.entry.Attach}); err != nil {
 		return nil, err
 	}
 	s.task, s.workdir, s.fits = c.Task, c.spec.Workdir, c.containerSettings(c.settings)
@@ -162,7 +164,7 @@ func (s *stream) ended(err error) error {
 func (s *stream) Write(p []byte) (int, error) { return s.conn.Write(p) }
 
 func (s *stream) Socket() syscall.Conn {
-	if socket, ok := s.conn.(*net.UnixConn); ok && s.frames == nil {
+	if socket, ok := s.conn.(*net.UnixConn); ok && s.passes {
 		return socket
 	}
 	return nil

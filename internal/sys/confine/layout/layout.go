@@ -31,6 +31,8 @@ type Layout struct {
 	Path []string `json:"path"`
 	// Withheld names the container's variables that named agents do not get.
 	Withheld []string `json:"withheld"`
+	// HomeSockets is the policy's.
+	HomeSockets bool `json:"home_sockets,omitempty"`
 }
 
 // Engine is an engine on TCP.

@@ -41,6 +41,8 @@ type Guarded struct {
 	source string
 	// fixed is set for files that no agent can change.
 	fixed bool
+	// shared is set if an agent can put a unix socket there, or connect to one.
+	shared bool
 }
 
 func isTopLevel(target string) bool { return path.Dir(target) == "/" }
@@ -61,6 +63,7 @@ func (sp *Spec) planMounts() error {
 		g := Guarded{Target: target, At: target, Here: sp.swappable(m), source: m.Source}
 		listed, isListed := sp.listed[target]
 		g.fixed = m.ReadOnly && g.Here == "" && !sp.isSharedWithAgents(m) && listed.below == "" && (!isListed || listed.entry.ReadOnly)
+		g.shared = g.Here != "" || sp.isFolderInSight(m)
 		if !isTopLevel(target) && (!g.fixed || sp.IsMounted("/", path.Dir(target))) {
 			g.At = asideOf(target)
 		}
@@ -72,7 +75,7 @@ func (sp *Spec) planMounts() error {
 		sp.guarded = append(sp.guarded, g)
 	}
 	// Whether or not a new container would get the socket folder, a stopped one may have it.
-	sp.guarded = append(sp.guarded, Guarded{Target: wire.SocketDir, At: wire.SocketDir, Here: sp.socketFolder(sp.Identity.Name())})
+	sp.guarded = append(sp.guarded, Guarded{Target: wire.SocketDir, At: wire.SocketDir, Here: sp.socketFolder(sp.Identity.Name()), shared: !sp.site.Paths.Remote})
 	return nil
 }
 
@@ -119,7 +122,7 @@ func (sp *Spec) addAnchor(g *Guarded, listed listedMount) error {
 	g.Anchor, g.Below, g.source = asideOf("anchor "+top), listed.below, path.Join(top, listed.below)
 	if !slices.ContainsFunc(sp.anchors, func(m mount.Mount) bool { return m.Target == g.Anchor }) {
 		m := mount.Mount{Type: mount.TypeBind, Source: top, Target: g.Anchor, ReadOnly: true}
-		sp.anchors, sp.guarded = append(sp.anchors, m), append(sp.guarded, Guarded{Target: g.Anchor, At: g.Anchor, Here: sp.swappable(m)})
+		sp.anchors, sp.guarded = append(sp.anchors, m), append(sp.guarded, Guarded{Target: g.Anchor, At: g.Anchor, Here: sp.swappable(m), shared: sp.isFolderInSight(m)})
 	}
 	return nil
 }

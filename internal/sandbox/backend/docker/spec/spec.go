@@ -196,7 +196,7 @@ func (sp *Spec) Request(im Image, engine Abilities) Request {
 		config.StopSignal = "SIGTERM" // The image's own signal was meant for the entrypoint that is replaced.
 	}
 
-	keep := []string{sandbox.SandboxdPath, "keep"}
+	keep := append([]string{sandbox.SandboxdPath, "keep"}, sp.sharedFlags()...)
 	ownInit := im.hasOwnInit()
 	if ownInit {
 		config.Entrypoint, config.Cmd = im.Entrypoint, keep

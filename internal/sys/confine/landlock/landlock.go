@@ -1,4 +1,5 @@
-package confine
+// Package landlock takes rights over files from a thread and all that it runs.
+package landlock
 
 import (
 	"errors"
@@ -22,13 +23,23 @@ const (
 	// All is every right up to truncation, the last that leastABI knows.
 	All Access = unix.LANDLOCK_ACCESS_FS_TRUNCATE<<1 - 1
 
-	onFiles = Read | unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE
+	// Listen is the right to make a unix socket. It is part of All.
+	Listen Access = unix.LANDLOCK_ACCESS_FS_MAKE_SOCK
+
+	// connect is the right to reach a unix socket that a process outside has made.
+	connect Access = unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX
+	// move is the right to rename and link between folders, which every ruleset takes unless it gives it.
+	move Access = unix.LANDLOCK_ACCESS_FS_REFER
+
+	onFiles = connect | Read | unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE
 )
 
 // Before leastABI an agent could empty any file of its user. From SignalsABI on it can signal only what it started.
+// From ConnectABI on, a process can be kept from connecting to a socket.
 const (
 	leastABI   = 3
 	SignalsABI = 6
+	ConnectABI = 9
 )
 
 // Rule gives access to a path and to all beneath it, but for the exceptions. No path has a link in it.
@@ -67,6 +78,24 @@ func Restrict(rules []Rule) error {
 	if abi >= SignalsABI {
 		handled.Scoped = unix.LANDLOCK_SCOPE_SIGNAL | unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET
 	}
+	return apply(handled, rules)
+}
+
+// KeepSocketsOut stops this thread, and all that it runs, from making a unix socket in some folders, and from
+// ConnectABI on also from connecting to one there. Their parents get the same, and so does what is later made in those.
+func KeepSocketsOut(dirs []string) error {
+	abi, err := ABI()
+	if err != nil {
+		return err
+	}
+	sockets := Listen
+	if abi >= ConnectABI {
+		sockets |= connect
+	}
+	return apply(unix.LandlockRulesetAttr{Handled_access_fs: uint64(sockets | move)}, []Rule{{Path: "/", Access: move}, {Path: "/", Access: sockets, Except: dirs}})
+}
+
+func apply(handled unix.LandlockRulesetAttr, rules []Rule) error {
 	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&handled)), unsafe.Sizeof(handled), 0)
 	if errno != 0 {
 		return fmt.Errorf("cannot make a Landlock ruleset: %w", errno)
