@@ -168,7 +168,11 @@ func (b *bench) nextCheckpoints(ctx context.Context, w *workbench) error {
 		if err := errors.Join(w.change(), b.timeCopies(ctx, w, "checkpoint-next")); err != nil {
 			return err
 		}
-		b.record("checkpoint-space", ours, float64(max(diskUsage(w.store)-before-changedFiles*treeFileSize, 0))/1e6)
+		grown := diskUsage(w.store) - before
+		if grown <= 0 {
+			return fmt.Errorf("%s did not grow with a checkpoint", w.store)
+		}
+		b.record("checkpoint-space", ours, float64(max(grown-changedFiles*treeFileSize, 0))/1e6)
 	}
 	// The first of these makes the image, and the others find that it is still true.
 	for round := range 1 + b.rounds(3) {

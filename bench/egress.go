@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -84,7 +85,12 @@ func (b *bench) sampleBoth(ctx context.Context, p *pair, container, client strin
 		b.record("egress-connect", direct, milliseconds(plain.Connect))
 		b.record("egress-connect", added, milliseconds(ruled.Connect-plain.Connect))
 	}
-	return nil
+	// A sandbox with no rule could reach the server too.
+	records, err := output(ctx, p.env, p.hermes, "-p", p.gateway.profile, "audit", "--kind", "connect", "--json")
+	if err == nil && !strings.Contains(records, `"allowed":true`) {
+		err = errors.New("the audit record has no connection through the rule")
+	}
+	return err
 }
 
 // listenOn listens at the host's address on a Docker network.

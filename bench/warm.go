@@ -118,7 +118,8 @@ func runSpawner(count int) error {
 	if err != nil {
 		return err
 	}
-	attr := &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2}}
+	// Like our bash, it is spared looking up the user's shell.
+	attr := &syscall.ProcAttr{Env: append(os.Environ(), "SHELL="+bash), Files: []uintptr{0, 1, 2}}
 	took, err := burst(untimed, count, func() error {
 		pid, err := syscall.ForkExec(bash, []string{"bash", "-c", "true"}, attr)
 		var status syscall.WaitStatus
