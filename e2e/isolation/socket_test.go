@@ -111,4 +111,9 @@ EOF`)
 			t.Errorf("the sandbox is reached by %q", transport)
 		}
 	})
+	t.Run("the exec that enters it does not keep it awake", func(t *testing.T) {
+		inSandbox.can(t, `for p in /proc/[0-9]*; do [ "$(cat $p/comm)" != sleep ] || kill ${p#/proc/}; done; true`)
+		r.ctl(t, "-p", "coder", "config", "set", "terminal.idle_stop", "2s").OK()
+		harness.Eventually(t, "the sandbox sleeps", func() bool { return r.sandboxStatus(t, "coder").State == "exited" })
+	})
 }

@@ -31,7 +31,7 @@ func confine(at place) error {
 	}
 	runtime.LockOSThread()
 	if err := landlock.KeepSocketsOut(at.shared); err != nil {
-		return fmt.Errorf("isolation needs Landlock in the sandbox too: %w", err)
+		return fmt.Errorf("isolation needs Landlock in the sandbox too, unless a --runtime flag names gVisor or Kata: %w", err)
 	}
 	return syscall.Exec(program, []string{program, "serve"}, os.Environ())
 }

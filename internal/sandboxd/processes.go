@@ -29,7 +29,7 @@ func (s *server) listProcesses(c *channel) (wire.Done, error) {
 func isSandboxdOrGone(pid int) bool {
 	line, err := os.ReadFile(procPath(pid, "cmdline"))
 	program, _, _ := bytes.Cut(line, []byte{0})
-	return pid == os.Getpid() || os.IsNotExist(err) || string(program) == programDir+"/sandboxd" || string(program) == wire.MountedProgram
+	return pid == os.Getpid() || os.IsNotExist(err) || slices.Contains([]string{programDir + "/sandboxd", wire.MountedProgram, wire.KeepsProgram}, string(program))
 }
 
 // pid is that of the waiting shell, or 0.

@@ -15,5 +15,8 @@ const (
 // copied with it lie beside it, and keep puts them in their places.
 const MountedProgram = SocketDir + "/sandboxd"
 
+// KeepsProgram is sandboxd in a container whose first process is keep. No command can have replaced it.
+const KeepsProgram = "/proc/1/exe"
+
 // SocketBuffer is what each side asks for as its send buffer, so that bulk bytes wake the other less often.
 const SocketBuffer = 1 << 20

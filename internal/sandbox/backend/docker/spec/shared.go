@@ -37,6 +37,9 @@ func (sp *Spec) sharedFlags() (flags []string) {
 	if slices.ContainsFunc([]string{"runsc", "gvisor", "kata"}, func(name string) bool { return strings.Contains(sp.host.Runtime, name) }) {
 		return nil // No descriptor passes from one kernel to another.
 	}
+	if sp.host.Privileged {
+		return nil // It has the whole host, and Landlock would only stop it from mounting.
+	}
 	for _, g := range sp.guarded {
 		if g.shared {
 			flags = append(flags, wire.SharedFlag+g.At)
@@ -65,8 +68,8 @@ type Entry struct {
 // EntryOf goes by a container as it is, since that may differ from the settings.
 func EntryOf(config *container.Config, host *container.HostConfig) Entry {
 	flags, program := sharedFlagsOf(config), sandbox.SandboxdPath
-	if len(flags) > 0 && host.PidMode == "" {
-		program = "/proc/1/exe" // keep's program, which no command can have replaced.
+	if len(flags) > 0 && host.PidMode.IsPrivate() {
+		program = wire.KeepsProgram
 	}
 	netAdmin := host.Privileged || slices.ContainsFunc(host.CapAdd, func(name string) bool {
 		return strings.EqualFold(name, "ALL") || strings.HasSuffix(strings.ToUpper(name), "NET_ADMIN")

@@ -17,11 +17,15 @@ func TestOnlyAnIsolatedSandboxOnThisKernelHasRulesOnSockets(t *testing.T) {
 	for _, flag := range []string{"--shared=/workspace", "--shared=/root"} {
 		check.Equal(t, slices.Contains(attach, flag) && slices.Contains(after.Config.Cmd, flag), true)
 	}
+	after.Host.PidMode = "private" // Podman reports the default so.
+	check.Equal(t, EntryOf(after.Config, after.Host).Attach[0], "/proc/1/exe")
 	check.Equal(t, isolated.AllowsSharedSockets(before.Config), true)
 	check.Equal(t, isolated.AllowsSharedSockets(after.Config), false)
 
-	gVisor := mustPlanUnder(t, withPins(somePolicy(), "docker_extra_args", `["--runtime", "runsc"]`), "")
-	check.Equal(t, len(sharedFlagsOf(gVisor.Request(Image{}, able).Config)), 0)
+	for _, flags := range []string{`["--runtime", "runsc"]`, `["--privileged"]`} {
+		exempt := mustPlanUnder(t, withPins(somePolicy(), "docker_extra_args", flags), "")
+		check.Equal(t, len(sharedFlagsOf(exempt.Request(Image{}, able).Config)), 0)
+	}
 }
 
 func TestNoDescriptorGoesToASandboxThatMayChangeInterfaces(t *testing.T) {
