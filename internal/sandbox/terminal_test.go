@@ -85,6 +85,15 @@ func TestCursorKeysFollowTheProgramsMode(t *testing.T) {
 	check.Contains(t, b.finalOutput(id), "033   [   A", "033   O   A")
 }
 
+func TestThePauseAfterEscapeCountsFromWhenItIsRead(t *testing.T) {
+	b := newBox(t)
+	id := b.startWithInput(`stty raw -echo; echo ready; sleep 0.5; for n in 1 2; do dd bs=9 count=1 status=none | od -An -c; done`, &sandbox.Terminal{})
+	b.awaitScreen(id, "ready")
+	b.write(id, sandbox.Input{Keys: []string{"Escape", "O", "x"}})
+	b.awaitScreen(id, "O   x")
+	equal(t, strings.Contains(b.awaitScreen(id, "033").Text, "033   O"), false)
+}
+
 func TestAProgramThatWaitsForTheCursorsPositionIsToldOnce(t *testing.T) {
 	b := newBox(t)
 	id := b.startWithInput(`stty -icanon -echo; printf 'abc\033[6n'; read -rd R where; read -r next; echo " ${where#*[} <$next>"`, &sandbox.Terminal{})

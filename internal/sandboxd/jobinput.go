@@ -34,6 +34,8 @@ type jobInput struct {
 	// typedAt is how much the job had printed at the last write.
 	typedAt int64
 	midLine bool
+	// afterEscape is set if the last request's data ended with the Escape key.
+	afterEscape bool
 }
 
 func noInput(format string, args ...any) error {
@@ -110,7 +112,7 @@ func (in *jobInput) send(ctx context.Context, asked wire.JobInput) error {
 	if hasLongLine(data) && in.hasMode(unix.ICANON) {
 		return failuref(syscall.E2BIG, "the job's terminal takes lines of up to %d bytes, so nothing was typed; put the text in a file, or use a job with an open stdin", maxLine)
 	}
-	if _, err := in.writeLocked(ctx, data, inputTimeout); err != nil || !asked.End {
+	if err := in.typeLocked(ctx, data); err != nil || !asked.End {
 		return err
 	}
 	if !in.terminal {

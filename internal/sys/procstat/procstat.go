@@ -13,7 +13,9 @@ import (
 type Stat struct {
 	PID, Parent, Group, Session int
 	// Zombie is set once its main thread has ended. Other threads may still run.
-	Zombie  bool
+	Zombie bool
+	// Busy is set while its main thread runs, or waits for a core or the disk.
+	Busy    bool
 	Threads int
 	// Born is its start time, in clock ticks since boot. It distinguishes a process from a later one with the
 	// same pid.
@@ -82,7 +84,7 @@ func Parse(text []byte) (s Stat, ok bool) {
 	for value := range bytes.FieldsSeq(text[end+1:]) {
 		switch field++; field {
 		case 3:
-			s.Zombie = value[0] == 'Z'
+			s.Zombie, s.Busy = value[0] == 'Z', value[0] == 'R' || value[0] == 'D'
 		case 4:
 			s.Parent = int(number(value))
 		case 5:

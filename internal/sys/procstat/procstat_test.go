@@ -9,7 +9,7 @@ import (
 func TestANameCannotForgeTheFieldsAfterIt(t *testing.T) {
 	stat := "41 (a) Z 9 9 9 (b) R 1 41 40 0 -1 4194560 100 0 0 0 7 3 20 10 20 0 2 0 555 1000000 256 184467 0\n"
 	got, ok := Parse([]byte(stat))
-	want := Stat{PID: 41, Parent: 1, Group: 41, Session: 40, Threads: 2, Born: 555, OwnTicks: 10, ChildTicks: 30, Pages: 256}
+	want := Stat{PID: 41, Parent: 1, Group: 41, Session: 40, Busy: true, Threads: 2, Born: 555, OwnTicks: 10, ChildTicks: 30, Pages: 256}
 	if !ok || got != want {
 		t.Errorf("got %+v, %t; want %+v", got, ok, want)
 	}
