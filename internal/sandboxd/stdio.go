@@ -17,6 +17,8 @@ type stdio struct {
 	in       *os.File
 	out      *pipesize.File
 	isSocket bool
+	// rights is Read's room for descriptors, kept so that each read does not allocate it.
+	rights []byte
 
 	mu sync.Mutex
 	// passed is the last descriptor that the client has sent, until a channel claims it.
@@ -24,7 +26,8 @@ type stdio struct {
 }
 
 func receiveStream(attached *os.File) (*stdio, error) {
-	_, fds, err := readRights(attached, make([]byte, 1))
+	rights := make([]byte, syscall.CmsgSpace(2*4))
+	_, fds, err := readRights(attached, make([]byte, 1), rights)
 	if err != nil {
 		return nil, err
 	}
@@ -38,12 +41,11 @@ func receiveStream(attached *os.File) (*stdio, error) {
 		return nil, err
 	}
 	domain, _ := syscall.GetsockoptInt(fds[0], syscall.SOL_SOCKET, syscall.SO_DOMAIN) // A pipe has none.
-	return &stdio{in: in, out: pipesize.Of(out), isSocket: domain == syscall.AF_UNIX}, nil
+	return &stdio{in: in, out: pipesize.Of(out), isSocket: domain == syscall.AF_UNIX, rights: rights}, nil
 }
 
-// readRights reads from a unix socket, and returns the descriptors, up to two, that came with the bytes.
-func readRights(socket *os.File, p []byte) (n int, fds []int, err error) {
-	rights := make([]byte, syscall.CmsgSpace(2*4))
+// readRights reads from a unix socket, and returns the descriptors that came with the bytes and fit in rights.
+func readRights(socket *os.File, p, rights []byte) (n int, fds []int, err error) {
 	var size int
 	if err := whenReadable(socket, true, func(fd int) (err error) {
 		n, size, _, _, err = syscall.Recvmsg(fd, p, rights, syscall.MSG_CMSG_CLOEXEC)
@@ -64,7 +66,7 @@ func (s *stdio) Read(p []byte) (int, error) {
 	if !s.isSocket {
 		return s.in.Read(p)
 	}
-	n, fds, err := readRights(s.in, p)
+	n, fds, err := readRights(s.in, p, s.rights)
 	for _, fd := range fds {
 		s.hold(os.NewFile(uintptr(fd), "bypass"))
 	}

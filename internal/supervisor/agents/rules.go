@@ -73,10 +73,14 @@ func (s *site) withSocketsOnlyInTemp(rules []landlock.Rule, profile string, gid 
 		return append(rules, landlock.Rule{Path: resolve(s.run.AgentTemp(gid)), Access: landlock.Listen}), nil
 	}
 	mounts, err := readMounts()
-	for _, dir := range expand([]string{"/tmp", "/var/tmp", "/run", "/dev"}) {
-		rules = append(rules, landlock.Rule{Path: dir, Access: landlock.Listen, Except: mounts.withAliases(expand([]string{s.DataDir, string(s.run)}))})
+	if err != nil {
+		return nil, err
 	}
-	return rules, err
+	closed := mounts.withAliases(expand([]string{s.DataDir, string(s.run)}))
+	for _, dir := range expand([]string{"/tmp", "/var/tmp", "/run", "/dev"}) {
+		rules = append(rules, landlock.Rule{Path: dir, Access: landlock.Listen, Except: closed})
+	}
+	return rules, nil
 }
 
 // sharedFolders returns where the default profile's agents may write. The rest of the image is left out even where
