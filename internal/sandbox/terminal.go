@@ -60,7 +60,8 @@ const (
 	maxReplies = 5
 	replyDelay = 50 * time.Millisecond
 	// EscapeDelay is longer than editors wait to tell the Escape key from the start of a sequence.
-	EscapeDelay = 120 * time.Millisecond
+	// In Insert mode, vim waits 25 ms and then its ttimeoutlen of 100.
+	EscapeDelay = 250 * time.Millisecond
 
 	howToStart = "start it with a terminal (tty=true, `hermes sandbox exec --background -t`) or an open stdin (stdin_open=true, `--background -i`)"
 )
